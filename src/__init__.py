@@ -1,0 +1,1 @@
+"""Multi-task offline multi-agent reinforcement learning."""

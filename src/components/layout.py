@@ -1,0 +1,104 @@
+"""How a task's flat observations and states split into entities."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["own", "enemy", "ally"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of columns: these features, once for each entity of this kind."""
+
+    kind: Kind
+    features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Family:
+    """What tasks must share for one network to play them all: everything but the team sizes.
+
+    Attributes:
+        observation: Blocks in column order. "own" may occur twice; "ally" omits the observer.
+        state: Blocks in column order; "ally" covers every agent.
+        fixed_actions: The actions that every task has. An agent whose only available action
+            is the first one is out of play (dead), and takes no part in any loss.
+        attacks: Whether one action per enemy follows the fixed ones.
+        state_holds_actions: Whether the state ends with each agent's previous action, one-hot.
+    """
+
+    name: str
+    observation: tuple[Block, ...]
+    state: tuple[Block, ...]
+    fixed_actions: tuple[str, ...]
+    attacks: bool
+    state_holds_actions: bool
+
+    def observed_features(self, kind: Kind) -> int:
+        """Features of one observed entity."""
+        return sum(len(block.features) for block in self.observation if block.kind == kind)
+
+    def state_features(self, kind: Kind) -> int:
+        """Features of one entity in the state."""
+        return sum(len(block.features) for block in self.state if block.kind == kind)
+
+    @property
+    def compact_actions(self) -> int:
+        """Size of an action with all attacks merged into one entry."""
+        return len(self.fixed_actions) + self.attacks
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Family":
+        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
+        blocks = {
+            vector: tuple(Block(each["kind"], tuple(each["features"])) for each in fields[vector])
+            for vector in ("observation", "state")
+        }
+        return cls(**{**fields, **blocks, "fixed_actions": tuple(fields["fixed_actions"])})
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One task's shapes: a family and the team sizes."""
+
+    family: Family
+    n_agents: int
+    n_enemies: int
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.family.fixed_actions) + self.family.attacks * self.n_enemies
+
+    @property
+    def obs_size(self) -> int:
+        return sum(self._observed(b.kind) * len(b.features) for b in self.family.observation)
+
+    @property
+    def state_size(self) -> int:
+        entities = sum(self._in_state(b.kind) * len(b.features) for b in self.family.state)
+        return entities + self.family.state_holds_actions * self.n_agents * self.n_actions
+
+    def obs_columns(self, kind: Kind) -> list[int]:
+        """Columns of the observation that describe entities of one kind, entity by entity."""
+        return _columns([(b, self._observed(b.kind)) for b in self.family.observation], kind)
+
+    def state_columns(self, kind: Kind) -> list[int]:
+        """Columns of the state that describe entities of one kind, entity by entity."""
+        return _columns([(b, self._in_state(b.kind)) for b in self.family.state], kind)
+
+    def _observed(self, kind: Kind) -> int:
+        return {"own": 1, "enemy": self.n_enemies, "ally": self.n_agents - 1}[kind]
+
+    def _in_state(self, kind: Kind) -> int:
+        return self.n_enemies if kind == "enemy" else self.n_agents
+
+
+def _columns(counted_blocks: list[tuple[Block, int]], kind: Kind) -> list[int]:
+    columns: list[int] = []
+    start = 0
+    for block, count in counted_blocks:
+        stop = start + count * len(block.features)
+        if block.kind == kind:
+            columns.extend(range(start, stop))
+        start = stop
+    return columns

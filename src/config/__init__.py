@@ -1,0 +1,1 @@
+"""Settings: the YAML layers and the typed schema they load into."""

@@ -1,0 +1,1 @@
+"""Turns an agent network into a policy that plays."""

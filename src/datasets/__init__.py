@@ -1,0 +1,1 @@
+"""Read, check, write and sample logged episodes."""

@@ -1,0 +1,1 @@
+"""Loops that play, train and save."""

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("SD_CQL_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("set SD_CQL_REFERENCE_DATA to the folder of real-game recordings")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_machine(tmp_path_factory):
+    """Keep the tests away from the user's dataset cache and StarCraft II installation."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SD_CQL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("SC2PATH", raising=False)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
