@@ -110,7 +110,7 @@ def _head_count(armies: tuple[Army, Army]) -> int:
 
 def _family(name: str) -> Family:
     types = list(_families()[name]["units"].values())
-    shield = ("shield",) if any(unit_types()[each]["shield"] for each in types) else ()
+    shield = ("shield",) if any(unit_types()[each]["max_shield"] for each in types) else ()
     flags = tuple(f"is_{each}" for each in types) if len(types) > 1 else ()
     ally, enemy = (*shield, *flags), (*shield, *reversed(flags))  # SMAC's order differs by side
     seen = ("distance", "relative_x", "relative_y", "health")

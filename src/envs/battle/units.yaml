@@ -2,8 +2,8 @@
 # Ranges are measured between the units' edges.
 
 marine:
-  health: 45
-  shield: 0
+  max_health: 45
+  max_shield: 0
   armour: 0
   armoured: false
   radius: 0.375
@@ -16,11 +16,12 @@ marine:
   scan_range: 5.5 # how far an enemy looks for a target
   period: 13.773
   wind_up: 1
+  recovery: 12 # stands still for this long after an attack
   cooldown_scale: 15 # SMAC divides the cooldown by this in the state
 
 stalker:
-  health: 80
-  shield: 80
+  max_health: 80
+  max_shield: 80
   armour: 1
   armoured: true
   radius: 0.625
@@ -33,11 +34,12 @@ stalker:
   scan_range: 6.5
   period: 29.92
   wind_up: 3
+  recovery: 8
   cooldown_scale: 35
 
 zealot:
-  health: 100
-  shield: 50
+  max_health: 100
+  max_shield: 50
   armour: 1
   armoured: false
   radius: 0.5
@@ -50,4 +52,5 @@ zealot:
   scan_range: 5.5
   period: 19.2
   wind_up: 1
+  recovery: 8
   cooldown_scale: 22

@@ -1,0 +1,1 @@
+"""How closely the built-in simulator follows real StarCraft II games."""

@@ -1,0 +1,99 @@
+"""Scores in the simulator of policies whose scores in StarCraft II are known."""
+
+import json
+
+import numpy as np
+
+from sd_cql.envs.battle.environment import BattleEnvironment
+from sd_cql.envs.battle.scenarios import battle_task
+
+
+class RecurrentTeam:
+    """PyMARL's GRU agent, played greedily. Its input: observation, last action, agent id."""
+
+    def __init__(self, path):
+        with np.load(path) as weights:
+            self.weights = dict(weights)
+
+    def reset(self, env):
+        layout = env.task.layout
+        shape = env.n_envs, layout.n_agents
+        self.hidden = np.zeros((*shape, len(self.weights["fc1.bias"])), np.float32)
+        self.last_action = np.zeros((*shape, layout.n_actions), np.float32)
+
+    def act(self, step):
+        playing = np.nonzero(~step.done[:, None] & ~step.avail_actions[..., 0])
+        agent_id = np.eye(step.obs.shape[1], dtype=np.float32)[playing[1]]
+        inputs = np.hstack([step.obs[playing], self.last_action[playing], agent_id])
+        hidden = self.hidden[playing]
+        new = self._linear(np.maximum(self._linear(inputs, "fc1.{}"), 0), "rnn.{}_ih")
+        old = self._linear(hidden, "rnn.{}_hh")
+        size = hidden.shape[1]
+        gates = 0.5 + 0.5 * np.tanh(0.5 * (new[:, : 2 * size] + old[:, : 2 * size]))
+        candidate = np.tanh(new[:, 2 * size :] + gates[:, :size] * old[:, 2 * size :])
+        self.hidden[playing] = hidden = candidate + gates[:, size:] * (hidden - candidate)
+
+        values = np.where(step.avail_actions[playing], self._linear(hidden, "fc2.{}"), -np.inf)
+        actions = np.zeros(step.obs.shape[:2], np.int64)
+        actions[playing] = values.argmax(axis=1)
+        self.last_action = np.eye(values.shape[1], dtype=np.float32)[actions]
+        return actions
+
+    def _linear(self, inputs, name):
+        return inputs @ self.weights[name.format("weight")].T + self.weights[name.format("bias")]
+
+
+class RandomTeam:
+    """Chooses uniformly among the available actions."""
+
+    def __init__(self, seed):
+        self.generator = np.random.default_rng(seed)
+
+    def reset(self, env):
+        pass
+
+    def act(self, step):
+        draws = 1 + self.generator.random(step.avail_actions.shape, np.float32)
+        return (draws * step.avail_actions).argmax(axis=2)
+
+
+def play(team, name, episodes, seed):
+    """Win rate, mean return and mean length of a team on a map."""
+    with BattleEnvironment(battle_task(name), episodes, seed) as env:
+        team.reset(env)
+        step = env.reset()
+        returns = lengths = 0.0
+        while not step.done.all():
+            lengths += np.mean(~step.done)
+            step = env.step(team.act(step))
+            returns += float(step.reward.mean())
+    return {"wins": float(step.won.mean()), "return": returns, "length": float(lengths)}
+
+
+def trained_policies(data, episodes, seed):
+    """One row per policy: its simulated scores, and its real ones where they were logged."""
+    return [
+        {
+            "name": entry["name"],
+            **play(RecurrentTeam(data / entry["file"]), entry["map"], episodes, seed),
+            "real_wins": entry["real_win_rate"],
+            "real_return": entry.get("real_return"),
+            "real_length": entry.get("real_ep_length", entry.get("replay", {}).get("mean_length")),
+        }
+        for entry in json.loads((data / "policies.json").read_text(encoding="utf-8"))
+    ]
+
+
+def random_policy(data, episodes, seed):
+    """One row per map on which the random policy's real scores are known."""
+    real = json.loads((data / "random-policy.json").read_text(encoding="utf-8"))
+    return [
+        {
+            "name": f"random, {name}",
+            **play(RandomTeam(seed), name, episodes, seed),
+            "real_wins": entry["wins"] / entry["episodes"],
+            "real_return": entry["mean_return"],
+            "real_length": entry["mean_length"],
+        }
+        for name, entry in real.items()
+    ]
