@@ -1,0 +1,62 @@
+"""The folder where generated datasets are kept between runs.
+
+It needs no lock: an entry appears by one rename, runs that race write the same data, and a run
+that finds an entry damaged or gone generates the data itself.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from sd_cql.components.episodes import Episodes
+from sd_cql.components.errors import InputError
+from sd_cql.datasets.cards import FORMAT_VERSION, fingerprint
+from sd_cql.datasets.reading import Selection, select_run
+from sd_cql.envs.base import Task
+
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+def cache_entry(task: Task, quality: str, recipe: Mapping[str, object]) -> Path | None:
+    """The run folder for data made by `recipe`, or None if the user has no cache folder."""
+    key = json.dumps([FORMAT_VERSION, asdict(task), quality, recipe], sort_keys=True)
+    try:
+        root = _cache_root()
+    except RuntimeError:  # no home folder
+        return None
+    return root / "datasets" / task.name / quality / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def read_entry(entry: Path, task: Task) -> Episodes | None:
+    """The entry's episodes if it is intact. A damaged one is removed, to be written anew."""
+    with suppress(InputError, OSError):
+        if not entry.exists():
+            return None
+        run = select_run(entry, task)
+        episodes = Selection(task, [run]).read()
+        if run.card and run.card.fingerprint == fingerprint(episodes):
+            return episodes
+    shutil.rmtree(entry, ignore_errors=True)
+    with suppress(OSError):
+        entry.unlink()  # a file in the folder's place
+    return None
+
+
+def remove_abandoned_drafts(entry: Path) -> None:
+    """Free the space that killed runs left beside `entry`."""
+    with suppress(OSError):
+        for draft in entry.parent.glob(".*.draft"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(draft, ignore_errors=True)
+
+
+def _cache_root() -> Path:
+    if chosen := os.environ.get("SD_CQL_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "sd-cql"

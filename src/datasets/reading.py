@@ -1,0 +1,126 @@
+"""Reading datasets in ODIS's layout, in two stages.
+
+`select` checks the files and measures the episodes to keep, which is quick. `Selection.read`
+then fills arrays of exactly that size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sd_cql.components.episodes import Episodes
+from sd_cql.components.errors import InputError
+from sd_cql.datasets.armies import check_armies
+from sd_cql.datasets.cards import CARD_NAME, Card, read_card
+from sd_cql.datasets.folders import find_parts, find_run
+from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.parts import Part, count_episodes, read_lengths, row_formats
+from sd_cql.datasets.qualities import shares
+from sd_cql.envs.base import Task
+
+
+@dataclass(frozen=True)
+class Run:
+    """The episodes to keep from one run folder."""
+
+    folder: Path
+    card: Card | None
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The episodes to keep for one task: from one run, or two for medium-expert."""
+
+    task: Task
+    runs: Sequence[Run]
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.concatenate([part.lengths for run in self.runs for part in run.parts])
+
+    @property
+    def n_bytes(self) -> int:
+        return int((self.lengths + 1).sum()) * row_bytes(self.task.layout)
+
+    def read(self) -> Episodes:
+        """Read and check the episodes."""
+        lengths = self.lengths
+        rows: dict[str, NDArray[Any]] = {
+            name: np.empty((int((lengths + 1).sum()), *shape), kind)
+            for name, (shape, kind) in row_formats(self.task.layout).items()
+        }
+        start = 0
+        for run in self.runs:
+            for part in run.parts:
+                counts = part.lengths + 1
+                stop = start + int(counts.sum())
+                part.read_into({name: array[start:stop] for name, array in rows.items()})
+                openings = start + np.cumsum(counts) - counts
+                check_armies(part.path, self.task, rows["state"][openings])
+                start = stop
+        return Episodes(self.task.layout, lengths, **rows)
+
+
+def select(
+    root: Path,
+    task: Task,
+    quality: str,
+    *,
+    size: int = 0,
+    run_name: str | None = None,
+    rng: np.random.Generator | None = None,
+) -> Selection:
+    """Choose `size` episodes (all if below 1): the last ones, or a random subset given `rng`."""
+    runs = [
+        select_run(find_run(root / task.name / stored, run_name), task, count, rng)
+        for stored, count in shares(quality, size).items()
+    ]
+    selection = Selection(task, runs)
+    check_memory(selection.n_bytes, f"the {quality} data in {root / task.name}")
+    return selection
+
+
+def select_run(
+    folder: Path, task: Task, size: int | None = None, rng: np.random.Generator | None = None
+) -> Run:
+    """Like `select`, for one run folder."""
+    card = read_card(folder)
+    if card and card.map != task.name:
+        raise InputError(
+            f"{folder} is not data of {task.name}: its {CARD_NAME} says {card.map}; "
+            "move it to its own map's folder"
+        )
+    counts = {path: count_episodes(path, task) for path in find_parts(folder)}
+    total = sum(counts.values())
+    if card and total < card.episodes:
+        raise InputError(
+            f"{folder} holds {total} episodes, but its {CARD_NAME} says {card.episodes}; "
+            f"restore part_{len(counts)}.h5 and any later parts, or correct the card"
+        )
+
+    size = total if size is None else min(size, total)
+    what, per_row = f"{size} episodes of {folder}", row_bytes(task.layout)
+    check_memory(2 * size * per_row, what)  # the least that they can take
+    if rng is None:
+        kept = np.arange(total - size, total)
+    else:
+        kept = np.sort(rng.choice(total, size, replace=False))
+
+    parts = []
+    first = n_rows = 0
+    for path, count in counts.items():
+        low, high = np.searchsorted(kept, [first, first + count])
+        if low < high:
+            episodes, lengths = kept[low:high] - first, []
+            for block in read_lengths(path, episodes):
+                lengths.append(block)
+                n_rows += int((block + 1).sum())
+                check_memory(n_rows * per_row, what)
+            parts.append(Part(path, episodes, np.concatenate(lengths)))
+        first += count
+    return Run(folder, card, parts)

@@ -1,0 +1,101 @@
+"""Writing episodes in ODIS's format, with a card."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from sd_cql.components.episodes import Episodes
+from sd_cql.components.errors import InputError
+from sd_cql.components.files import atomic
+from sd_cql.datasets.cards import Card, fingerprint, write_card
+from sd_cql.envs.base import Task
+
+PART_EPISODES = 2000
+_CHUNK_EPISODES = 16
+_CHUNK_SLOTS = 16
+
+Compression = Literal["gzip", "lzf"]
+
+
+def write_dataset(
+    run: Path,
+    task: Task,
+    episodes: Episodes,
+    *,
+    engine: str,
+    simulator_version: int | None,
+    policy: str,
+    seed: int,
+    win_rate: float,
+    compression: Compression = "gzip",
+) -> Card:
+    """Create the run folder `run`, whole or not at all. An existing dataset is never replaced.
+
+    Every HDF5 library reads gzip; lzf is several times faster, but needs h5py.
+    """
+    if not len(episodes):
+        raise InputError(f"there are no episodes to write to {run}; collect at least one")
+    card = Card(
+        map=task.name,
+        engine=engine,
+        simulator_version=simulator_version,
+        policy=policy,
+        seed=seed,
+        episodes=len(episodes),
+        return_mean=float(episodes.returns.mean()),
+        win_rate=float(win_rate),
+        fingerprint=fingerprint(episodes),
+    )
+    slots = max(task.episode_limit, int(episodes.lengths.max())) + 1
+    try:
+        if run.exists() and (not run.is_dir() or any(run.iterdir())):
+            raise InputError(f"{run} already exists; choose another name, or remove it")
+        with atomic(run) as draft:
+            draft.mkdir()
+            for number, first in enumerate(range(0, len(episodes), PART_EPISODES)):
+                chosen = np.arange(first, min(first + PART_EPISODES, len(episodes)))
+                _write_part(draft / f"part_{number}.h5", episodes, chosen, slots, compression)
+            write_card(draft, card)
+    except (OSError, RuntimeError) as error:  # h5py raises either when the disk is full
+        cause = " ".join(str(error).split())
+        raise InputError(f"cannot write {run} ({cause}); choose another folder") from error
+    return card
+
+
+def _write_part(
+    path: Path, episodes: Episodes, chosen: NDArray[np.int64], slots: int, compression: Compression
+) -> None:
+    """Chunks that hold only padding are never written: HDF5 reads them as zeros."""
+    chunk = (min(_CHUNK_EPISODES, len(chosen)), min(_CHUNK_SLOTS, slots))
+    with h5py.File(path, "w", locking=False) as file:
+        for first in range(0, len(chosen), _CHUNK_EPISODES):
+            block = episodes.select(chosen[first : first + _CHUNK_EPISODES])
+            filled = np.arange(block.lengths.max() + 1) <= block.lengths[:, None]
+            for name, rows in _odis_rows(block).items():
+                if name not in file:
+                    file.create_dataset(
+                        name,
+                        (len(chosen), slots, *rows.shape[1:]),
+                        rows.dtype,
+                        chunks=(*chunk, *rows.shape[1:]),
+                        compression=compression,
+                    )
+                padded = np.zeros((*filled.shape, *rows.shape[1:]), rows.dtype)
+                padded[filled] = rows
+                file[name][first : first + len(block), : filled.shape[1]] = padded
+
+
+def _odis_rows(episodes: Episodes) -> dict[str, NDArray[Any]]:
+    return {
+        "obs": episodes.obs,
+        "state": episodes.state,
+        "actions": episodes.actions[..., None],
+        "actions_onehot": np.eye(episodes.layout.n_actions, dtype=np.float32)[episodes.actions],
+        "avail_actions": episodes.avail_actions.astype(np.int32),
+        "reward": episodes.reward[:, None],
+        "terminated": episodes.terminated[:, None].astype(np.uint8),
+        "filled": np.ones((len(episodes.reward), 1), np.int64),
+    }
