@@ -1,0 +1,223 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from sd_cql.components.errors import InputError
+from sd_cql.datasets import memory
+from sd_cql.envs.base import Task
+from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
+from sd_cql.runners import source_data
+from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
+
+FIVE = battle_task("5m")
+BOTH = [(TASK, "medium"), (FIVE, "medium")]
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SD_CQL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def load(sources=((TASK, "medium"),), **changes):
+    lines = []
+    settings = {"folder": None, "size": 8, "shuffle": False, "run_name": None, "seed": 0} | changes
+    return source_data.load_sources(sources, say=lines.append, **settings), lines
+
+
+def put_recorded(root, task=TASK, quality="medium"):
+    episodes = random_episodes(20, task=task)
+    save(Path(root, task.name, quality, "run", "part_0.h5"), padded(episodes))
+    return episodes
+
+
+def test_the_real_dataset(reference_data):
+    [source], [line] = load(folder=reference_data / "dataset", size=2000)
+    assert (source.origin, source.simulator_version) == ("recorded", None)
+    assert "3m medium: read 2,000 recorded episodes (mean return 14.00)" in line
+
+
+def test_the_default_folder_is_read_if_it_has_every_task(cache):
+    expected = [put_recorded("dataset"), put_recorded("dataset", FIVE)]
+    sources, lines = load(BOTH)
+    for source, episodes in zip(sources, expected, strict=True):
+        assert_same(source.episodes, episodes.select(np.arange(12, 20)))
+    assert len(lines) == 2
+    assert not cache.exists()
+
+
+def test_a_default_folder_with_some_tasks_is_an_error():
+    put_recorded("dataset")
+    with pytest.raises(InputError, match="lacks 5m/medium;"):
+        load(BOTH)
+    with pytest.raises(InputError, match="lacks 3m/expert;"):
+        load([(TASK, "medium-expert")])
+
+
+def test_a_given_folder_never_falls_back():
+    with pytest.raises(InputError, match="offline_data_folder odis is not a folder"):
+        load(folder=Path("odis"))
+    put_recorded("odis/dataset")
+    with pytest.raises(InputError, match="lacks 5m/medium;"):
+        load(BOTH, folder=Path("odis/dataset"))
+    for near_miss in ("odis", "odis/dataset/3m/medium"):
+        with pytest.raises(InputError, match=r"did you mean \S*odis.dataset\?"):
+            load(folder=Path(near_miss))
+
+
+def test_only_a_shuffled_subset_depends_on_the_seed():
+    put_recorded("dataset")
+    plain, shuffled = (
+        [load(shuffle=shuffle, seed=seed)[0][0].fingerprint for seed in (1, 1, 2)]
+        for shuffle in (False, True)
+    )
+    assert len(set(plain)) == 1
+    assert plain[0] != shuffled[0] == shuffled[1] != shuffled[2]
+
+
+def test_simulator_data_is_generated_wherever_it_lies_and_never_mixed_silently():
+    write(Path("dataset/3m/medium/run"), random_episodes(4), simulator_version=7)
+    write(Path("dataset/5m/medium/run"), random_episodes(4, task=FIVE), FIVE, "sc2", None)
+    sources, lines = load(BOTH)
+    assert [(each.origin, each.simulator_version) for each in sources] == [
+        ("generated", 7),
+        ("recorded", None),
+    ]
+    assert "mixes recorded data with data from the simulator (3m)" in lines[-1]
+    put_recorded("dataset", quality="expert")
+    with pytest.raises(InputError, match="different engines"):
+        load([(TASK, "medium-expert")])
+
+
+def test_the_memory_limit_covers_all_tasks(monkeypatch):
+    put_recorded("dataset")
+    rows = len(put_recorded("dataset", FIVE).reward)
+    monkeypatch.setattr(memory, "MAX_BYTES", rows * memory.row_bytes(FIVE.layout))
+    assert len(load(BOTH[1:], size=0)[0]) == 1
+    with pytest.raises(InputError, match="the source tasks in dataset would pass the limit"):
+        load(BOTH, size=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({"size": 10**12}, "limit of 32 GiB"),
+        ({"run_name": "qmix"}, "offline_data_name is 'qmix'"),
+        ({"sources": [(TASK, "expret")]}, "did you mean 'expert'"),
+        ({"sources": [(Task("mine", TASK.layout, 9), "expert")]}, "only battle maps"),
+    ],
+)
+def test_what_cannot_be_generated_is_refused(changes, fault):
+    with pytest.raises(InputError, match=fault):
+        load(**changes)
+
+
+def test_data_is_generated_once_whatever_the_seed(monkeypatch, cache):
+    put_recorded("dataset", FIVE)  # of no use to this run
+    [first], [line] = load(seed=1)
+    assert (first.origin, first.simulator_version) == ("generated", SIMULATOR_VERSION)
+    assert f"8 generated episodes (mean return {first.episodes.returns.mean():.2f})" in line
+    shutil.rmtree(cache)
+    assert load(seed=2, shuffle=True)[0][0].fingerprint == first.fingerprint
+    monkeypatch.delattr(source_data, "generate")
+    assert_same(load(seed=3)[0][0].episodes, first.episodes)
+
+
+def test_generated_medium_expert_is_its_two_halves(monkeypatch):
+    monkeypatch.setattr(source_data, "_BATCH_EPISODES", 3)
+    [mixed], [_] = load([(TASK, "medium-expert")])
+    halves, _ = load([(TASK, "medium"), (TASK, "expert")], size=4)
+    for first, half in zip((0, 4), halves, strict=True):
+        assert_same(mixed.episodes.select(first + np.arange(4)), half.episodes)
+
+
+@pytest.mark.parametrize("name", ["SIMULATOR_VERSION", "SCRIPT_VERSION", "DATA_SEED"])
+def test_another_recipe_is_another_entry(monkeypatch, cache, name):
+    load()
+    monkeypatch.setattr(source_data, name, 99)
+    assert "now cached" in load()[1][0]
+    assert len(list(cache.rglob("card.json"))) == 2
+
+
+def change_a_reward(entry):
+    with h5py.File(entry / "part_0.h5", "r+") as file:
+        file["reward"][0, 0] = 5
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        change_a_reward,
+        lambda entry: (entry / "part_0.h5").write_text("cut"),
+        lambda entry: (entry / "part_0.h5").unlink(),
+        lambda entry: (entry / "card.json").unlink(),
+        lambda entry: (shutil.rmtree(entry), entry.touch()),
+    ],
+)
+def test_a_damaged_entry_is_healed(cache, damage):
+    [first], _ = load()
+    damage(next(cache.rglob("card.json")).parent)
+    for note in ("now cached", "read from"):
+        [again], [line] = load()
+        assert again.fingerprint == first.fingerprint
+        assert note in line
+
+
+def test_an_unwritable_cache_is_only_slower(cache):
+    cache.write_text("a file in the way")
+    [source], [line] = load()
+    assert len(source.episodes) == 8
+    assert "not cached (set SD_CQL_CACHE" in line
+
+
+def test_the_default_cache_folder(monkeypatch, tmp_path):
+    monkeypatch.delenv("SD_CQL_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+    load()
+    assert len(list(tmp_path.glob("xdg/sd-cql/datasets/3m/medium/*/part_0.h5"))) == 1
+
+
+def test_only_old_drafts_are_removed(cache):
+    old, new = (cache / "datasets/3m/medium" / name for name in (".old.draft", ".new.draft"))
+    old.mkdir(parents=True)
+    new.mkdir()
+    os.utime(old, (0, 0))
+    load()
+    assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_two_runs_on_an_empty_cache_agree_and_a_third_needs_no_numba(cache):
+    script = """
+import sys
+from sd_cql.runners.source_data import battle_task, load_sources
+[source] = load_sources([(battle_task("3m"), "medium")], folder=None, size=8, shuffle=False,
+                        run_name=None, seed=0, say=len)
+print(source.fingerprint, "numba" in sys.modules, "torch" in sys.modules)
+"""
+    expected = load()[0][0].fingerprint
+    shutil.rmtree(cache)
+    command = [sys.executable, "-c", script]
+    children = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    assert [child.communicate()[0].split()[0] for child in children] == [expected] * 2
+    assert len(list((cache / "datasets/3m/medium").iterdir())) == 1
+    assert subprocess.check_output(command, text=True).split() == [expected, "False", "False"]
+
+
+def test_losing_the_race_to_write_is_harmless(monkeypatch, cache):
+    generate = source_data.generate
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(source_data, "generate", generate)
+        load()
+        return generate(*arguments)
+
+    monkeypatch.setattr(source_data, "generate", overtaken)
+    assert "now cached" in load()[1][0]
+    assert len(list((cache / "datasets/3m/medium").iterdir())) == 1
