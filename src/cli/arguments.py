@@ -1,0 +1,44 @@
+"""Sacred's and ODIS's ways of writing settings, read as text and never evaluated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sd_cql.components.errors import InputError
+
+
+@dataclass
+class Arguments:
+    algorithm: str | None = None
+    environment: str | None = None
+    overrides: dict[str, str] = field(default_factory=dict)
+    print_config: bool = False
+
+
+def parse_arguments(words: Sequence[str]) -> Arguments:
+    """Takes key=value, --key=value and --key value, before or after `with`."""
+    settings: dict[str, str] = {}
+    print_config, key = False, None
+    remaining = list(words)
+    while remaining:
+        word = remaining.pop(0)
+        if word in ("with", "print_config"):
+            print_config |= word == "print_config"
+        elif "=" in word or word.startswith("--"):
+            key, has_value, value = word.partition("=")
+            key = key.strip().lstrip("-").replace("-", "_")
+            key = "task_set" if key == "task_config" else key
+            if not has_value:
+                if not remaining or remaining[0] == "with" or remaining[0].startswith("--"):
+                    raise InputError(f"{word} has no value; write {word}=VALUE, or see --help")
+                value = remaining.pop(0)
+            if settings.setdefault(key, value) != value:
+                raise InputError(f"{key} is set twice, to {settings[key]} and {value}; keep one")
+        elif key and settings[key].endswith(","):  # a list typed with spaces: [3m, 5m]
+            settings[key] += word
+        else:
+            raise InputError(
+                f"cannot read {word!r}; write each setting as key=value, with no spaces"
+            )
+    return Arguments(
+        settings.pop("config", None), settings.pop("env_config", None), settings, print_config
+    )

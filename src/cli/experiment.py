@@ -1,0 +1,101 @@
+"""From settings to a finished run. What can be refused is, before torch is imported."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sd_cql.components.cores import thread_count
+from sd_cql.components.errors import InputError
+from sd_cql.config.checks import tasks_of
+from sd_cql.config.layers import load_config
+from sd_cql.config.schema import Config
+from sd_cql.envs.engines import Engine, EngineRequest
+from sd_cql.envs.registry import SUITES
+from sd_cql.envs.starcraft.pool import GameSettings
+from sd_cql.runners.checkpoints import Checkpoint, find_checkpoint
+from sd_cql.runners.console import Console
+from sd_cql.runners.interrupts import signals_raise
+
+if TYPE_CHECKING:
+    from sd_cql.runners.jobs import Job
+
+
+def configure(
+    algorithm: str | None, environment: str | None, overrides: Mapping[str, Any]
+) -> Config:
+    """The checked settings, with those of a checkpoint under them if they name one."""
+    return load_config(
+        algorithm, environment, overrides, lambda path, step: find_checkpoint(path, step).settings
+    )
+
+
+def run_experiment(config: Config) -> tuple[Path, dict[str, Any]]:
+    """Train or evaluate. Returns the run directory and the summary."""
+    console = Console()
+    checkpoint = _checkpoint(config)
+    _check_writable(config.local_results_path / "sacred")
+    with signals_raise(), closing(_open_engine(config)) as engine:
+        console.say(f"Evaluating in {engine.description} (engine={engine.name})")
+        job = _prepare(config, engine, checkpoint, console)
+        from sd_cql.cli.sacred_run import run_under_sacred
+
+        return run_under_sacred(job)
+
+
+def _checkpoint(config: Config) -> Checkpoint | None:
+    if config.checkpoint_path is None:
+        return None
+    checkpoint = find_checkpoint(config.checkpoint_path, config.load_step)
+    task = tasks_of(config, "test_tasks")[0]
+    if task.layout.family != checkpoint.family:
+        raise InputError(
+            f"{checkpoint.folder} was trained on {checkpoint.family.name} tasks, but {task.name} "
+            f"is a {task.layout.family.name} task; choose tasks of the checkpoint's family"
+        )
+    if not config.evaluate and checkpoint.step >= config.t_max:
+        raise InputError(
+            f"{checkpoint.folder} has already reached t_max={config.t_max}; "
+            "raise t_max to train on, or add evaluate=True"
+        )
+    return checkpoint
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write to {folder}; set local_results_path to a writable folder")
+
+
+def _open_engine(config: Config) -> Engine:
+    game = GameSettings(
+        processes=config.game_processes, save_replay=config.save_replay, **vars(config.env_args)
+    )
+    request = EngineRequest(config.engine, config.seed, thread_count(config.threads), game)
+    return SUITES[config.env].open_engine(request, tasks_of(config, "test_tasks"))
+
+
+def _prepare(
+    config: Config, engine: Engine, checkpoint: Checkpoint | None, console: Console
+) -> "Job":
+    if checkpoint and config.evaluate:
+        from sd_cql.runners.jobs import Evaluation
+
+        return Evaluation(config, engine, checkpoint, console)
+
+    from sd_cql.runners.source_data import load_sources
+
+    qualities = config.train_tasks_data_quality
+    sources = load_sources(
+        [(task, qualities[task.name]) for task in tasks_of(config, "train_tasks")],
+        folder=config.offline_data_folder,
+        size=config.offline_data_size,
+        shuffle=config.offline_data_shuffle,
+        run_name=config.offline_data_name,
+        seed=config.seed,
+        say=console.say,
+    )
+    from sd_cql.runners.jobs import Training
+
+    return Training(config, engine, sources, checkpoint, console)

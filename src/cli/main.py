@@ -1,0 +1,75 @@
+"""The program: `sd-cql`, or `python src/main.py` in a checkout."""
+
+import signal
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import yaml
+
+from sd_cql.cli.arguments import parse_arguments
+from sd_cql.cli.experiment import configure, run_experiment
+from sd_cql.components.errors import InputError, RunError
+from sd_cql.config.yaml_files import shipped
+from sd_cql.runners.interrupts import Interrupted
+
+_HELP = """\
+Train one policy on logged episodes of a few tasks, and test it on others.
+
+usage:
+  sd-cql --config=sd_cql --env-config=sc2_offline with task_set=NAME [KEY=VALUE ...]
+  sd-cql with evaluate=True checkpoint_path=RUN_DIR [test_tasks=8m,12m]
+  sd-cql print_config [--config=NAME] [with KEY=VALUE ...]    list every setting, run nothing
+
+common settings:
+  task_set              a name from below, or the path of a YAML file
+  train_tasks           source tasks in place of the set's, as in 3m,5m; test_tasks likewise
+  offline_data_folder   an ODIS-layout dataset; unset, dataset/ is read or data is generated
+  engine                auto, sc2 (StarCraft II) or builtin (the simulator)
+  checkpoint_path       a run directory to evaluate, or to go on training from
+  seed, t_max, batch_size, lr, test_nepisode, use_cuda, threads, local_results_path
+"""
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    words = sys.argv[1:] if words is None else words
+    if not words or {"-h", "--help"} & set(words) or words[0] == "help":
+        print(_help())
+        return 0 if words else 2
+    try:
+        arguments = parse_arguments(words)
+        config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
+        if arguments.print_config:
+            print(yaml.safe_dump(config.to_dict(), sort_keys=False), end="")
+        else:
+            run_experiment(config)
+    except InputError as error:
+        return _fail(f"error: {error}", 2)
+    except RunError as error:
+        return _fail(f"error: {error}", 1)
+    except OSError as error:
+        return _fail(f"error: {error}; check the disk's free space and permissions", 1)
+    except KeyboardInterrupt as stop:
+        number = stop.number if isinstance(stop, Interrupted) else signal.SIGINT
+        return _fail(f"stopped by {signal.Signals(number).name}", 128 + number)
+    return 0
+
+
+def _help() -> str:
+    folders = {"--config": "algs", "--env-config": "envs", "task_set": "task_sets"}
+    choices = (
+        textwrap.fill(
+            f"{key}: {', '.join(shipped(folder))}",
+            96,
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        )
+        for key, folder in folders.items()
+    )
+    return "\n".join([_HELP, *choices])
+
+
+def _fail(message: str, status: int) -> int:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,118 @@
+"""Episodes on a device, ready for a learner."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sd_cql.components.layout import Layout
+from sd_cql.components.packing import Packing, plan_packing
+from sd_cql.components.tensors import upload
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some or all episodes of one draw from a dataset, end to end as in `Episodes`.
+
+    Three axes recur:
+
+    - *row*: every stored row, each episode's final one included;
+    - *step*: the rows whose action was played;
+    - *agent step*: the (row, agent) pairs that a network must compute: living agents, in a
+      final row only when the episode was cut short. They are ordered by time.
+
+    Whatever decides a shape stays on the host, so that a GPU is never waited for.
+    """
+
+    layout: Layout
+    obs: Tensor  # [row, agent, feature]
+    state: Tensor  # [row, feature]
+    avail_actions: Tensor  # [row, agent, action]
+    actions: Tensor  # [row, agent]
+    previous_actions: Tensor  # [row, agent]
+    reward: Tensor  # [row]
+    terminated: Tensor  # [row]
+    lengths: NDArray[np.int64]  # [episode], in steps
+    active: NDArray[np.bool_]  # [row, agent]: is an agent step
+    blank: NDArray[np.bool_]  # [row, agent, entity]: the token is all zero
+    total_steps: int  # in the whole draw
+    total_decisions: int  # living agents' steps in the whole draw
+
+    def step_mean(self, values: Tensor) -> Tensor:
+        """This batch's share of the draw's mean of `values`, [step]."""
+        return values.sum() / self.total_steps
+
+    def agent_mean(self, values: Tensor) -> Tensor:
+        """This batch's share of the draw's mean of `values`, [agent step], over played steps."""
+        return torch.where(self.played, values, 0).sum() / max(self.total_decisions, 1)
+
+    def at_agent_steps(self, values: Tensor, ahead: bool = False) -> Tensor:
+        """From [row, agent, ...] to [agent step, ...]; from the next row if `ahead`."""
+        return values.flatten(0, 1).index_select(0, self._next_cells if ahead else self.cells)
+
+    def by_row(self, values: Tensor) -> Tensor:
+        """From [agent step, ...] to [row, agent, ...], with zeros for dead agents."""
+        table = values.new_zeros(self.active.size, *values.shape[1:])
+        return table.index_copy(0, self.cells, values).view(*self.active.shape, *values.shape[1:])
+
+    def upload(self, array: NDArray[Any]) -> Tensor:
+        return upload(array, self.obs.device)
+
+    @cached_property
+    def steps(self) -> Tensor:
+        """The row of each step."""
+        return self.upload(np.flatnonzero(~self._final))
+
+    @cached_property
+    def cells(self) -> Tensor:
+        """Each agent step's place in the flattened [row, agent] table."""
+        return self.upload(self._order[0])
+
+    @cached_property
+    def played(self) -> Tensor:
+        """Whether each agent step's action was played."""
+        return self.upload(~self._final[self._order[0] // self.layout.n_agents])
+
+    @property
+    def widths(self) -> NDArray[np.int64]:
+        """How many agents take a first, second, ... agent step.
+
+        Agents keep their order from one time to the next, and the shortest-lived come last.
+        """
+        return self._order[1]
+
+    @cached_property
+    def packing(self) -> Packing:
+        blank = self.blank.reshape(self.active.size, -1)[self._order[0]]
+        return plan_packing(self.layout, blank, self.widths, self.obs.device)
+
+    @cached_property
+    def padded_rows(self) -> NDArray[np.int64]:
+        """Rows as a table, [episode, time], with -1 after each episode's final row."""
+        times = np.arange(self.lengths.max() + 1)
+        starts = np.cumsum(self.lengths + 1) - (self.lengths + 1)
+        return np.where(times <= self.lengths[:, None], starts[:, None] + times, -1)
+
+    @cached_property
+    def _final(self) -> NDArray[np.bool_]:
+        final = np.zeros(len(self.active), bool)
+        final[np.cumsum(self.lengths + 1) - 1] = True
+        return final
+
+    @cached_property
+    def _next_cells(self) -> Tensor:
+        return self.cells + self.played * self.layout.n_agents
+
+    @cached_property
+    def _order(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        rows, n_agents = self.padded_rows, self.layout.n_agents
+        active = self.active[rows] & (rows >= 0)[..., None]
+        episode, agent, time = np.nonzero(active.transpose(0, 2, 1))
+        lives = active.sum(1).ravel()
+        age = np.arange(len(time)) - np.repeat(np.cumsum(lives) - lives, lives)
+        order = np.lexsort((-np.repeat(lives, lives), age))
+        return (rows[episode, time] * n_agents + agent)[order], np.bincount(age, minlength=1)

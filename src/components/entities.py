@@ -1,0 +1,86 @@
+"""The tokeniser: flat observations and states, cut into one feature vector per entity."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sd_cql.components.layout import Family, Kind, Layout
+from sd_cql.components.tensors import upload
+
+KINDS: tuple[Kind, ...] = ("own", "enemy", "ally")
+
+
+class Entities(NamedTuple):
+    """One tensor per kind, each [..., entity, feature]. Tokens always stand in this order."""
+
+    own: Tensor
+    enemy: Tensor
+    ally: Tensor
+
+
+def entity_counts(layout: Layout) -> tuple[int, int, int]:
+    """How many entities of each kind an agent observes."""
+    return 1, layout.n_enemies, layout.n_agents - 1
+
+
+def split_observation(layout: Layout, obs: Tensor) -> Entities:
+    """Cut observations, [..., feature], into entities."""
+    parts = []
+    for kind, count in zip(KINDS, entity_counts(layout), strict=True):
+        columns = obs.index_select(-1, _columns(layout, "obs", kind, obs.device))
+        parts.append(columns.unflatten(-1, (count, layout.family.observed_features(kind))))
+    return Entities(*parts)
+
+
+def token_sizes(family: Family, id_bits: int) -> tuple[int, int, int]:
+    """The number of features in each kind of token that `observation_tokens` makes."""
+    own, enemy, ally = map(family.observed_features, KINDS)
+    return own + family.compact_actions + id_bits, enemy + family.attacks, ally
+
+
+def observation_tokens(
+    layout: Layout, obs: Tensor, previous_actions: Tensor, agents: Tensor, id_bits: int
+) -> Entities:
+    """What an agent's network reads: its observation, previous action and, if wanted, its id.
+
+    `obs` is [agent step, feature]; `previous_actions` and `agents` are [agent step].
+    """
+    own, enemy, ally = split_observation(layout, obs)
+    extras = [compact_action(layout.family, previous_actions)]
+    if id_bits:
+        places = torch.arange(id_bits - 1, -1, -1, device=obs.device)
+        extras.append(((agents[:, None] + 1) >> places) & 1)
+    own = torch.cat([own, *(extra[:, None].to(obs.dtype) for extra in extras)], dim=-1)
+    if layout.family.attacks:
+        attacks = torch.arange(
+            len(layout.family.fixed_actions), layout.n_actions, device=obs.device
+        )
+        attacked = previous_actions[:, None] == attacks
+        enemy = torch.cat([enemy, attacked[..., None].to(obs.dtype)], dim=-1)
+    return Entities(own, enemy, ally)
+
+
+def state_tokens(layout: Layout, state: Tensor, previous_actions: Tensor) -> tuple[Tensor, Tensor]:
+    """The allies, each with its previous action, and the enemies: [row, entity, feature]."""
+    allies = state.index_select(-1, _columns(layout, "state", "ally", state.device))
+    enemies = state.index_select(-1, _columns(layout, "state", "enemy", state.device))
+    actions = compact_action(layout.family, previous_actions).to(state.dtype)
+    return (
+        torch.cat([allies.unflatten(-1, (layout.n_agents, -1)), actions], dim=-1),
+        enemies.unflatten(-1, (layout.n_enemies, -1)),
+    )
+
+
+def compact_action(family: Family, actions: Tensor) -> Tensor:
+    """One-hot actions with all attacks in one entry; all false for NO_ACTION."""
+    entries = torch.arange(family.compact_actions, device=actions.device)
+    return actions.clamp(max=family.compact_actions - 1)[..., None] == entries
+
+
+@cache
+def _columns(layout: Layout, vector: str, kind: Kind, device: torch.device) -> Tensor:
+    columns = layout.obs_columns(kind) if vector == "obs" else layout.state_columns(kind)
+    return upload(np.array(columns, dtype=np.int64), device)

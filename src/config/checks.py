@@ -1,0 +1,64 @@
+"""Checks that span several settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sd_cql.components.errors import InputError
+from sd_cql.config.schema import Config
+from sd_cql.config.values import choose
+from sd_cql.envs.base import Task
+from sd_cql.envs.registry import SUITES
+
+
+def tasks_of(config: Config, key: str) -> list[Task]:
+    """The tasks that `train_tasks` or `test_tasks` names."""
+    suite = SUITES[choose("env", config.env, SUITES)]
+    try:
+        return [suite.find_task(name) for name in getattr(config, key)]
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def check_id_bits(bits: int, task: Task) -> None:
+    if bits and task.layout.n_agents >= 2**bits:
+        raise InputError(
+            f"agent_id_bits={bits} numbers at most {2**bits - 1} agents, but {task.name} has "
+            f"{task.layout.n_agents}; train with more bits, or with 0 for no id"
+        )
+
+
+def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
+    """`stored` holds the settings of the checkpoint that the run starts from, if any."""
+    if config.checkpoint_path is None and (config.evaluate or config.load_step):
+        asked = "evaluate=True" if config.evaluate else "load_step"
+        raise InputError(f"{asked} needs a checkpoint; add checkpoint_path=RUN_DIR")
+    tasks = []
+    for key in ("train_tasks", "test_tasks"):
+        if not getattr(config, key):
+            raise InputError(f"{key} is empty; name at least one task, as in {key}=3m")
+        tasks += tasks_of(config, key)
+    for task in tasks:
+        if task.layout.family != tasks[0].layout.family:
+            raise InputError(
+                f"{task.name} has {task.layout.family.name} entities, but source task "
+                f"{tasks[0].name} has {tasks[0].layout.family.name} ones; "
+                "keep train_tasks and test_tasks to one family"
+            )
+        check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
+    if stored is not None:
+        _check_fits_checkpoint(config, stored)
+
+
+def _check_fits_checkpoint(config: Config, stored: Mapping[str, Any]) -> None:
+    settings = config.to_dict()
+    fixed = ["name", *config.parts]
+    for role in config.parts.keys() - {"learner"}:
+        fixed += vars(config.parts[role].settings)
+    if config.evaluate:
+        fixed.append("train_tasks")
+    for key in fixed:
+        if key in stored and settings[key] != stored[key]:
+            raise InputError(
+                f"the checkpoint was trained with {key}={stored[key]}, not {settings[key]}; "
+                f"leave {key} out"
+            )

@@ -1,0 +1,48 @@
+# The bottom layer. Above it: the environment, the algorithm, the task set, the command line.
+
+# --- Tasks and data ---
+task_set: toy
+train_tasks: []
+train_tasks_data_quality: {}
+test_tasks: []
+offline_data_quality: null # one quality for every source task, in place of the task set's
+offline_data_folder: null # null: dataset/ if it has the source tasks, or else generated data
+offline_data_name: null # the run folder to read; null: the last in alphabetical order
+offline_data_size: 2000 # episodes per source task; 0: all
+offline_data_shuffle: False # a random subset, in place of the last episodes
+
+# --- Training ---
+seed: null # null: draw one and record it
+t_max: 35000
+pretrain_steps: 0
+step_unit: task_batch # or update
+batch_size: 32 # episodes per source task
+lr: 0.0005
+lr_schedule: constant
+grad_norm_clip: 10
+
+# --- Evaluation and records ---
+test_nepisode: 32
+test_interval: 500
+log_interval: 100
+save_model: True
+save_model_interval: 5000
+use_tensorboard: True
+local_results_path: results
+
+# --- Checkpoints ---
+checkpoint_path: null
+load_step: 0 # 0: the latest
+evaluate: False
+
+# --- The machine ---
+use_cuda: True # if there is a GPU
+threads: 0 # 0: the available cores, up to 4
+tuned: True
+engine: auto
+game_processes: 4
+save_replay: False
+env_args:
+  difficulty: "7"
+  game_version: null
+  replay_dir: null

@@ -1,0 +1,179 @@
+"""Stacking the layers: default, environment, algorithm, task set, command line."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sd_cql.components.errors import InputError, suggest
+from sd_cql.config.checks import check_config
+from sd_cql.config.parts import REGISTRY
+from sd_cql.config.schema import (
+    QUALITY_KEY,
+    Config,
+    EnvArguments,
+    read_part,
+    read_settings,
+    setting_types,
+)
+from sd_cql.config.values import Names, choose, convert, is_null
+from sd_cql.config.yaml_files import read_named, read_shipped, shipped
+from sd_cql.datasets.qualities import QUALITIES
+
+DEFAULT_ALGORITHM = "sd_cql"
+DEFAULT_ENVIRONMENT = "sc2_offline"
+
+# Keys of ODIS's task files that mean nothing here: a label, and pre-training's own task lists.
+_ODIS_ONLY = ("task", "test_tasks_data_quality", "pretrain_tasks", "pretrain_tasks_data_quality")
+# What a checkpoint does not hand on: these describe one command on one machine.
+_NOT_INHERITED = (
+    *("checkpoint_path", "load_step", "evaluate", "local_results_path", "use_cuda", "threads"),
+    *("engine", "game_processes", "save_replay", "env_args", "save_model", "use_tensorboard"),
+)
+_RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.")
+
+StoredSettings = Callable[[Path, int], Mapping[str, Any]]
+
+
+@dataclass
+class _Layer:
+    """Settings under dotted keys, and the file they came from, if any."""
+
+    source: str | None
+    settings: Mapping[str, Any]
+    values: dict[str, Any] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for key, value in self.settings.items():
+            if key not in ("env_args", QUALITY_KEY):
+                self.values[key.lower() if key.startswith(f"{QUALITY_KEY}.") else key] = value
+            elif isinstance(value, Mapping):
+                self.values |= {f"{key}.{str(name).lower()}": each for name, each in value.items()}
+            elif not is_null(value):
+                example = "difficulty=7" if key == "env_args" else "3m=expert"
+                raise self.error(f"{key} holds several settings; set one as in {key}.{example}")
+
+    def error(self, message: object) -> InputError:
+        return InputError(f"{self.source}: {message}" if self.source else str(message))
+
+    def get(self, key: str) -> Any:
+        try:
+            return convert(key, self.values[key], _RUN_TYPES[key])
+        except InputError as error:
+            raise self.error(error) from None
+
+    def check(self, types: Mapping[str, Any]) -> None:
+        try:
+            for key, value in self.values.items():
+                if key.startswith(f"{QUALITY_KEY}."):
+                    choose("data quality", convert(key, value, str), QUALITIES)
+                elif key not in types:
+                    hint = suggest(key, [*types, QUALITY_KEY])
+                    hint = hint if hint.endswith("?") else "print_config lists the settings"
+                    raise InputError(f"unknown setting {key!r}; {hint}")
+                elif not (key == "seed" and is_null(value)):
+                    convert(key, value, types[key])
+        except InputError as error:
+            raise self.error(error) from None
+
+
+def load_config(
+    algorithm: str | None,
+    environment: str | None,
+    overrides: Mapping[str, Any],
+    stored_settings: StoredSettings | None = None,
+) -> Config:
+    """The checked settings of a run.
+
+    If they name a checkpoint, `stored_settings` gives the settings it was trained with. Those
+    lie above the algorithm's, and under a task set only if `overrides` ask for one.
+    """
+    command = _Layer(None, overrides)
+    layers = _files(algorithm, environment, command)
+    stored = None
+    if stored_settings and (path := _top([*layers, command], "checkpoint_path")):
+        stored = stored_settings(path, _top([*layers, command], "load_step"))
+        if algorithm is None and stored["name"] in shipped("algs"):
+            layers = _files(stored["name"], environment, command)
+        inherited = {key: value for key, value in stored.items() if key not in _NOT_INHERITED}
+        layers.insert(3, _Layer(f"the checkpoint in {path}", inherited))
+        if "task_set" not in command.values:
+            del layers[4:]
+        elif _top([*layers, command], "evaluate"):  # the policy's source tasks are what they were
+            layers.append(_Layer(None, {key: stored[key] for key in ("train_tasks", QUALITY_KEY)}))
+    command.values.pop("task_set", None)  # the task set's layer holds its tidied name
+    config = _build([*layers, command])
+    check_config(config, stored)
+    return config
+
+
+def _files(algorithm: str | None, environment: str | None, command: _Layer) -> list[_Layer]:
+    layers = [
+        _Layer("default.yaml", read_shipped("default.yaml")),
+        _Layer(*read_named("--env-config", "envs", environment or DEFAULT_ENVIRONMENT)),
+        _Layer(*read_named("--config", "algs", algorithm or DEFAULT_ALGORITHM)),
+    ]
+    name, settings = read_named("task_set", "task_sets", _top([*layers, command], "task_set"))
+    for key in ("train_tasks", "test_tasks"):
+        if key not in settings and key not in command.values:
+            misspelt = suggest(key, settings).startswith("did") and len(settings) > 0
+            fix = "check its spelling" if misspelt else f"add a line such as '{key}: [3m]'"
+            raise InputError(f"{name}: {key} is missing; {fix}")
+    by_algorithm = settings.pop("algorithms", None) or {}
+    own = isinstance(by_algorithm, dict) and by_algorithm.get(_top(layers, "name"), {})
+    if not isinstance(own, dict):
+        raise InputError(f"{name}: write algorithms as in 'algorithms: {{sd_cql: {{lr: 0.002}}}}'")
+    shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
+    return [*layers, _Layer(name, {**shared, **own, "task_set": name})]
+
+
+def _top(layers: list[_Layer], key: str) -> Any:
+    for layer in reversed(layers):
+        if key in layer.values:
+            return layer.get(key)
+    raise InputError(f"{key} has no value; set it in the algorithm's YAML file")
+
+
+def _build(layers: list[_Layer]) -> Config:
+    values = {key: value for layer in layers for key, value in layer.values.items()}
+    types = dict(_RUN_TYPES)
+    roles = [role for role in REGISTRY if role != "mixer" or not is_null(values.get(role))]
+    for role in roles:
+        name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
+        types |= {role: str, **setting_types(REGISTRY[role][name][1])}
+    for layer in layers:
+        layer.check(types)
+    if is_null(values["seed"]):
+        values["seed"] = secrets.randbelow(10**9)
+    return read_settings(
+        Config,
+        values,
+        env_args=read_settings(EnvArguments, values, "env_args."),
+        train_tasks_data_quality=_qualities(layers, _top(layers, "train_tasks")),
+        parts={role: read_part(role, values) for role in roles},
+    )
+
+
+def _qualities(layers: list[_Layer], tasks: Names) -> dict[str, str]:
+    """Each source task's quality. Within a layer, one named for a task beats one for all."""
+    found: dict[str, str] = {}
+    for layer in layers:
+        prefix = f"{QUALITY_KEY}."
+        named = {k.removeprefix(prefix): v for k, v in layer.values.items() if k.startswith(prefix)}
+        if layer is layers[-1] and (strangers := sorted(named.keys() - set(tasks))):
+            raise InputError(f"{prefix}{strangers[0]} is not for a task in train_tasks; remove it")
+        if "train_tasks" in layer.values and named and layer.source:
+            found = {}  # a file with its own source tasks replaces those below it
+        if not is_null(for_all := layer.values.get("offline_data_quality")):
+            named = dict.fromkeys([*found, *tasks], for_all) | named
+        for task, quality in named.items():
+            found[task] = choose("data quality", convert(task, quality, str), QUALITIES)
+    usual = set(found.values())
+    for task in tasks:
+        if task not in found and len(usual) != 1:
+            raise InputError(
+                f"source task {task} has no data quality; "
+                f"set {QUALITY_KEY}.{task} or offline_data_quality to one of {', '.join(QUALITIES)}"
+            )
+    return {task: found.get(task) or min(usual) for task in tasks}

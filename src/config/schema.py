@@ -1,0 +1,117 @@
+"""The typed settings of a run. Defaults live in the YAML files; docs/configuration.md explains."""
+
+import dataclasses
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from sd_cql.components.errors import InputError
+from sd_cql.config.parts import REGISTRY, Part
+from sd_cql.config.values import Count, Names, Positive, Range, Whole, choose, convert
+
+Settings = TypeVar("Settings")
+Seed = Annotated[int, Range(0, 2**32 - 1)]
+EpisodeCount = Annotated[int, Range(1, 100_000)]
+EngineChoice = Literal["auto", "sc2", "builtin"]
+QUALITY_KEY = "train_tasks_data_quality"
+
+
+@dataclass(frozen=True)
+class EnvArguments:
+    difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"]
+    game_version: str | None
+    replay_dir: Path | None
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    env: str
+
+    task_set: str
+    train_tasks: Names
+    test_tasks: Names
+    offline_data_quality: str | None
+    offline_data_folder: Path | None
+    offline_data_name: str | None
+    offline_data_size: Annotated[int, Range(-1)]
+    offline_data_shuffle: bool
+
+    seed: Seed
+    t_max: Count
+    pretrain_steps: Whole
+    step_unit: Literal["task_batch", "update"]
+    batch_size: Count
+    lr: Positive
+    lr_schedule: Literal["cosine", "constant"]
+    grad_norm_clip: Positive
+
+    test_nepisode: EpisodeCount
+    test_interval: Count
+    log_interval: Count
+    save_model: bool
+    save_model_interval: Count
+    use_tensorboard: bool
+    local_results_path: Path
+
+    checkpoint_path: Path | None
+    load_step: Annotated[int, Range(-(10**12))]
+    evaluate: bool
+
+    use_cuda: bool
+    threads: Annotated[int, Range(0, 1024)]
+    tuned: bool
+    engine: EngineChoice
+    game_processes: Annotated[int, Range(1, 256)]
+    save_replay: bool
+
+    env_args: EnvArguments
+    train_tasks_data_quality: Mapping[str, str]
+    parts: Mapping[str, Part]  # by role; their settings are top-level keys in YAML
+
+    @property
+    def steps_per_update(self) -> int:
+        return len(self.train_tasks) if self.step_unit == "task_batch" else 1
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as they would stand in one YAML file, in JSON's types."""
+        settings = dataclasses.asdict(dataclasses.replace(self, parts={}))
+        del settings["parts"]
+        for role, part in self.parts.items():
+            settings |= {role: part.name, **dataclasses.asdict(part.settings)}
+        return dict(_plain(settings))
+
+
+def setting_types(schema: type, prefix: str = "") -> dict[str, Any]:
+    """The type of each setting that holds one value or one list."""
+    hints = typing.get_type_hints(schema, include_extras=True)
+    nested = ("env_args", QUALITY_KEY, "parts")
+    return {prefix + key: hint for key, hint in hints.items() if key not in nested}
+
+
+def read_settings(
+    schema: type[Settings], values: Mapping[str, object], prefix: str = "", **nested: Any
+) -> Settings:
+    """Fill a settings class from dotted keys."""
+    fields = {}
+    for key, hint in setting_types(schema, prefix).items():
+        if key not in values:
+            raise InputError(f"{key} has no value; set it in the algorithm's YAML file")
+        fields[key.removeprefix(prefix)] = convert(key, values[key], hint)
+    return schema(**fields, **nested)
+
+
+def read_part(role: str, values: Mapping[str, object]) -> Part:
+    """The learner, agent or mixer that `values` name, with its settings."""
+    name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
+    return Part(role, name, read_settings(REGISTRY[role][name][1], values))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return list(value)
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,6 @@
+env: sc2
+train_tasks: [3m]
+train_tasks_data_quality: {3m: expert}
+test_tasks: [3m, 5m, 8m, 10m, 12m]
+algorithms:
+  sd_cql: {bc_weight: 0.5}

@@ -1,0 +1,5 @@
+env: sc2
+train_tasks: [3m]
+train_tasks_data_quality: {3m: medium}
+test_tasks: [3m, 4m, 5m]
+t_max: 10000

@@ -1,0 +1,69 @@
+"""The one controller: an agent network with the memory that it needs to play."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sd_cql.components.entities import observation_tokens
+from sd_cql.components.errors import InputError
+from sd_cql.components.layout import Family, Layout
+from sd_cql.components.tensors import NO_ACTION, greedy, upload
+from sd_cql.config.checks import check_id_bits
+from sd_cql.envs.base import Environment, Step
+from sd_cql.modules.agents.base import Agent
+
+_TOKENS_AT_ONCE = 8192  # few enough to stay in a CPU's cache
+
+
+class Policy:
+    """Plays any task of its family greedily, each agent on its own history alone."""
+
+    def __init__(self, agent: Agent, family: Family) -> None:
+        self._agent = agent
+        self._family = family
+        self._layout: Layout | None = None
+
+    def reset(self, env: Environment) -> None:
+        """Forget all history and get ready for this environment."""
+        task = env.task
+        if task.layout.family != self._family:
+            raise InputError(
+                f"this policy was trained on {self._family.name} tasks, but {task.name} is a "
+                f"{task.layout.family.name} task; choose a {self._family.name} one"
+            )
+        check_id_bits(self._agent.id_bits, task)
+        self._layout = task.layout
+        self._previous_actions = np.full((env.n_envs, task.layout.n_agents), NO_ACTION)
+        weight = next(self._agent.parameters())
+        self._history = weight.new_zeros(self._previous_actions.size, self._agent.history_size)
+
+    @torch.no_grad()
+    def act(self, step: Step) -> NDArray[np.int64]:
+        """Each agent's best available action, [env, agent]. Only living agents are computed."""
+        layout = self._layout
+        if layout is None or step.obs.shape != (*self._previous_actions.shape, layout.obs_size):
+            raise InputError("the policy is not set up for this step; call policy.reset(env) first")
+        device = self._history.device
+        if step.first.any():
+            self._previous_actions[step.first] = NO_ACTION
+            self._history[upload(np.repeat(step.first, layout.n_agents), device)] = 0
+
+        actions = np.zeros_like(self._previous_actions)
+        living = np.flatnonzero(step.avail_actions[..., 1:].any(-1) & ~step.done[:, None])
+        at_once = _TOKENS_AT_ONCE * (1 if device.type == "cpu" else 64)
+        size = at_once // (layout.n_agents + layout.n_enemies)
+        for start in range(0, len(living), size):
+            cells = living[start : start + size]
+            places = np.divmod(cells, layout.n_agents)
+            obs, previous_actions, available = (
+                upload(each[places], device)
+                for each in (step.obs, self._previous_actions, step.avail_actions)
+            )
+            index = upload(cells, device)
+            features = observation_tokens(
+                layout, obs, previous_actions, index % layout.n_agents, self._agent.id_bits
+            )
+            values, self._history[index] = self._agent(features, self._history[index])
+            actions[places] = greedy(values, available).cpu().numpy()
+        self._previous_actions = actions.copy()
+        return actions

@@ -1,0 +1,65 @@
+"""Drawing batches from episodes held on a device."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.episodes import ROW_FIELDS, Episodes
+from sd_cql.components.packing import blank_tokens
+from sd_cql.components.tensors import NO_ACTION, upload
+
+_ROWS_AT_ONCE = 4096
+
+
+class OfflineBuffer:
+    """One task's episodes, unpadded. On the CPU they are shared with `episodes`, not copied."""
+
+    def __init__(self, episodes: Episodes, device: torch.device) -> None:
+        self._episodes = episodes
+        self._device = device
+        previous_actions = np.roll(episodes.actions, 1, axis=0)
+        previous_actions[episodes.starts] = NO_ACTION
+        fields = {name: getattr(episodes, name) for name in ROW_FIELDS}
+        fields["previous_actions"] = previous_actions
+        self._fields = {name: torch.from_numpy(each).to(device) for name, each in fields.items()}
+
+        finals = episodes.starts + episodes.lengths
+        self._active = episodes.avail_actions[..., 1:].any(-1)
+        self._active[finals[episodes.terminated[finals - 1]]] = False
+        living = self._active.sum(1)
+        living[finals] = 0
+        self._decisions = np.add.reduceat(living, episodes.starts)
+        chunks = [slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(living), _ROWS_AT_ONCE)]
+        self._blank = np.concatenate(
+            [blank_tokens(episodes.layout, episodes.obs[c], previous_actions[c]) for c in chunks]
+        )
+
+    def draw(self, generator: np.random.Generator, size: int) -> NDArray[np.int64]:
+        """`size` episodes without replacement, or all of them if there are fewer."""
+        count = len(self._episodes)
+        return generator.choice(count, min(size, count), replace=False)
+
+    def batches(self, drawn: NDArray[np.int64], token_limit: int | None = None) -> list[Batch]:
+        """The drawn episodes, in order, as equal batches of about `token_limit` tokens or fewer.
+
+        The batches' losses add up to the loss of the whole draw.
+        """
+        layout = self._episodes.layout
+        tokens = np.cumsum(self._decisions[drawn]) * (layout.n_agents + layout.n_enemies)
+        count = 1 if token_limit is None else int(tokens[-1] // token_limit) + 1
+        cuts = np.searchsorted(tokens, tokens[-1] * np.arange(1, count) / count, side="right")
+        return [self._batch(group, drawn) for group in np.split(drawn, cuts) if len(group)]
+
+    def _batch(self, group: NDArray[np.int64], drawn: NDArray[np.int64]) -> Batch:
+        rows = self._episodes.rows(group)
+        index = upload(rows, self._device)
+        return Batch(
+            self._episodes.layout,
+            **{name: field.index_select(0, index) for name, field in self._fields.items()},
+            lengths=self._episodes.lengths[group],
+            active=self._active[rows],
+            blank=self._blank[rows],
+            total_steps=int(self._episodes.lengths[drawn].sum()),
+            total_decisions=int(self._decisions[drawn].sum()),
+        )

@@ -1,0 +1,93 @@
+"""What all offline learners share: the update around their losses, and their saved state."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sd_cql.components.batch import Batch
+from sd_cql.config.schema import Config
+from sd_cql.modules.agents.base import Agent
+
+
+class Learner(nn.Module, ABC):
+    """Holds every network of an algorithm. Built from a `Config` and a `Family`.
+
+    `step` is negative while pre-training, then counts from 0 to `t_max`.
+    """
+
+    agent: Agent
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.step = -config.pretrain_steps // config.steps_per_update * config.steps_per_update
+        self.generator = torch.Generator()
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The number to minimise, as "loss", and any others to log: all means over the batch."""
+
+    def after_update(self) -> None:
+        """Called once `step` has advanced; the place to refresh target networks."""
+
+    @property
+    def pretraining(self) -> bool:
+        return self.step < 0
+
+    def is_due(self, interval: int) -> bool:
+        """Whether the last update reached or passed a multiple of `interval`."""
+        return self.step % interval < self.config.steps_per_update
+
+    def start(self, device: torch.device) -> None:
+        """Move to the device and get ready to update."""
+        self.to(device)
+        self.generator = torch.Generator(device)
+        self._trained = [each for each in self.parameters() if each.requires_grad]
+        self.optimiser = torch.optim.Adam(self._trained, lr=self.config.lr, fused=True)
+
+    def update(self, batches: Sequence[Batch], seed: int) -> dict[str, Tensor]:
+        """One optimiser step on the summed loss of `batches`. Returns the summed figures."""
+        self.generator.manual_seed(seed)
+        self.optimiser.zero_grad()
+        figures: dict[str, Tensor] = {}
+        for batch in batches:
+            losses = self.losses(batch)
+            # Backward at once, so that only one batch's activations are held at a time.
+            torch.autograd.backward(losses["loss"])
+            for name, value in losses.items():
+                figures[name] = figures.get(name, 0) + value.detach()
+        figures["grad_norm"] = nn.utils.clip_grad_norm_(
+            self._trained, self.config.grad_norm_clip, foreach=True
+        )
+        self.optimiser.param_groups[0]["lr"] = self.learning_rate
+        self.optimiser.step()
+        self.step += self.config.steps_per_update
+        self.after_update()
+        return figures
+
+    @property
+    def learning_rate(self) -> float:
+        """Constant while pre-training; then constant, or half a cosine down to zero."""
+        config = self.config
+        if config.lr_schedule == "constant" or self.pretraining:
+            return config.lr
+        progress = min(self.step / config.t_max, 1)
+        return config.lr * (1 + math.cos(math.pi * progress)) / 2
+
+    def training_state(self) -> dict[str, Any]:
+        """All that `restore` needs to go on exactly; tensors and plain values only."""
+        return {
+            "step": self.step,
+            "networks": self.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from `training_state`."""
+        self.step = state["step"]
+        self.load_state_dict(state["networks"])
+        self.optimiser.load_state_dict(state["optimiser"])

@@ -1,0 +1,86 @@
+"""What the kernels share: when they apply, and arithmetic on rows of 64 numbers."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sd_cql.modules.kernels.vectors import (
+    Vector,
+    fill,
+    if_less,
+    load,
+    low_bits_to_exponent,
+    store,
+)
+
+WIDTH = 64  # the token width that the kernels are built for
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the result on disk where there is a place to write."""
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    except RuntimeError:
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+
+
+def inlined(function: Function) -> Function:
+    """A small helper that is compiled into the kernels that call it."""
+    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy"))
+
+
+def suits_kernels(tensor: Tensor, width: int = WIDTH) -> bool:
+    """Whether a kernel can take rows like these. PyTorch computes the same for all others."""
+    return (
+        tensor.device.type == "cpu"
+        and tensor.dtype == torch.float32
+        and tensor.shape[-1] == width
+        and not numba.config.DISABLE_JIT
+    )
+
+
+def arrays(*tensors: Tensor) -> tuple[Any, ...]:
+    """The tensors as contiguous arrays; those that were contiguous share their memory."""
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+
+
+@inlined
+def row_of(matrix: Floats, row: int) -> Vector:
+    return load(matrix, row, 0, WIDTH)
+
+
+@inlined
+def exp(x: Vector) -> Vector:
+    """e**x for x <= 0, to float32's precision; 0 below -40, where denormals would cost time."""
+    # Adding 1.5 * 2**23 rounds to a whole number, and leaves it in the low bits.
+    shifted = x * 1.44269504 + (12582912.0 + 127.0)
+    whole = shifted - (12582912.0 + 127.0)
+    rest = x - whole * 0.693359375 + whole * 2.12194440e-4
+    series = (rest * (1 / 720) + 1 / 120) * rest + 1 / 24
+    series = (((series * rest + 1 / 6) * rest + 0.5) * rest + 1.0) * rest + 1.0
+    return if_less(x, -40.0, 0.0, series * low_bits_to_exponent(shifted))
+
+
+@inlined
+def multiply(inputs: Floats, weight: Floats, outputs: Floats) -> None:
+    """outputs = inputs @ weight, for a few rows and a multiple of WIDTH columns."""
+    last = len(inputs) - 1
+    for column in range(0, weight.shape[1], WIDTH):
+        # Two rows at a time share each load of the weights.
+        for upper in range(0, len(inputs), 2):
+            lower = min(upper + 1, last)
+            upper_sum = lower_sum = fill(0.0, WIDTH)
+            for inner in range(len(weight)):
+                weights = load(weight, inner, column, WIDTH)
+                upper_sum += weights * inputs[upper, inner]
+                lower_sum += weights * inputs[lower, inner]
+            store(outputs, upper, column, upper_sum)
+            store(outputs, lower, column, lower_sum)

@@ -1,0 +1,124 @@
+"""Checkpoints: `models/<step>/` with a JSON card, the agent's weights and the training state.
+
+Finding one and reading its card do not import torch.
+"""
+
+import dataclasses
+import json
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sd_cql.components.errors import InputError
+from sd_cql.components.files import atomic, write_json
+from sd_cql.components.layout import Family
+from sd_cql.config.schema import read_part
+
+if TYPE_CHECKING:
+    from sd_cql.learners.base import Learner
+    from sd_cql.modules.agents.base import Agent
+
+FORMAT = 1
+CARD, AGENT, TRAINING = "checkpoint.json", "agent.pt", "training.pt"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    step: int
+    settings: dict[str, Any]  # Config.to_dict()
+    family: Family
+    data: dict[str, Any]  # what it was trained on, as in summary.json
+
+    def load_agent(self) -> "Agent":
+        agent: Agent = read_part("agent", self.settings).build(self.family)
+        self._load(AGENT, agent.load_state_dict)
+        return agent
+
+    def restore(self, learner: "Learner") -> None:
+        self._load(TRAINING, learner.restore)
+
+    def _load(self, name: str, receive: Any) -> None:
+        import torch
+
+        path = self.folder / name
+        try:
+            with zipfile.ZipFile(path) as archive:  # torch itself skips the checksums
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+            receive(torch.load(path, map_location="cpu", weights_only=True))
+        except Exception as error:  # a damaged archive can raise almost anything
+            raise _damaged(path) from error
+
+
+def save_checkpoint(models: Path, learner: "Learner", family: Family, data: dict[str, Any]) -> Path:
+    """Write the learner's checkpoint under `models`, whole or not at all."""
+    import torch
+
+    folder = models / str(learner.step)
+    card = {
+        "format": FORMAT,
+        "step": learner.step,
+        "settings": learner.config.to_dict(),
+        "family": dataclasses.asdict(family),
+        "data": data,
+    }
+    with atomic(folder) as draft:
+        write_json(draft / CARD, card)
+        for name, state in (
+            (AGENT, learner.agent.state_dict()),
+            (TRAINING, learner.training_state()),
+        ):
+            with (draft / name).open("wb") as file:
+                torch.save(state, file)
+    return folder
+
+
+def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
+    """The checkpoint of a step (0 for the latest) in a run directory, its `models`, or itself."""
+    if path.is_file() and path.name in (CARD, AGENT, TRAINING):
+        path = path.parent
+    if not path.is_dir():
+        raise InputError(
+            f"checkpoint_path {path} is not a folder; give a run directory such as results/sacred/1"
+        )
+    if any((path / name).exists() for name in (CARD, AGENT)):
+        only = _read_card(path)
+        folders = {only.step: path}
+    else:
+        models = path / "models" if (path / "models").is_dir() else path
+        folders = {
+            int(each.name): each
+            for each in models.iterdir()
+            if re.fullmatch("-?[0-9]+", each.name)
+            and any((each / name).exists() for name in (CARD, AGENT))
+        }
+    if not folders:
+        raise InputError(
+            f"checkpoint_path {path} holds no checkpoint; "
+            "give a run directory with models/<step>/, such as results/sacred/1"
+        )
+    if step and step not in folders:
+        steps = ", ".join(map(str, sorted(folders)))
+        raise InputError(f"{path} has no checkpoint at load_step={step}; choose from {steps}")
+    return _read_card(folders[step or max(folders)])
+
+
+def _read_card(folder: Path) -> Checkpoint:
+    path = folder / CARD
+    try:
+        card = json.loads(path.read_bytes())
+        if card["format"] <= FORMAT:
+            family, settings = Family.from_dict(card["family"]), dict(card["settings"])
+            if {"name", "seed", "train_tasks", "train_tasks_data_quality"} - settings.keys():
+                raise KeyError
+            return Checkpoint(folder, int(card["step"]), settings, family, card["data"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path) from error
+    raise InputError(f"{path} has format {card['format']}, from a newer release; upgrade sd-cql")
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged; copy it again, or choose another load_step")
