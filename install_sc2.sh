@@ -1,0 +1,266 @@
+#!/usr/bin/env bash
+# Installs what engine=sc2 needs. Run with --help for the options.
+#
+# Everything is downloaded and unpacked beside the game's folder and only then moved into it, so
+# an interrupted run leaves no half-installed game, and the next one resumes its downloads.
+set -euo pipefail
+
+readonly GAME_BUILD=Base75689 # version 4.10
+readonly SMAC_COMMIT=d6aab33f76abc3849c50463a8592a84f59a5ef84
+readonly ODIS_COMMIT=5f943fa7f99febf174607ffcac4070fa26f475ad # holds SMAC's maps and its own
+readonly PINS=(pysc2==4.0.0 s2clientprotocol==5.0.17.98310.0 protobuf==3.20.3)
+readonly LICENCE_URL=https://blzdistsc2-a.akamaihd.net/AI_AND_MACHINE_LEARNING_LICENSE.html
+readonly LICENCE_PASSWORD=iagreetotheeula
+readonly GAME_URL=${SC2_GAME_URL:-https://blzdistsc2-a.akamaihd.net/Linux/SC2.4.10.zip}
+readonly MAPS_URL=${SC2_MAPS_URL:-https://github.com/LAMDA-RL/ODIS/archive/$ODIS_COMMIT.zip}
+readonly SMAC_URL=${SC2_SMAC_URL:-https://github.com/oxwhirl/smac/archive/$SMAC_COMMIT.zip}
+readonly MAP_LIST=.installed-$ODIS_COMMIT
+
+usage() {
+    cat <<EOF
+Usage: bash install_sc2.sh [--accept-licence] [--path FOLDER] [--python PROGRAM]
+
+Installs StarCraft II 4.10, the maps of SMAC and ODIS, pysc2 and SMAC.
+Whatever is already there is kept, so it is safe to run again.
+
+  --accept-licence  accept Blizzard's licence without being asked:
+                    $LICENCE_URL
+  --path FOLDER     the game's folder (default: \$SC2PATH, or ~/StarCraftII)
+  --python PROGRAM  the Python that runs sd-cql (default: the active environment's,
+                    else .venv beside this script, else python3)
+
+SC2_GAME_URL, SC2_MAPS_URL and SC2_SMAC_URL replace the download addresses;
+file:// addresses work on a machine without a network.
+EOF
+}
+
+fail() {
+    echo "install_sc2.sh: $*" >&2
+    exit 1
+}
+
+default_python() {
+    local environment=${VIRTUAL_ENV:-${CONDA_PREFIX:-}}
+    # Conda's base is active in every shell, which is no sign that the user chose it.
+    if [[ -z ${VIRTUAL_ENV:-} && ${CONDA_DEFAULT_ENV:-} == base ]]; then environment=; fi
+    environment=${environment:-$(dirname "${BASH_SOURCE[0]}")/.venv}
+    if [[ -x $environment/bin/python ]]; then echo "$environment/bin/python"; else echo python3; fi
+}
+
+read_options() {
+    accepted=no
+    game=${SC2PATH:-$default_game}
+    python=$(default_python)
+    while (($#)); do
+        case $1 in
+        --accept-licence | --accept-license) accepted=yes ;;
+        --path=* | --python=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
+        --path | --python)
+            [[ -n ${2:-} ]] || fail "$1 needs a value; see --help"
+            if [[ $1 == --path ]]; then game=$2; else python=$2; fi
+            shift
+            ;;
+        -h | --help) usage && exit ;;
+        *) fail "unknown option '$1'; see --help" ;;
+        esac
+        shift
+    done
+    game=${game/#\~/$HOME}
+    python=${python/#\~/$HOME}
+    [[ $game == /* ]] || game=$PWD/$game
+    if [[ -d $game ]]; then game=$(cd "$game" && pwd -P); else game=${game%/}; fi
+}
+
+# Prints "installed", "missing", or "unrelated" if another package goes by the name smac.
+python_packages() {
+    "$python" - "$SMAC_COMMIT" "${PINS[@]}" <<'EOF'
+import os, sys
+from importlib import metadata, util
+
+sys.path = [folder for folder in sys.path if folder]  # a smac/ here is not an installation
+spec = util.find_spec("smac")
+if spec is None or spec.origin is None:
+    print("missing")
+elif not os.path.isdir(os.path.join(os.path.dirname(spec.origin), "env", "starcraft2")):
+    print("unrelated")
+else:
+    try:
+        source = metadata.distribution("smac").read_text("direct_url.json") or ""
+        pinned = all(metadata.version(p.split("==")[0]) == p.split("==")[1] for p in sys.argv[2:])
+    except metadata.PackageNotFoundError:
+        source, pinned = "", False
+    print("installed" if pinned and sys.argv[1] in source else "missing")
+EOF
+}
+
+has_game() {
+    local executable
+    for executable in "$game"/Versions/Base*/{SC2_x64,SC2.app}; do
+        [[ ! -e $executable ]] || return 0
+    done
+    return 1
+}
+
+has_maps() {
+    local name
+    [[ -s $game/Maps/SMAC_Maps/$MAP_LIST ]] || return 1
+    while read -r name; do
+        [[ -s $game/Maps/SMAC_Maps/$name ]] || return 1
+    done <"$game/Maps/SMAC_Maps/$MAP_LIST"
+}
+
+ask_for_licence() {
+    local answer=
+    echo "StarCraft II comes under Blizzard's AI and Machine Learning License:"
+    echo "  $LICENCE_URL"
+    [[ $accepted == no ]] || return 0
+    printf 'Do you accept it? [yes/no] '
+    read -r answer || echo
+    [[ $answer =~ ^[[:space:]]*[Yy]([Ee][Ss])?[[:space:]]*$ ]] ||
+        fail "the licence was not accepted, so nothing was installed; answer yes or pass --accept-licence"
+}
+
+# download URL FILE
+download() {
+    local status=0 options=(--fail --location --progress-bar --retry 3 --output "$2.part")
+    [[ ! -f $2 ]] || return 0
+    echo "Downloading $1"
+    curl "${options[@]}" --continue-at - --url "$1" || status=$?
+    if ((status == 33 || status == 36)); then # this server cannot resume
+        rm -f "$2.part"
+        status=0
+        curl "${options[@]}" --url "$1" || status=$?
+    fi
+    ((status == 0)) || fail "could not download $1; run this script again to resume"
+    mv "$2.part" "$2"
+}
+
+# Only a damaged archive is deleted: a full disk must not cost the download.
+check_archive() {
+    unzip -tqq -P "$LICENCE_PASSWORD" "$1" >/dev/null 2>&1 && return
+    rm -f "$1"
+    fail "$(basename "$1") was damaged and has been deleted; run this script again"
+}
+
+# unpack ARCHIVE FOLDER [PATTERN]
+unpack() {
+    mkdir -p "$2"
+    unzip -qo -P "$LICENCE_PASSWORD" "$1" "${@:3}" -d "$2" </dev/null && return
+    check_archive "$1"
+    fail "could not unpack $1; check its contents and the free space, then run this script again"
+}
+
+unpack_game() {
+    local executable=$staging/game/StarCraftII/Versions/$GAME_BUILD/SC2_x64
+    download "$GAME_URL" "$work/SC2.4.10.zip"
+    echo "Unpacking the game"
+    unpack "$work/SC2.4.10.zip" "$staging/game"
+    if [[ ! -f $executable ]]; then
+        rm -f "$work/SC2.4.10.zip"
+        fail "$GAME_URL is not StarCraft II 4.10 for Linux: it has no $GAME_BUILD/SC2_x64"
+    fi
+    chmod +x "$executable"
+}
+
+# add_maps GAME_FOLDER: a map that is already there stays as it is.
+add_maps() {
+    local map name folder=$1/Maps/SMAC_Maps
+    mkdir -p "$folder" 2>/dev/null || fail "cannot create $folder; ask its owner to run this script"
+    for map in "$staging"/maps/*/smac_patch/SMAC_Maps/*.SC2Map; do
+        name=$(basename "$map")
+        echo "$name" >>"$staging/$MAP_LIST"
+        if [[ ! -s $folder/$name ]]; then
+            cp "$map" "$folder/.draft" || fail "cannot add $name to $folder; make it writable"
+            mv "$folder/.draft" "$folder/$name"
+        fi
+    done
+    # The list only spares the next run a download, so a read-only game can do without it.
+    mv -f "$staging/$MAP_LIST" "$folder/$MAP_LIST" 2>/dev/null || true
+}
+
+open_work_folder() {
+    if has_game; then # what is left to fetch is small, and the game may be someone else's
+        work=$(mktemp -d)
+        staging=$work/staging
+        trap 'rm -rf "$work"' EXIT
+        return
+    fi
+    work=$game.download
+    staging=$work/staging
+    mkdir -p "$work" 2>/dev/null || fail "cannot write to $work; choose another folder with --path"
+    if command -v flock >/dev/null; then
+        local status=0
+        exec 9>"$work/lock"
+        flock --nonblock 9 || status=$? # any other failure: this file system has no locks
+        ((status != 1)) || fail "another install_sc2.sh is at work in $work; wait for it to finish"
+    fi
+    rm -rf "$staging"
+    trap 'rm -rf "$staging"' EXIT
+}
+
+install_what_is_missing() {
+    local smac_archive maps_archive
+    open_work_folder
+    smac_archive=$work/smac-$SMAC_COMMIT.zip
+    maps_archive=$work/maps-$ODIS_COMMIT.zip
+    if [[ $packages == missing ]]; then
+        download "$SMAC_URL" "$smac_archive"
+        check_archive "$smac_archive"
+    fi
+    if ! has_maps; then
+        download "$MAPS_URL" "$maps_archive"
+        unpack "$maps_archive" "$staging/maps" '*/smac_patch/SMAC_Maps/*.SC2Map'
+    fi
+    has_game || unpack_game
+    # The game goes in last: once its folder exists, engine=auto relies on it.
+    if [[ $packages == missing ]]; then
+        "$python" -m pip install "${PINS[@]}" "$smac_archive" ||
+            fail "pip failed for $python; the downloads are kept, so fix that and run this script again"
+    fi
+    if ! has_game; then
+        add_maps "$staging/game/StarCraftII"
+        [[ ! -d $game ]] || rmdir "$game"
+        mv "$staging/game/StarCraftII" "$game"
+    elif ! has_maps; then
+        add_maps "$game"
+    fi
+    rm -rf "$staging"
+    rm -f "$work"/{SC2.4.10.zip,lock} "$smac_archive" "$maps_archive"
+    rmdir "$work" 2>/dev/null || true
+}
+
+main() {
+    local program
+    default_game=$HOME/StarCraftII
+    [[ $OSTYPE != darwin* ]] || default_game="/Applications/StarCraft II"
+    read_options "$@"
+    for program in curl unzip; do
+        command -v "$program" >/dev/null || fail "$program is needed; install it and run this script again"
+    done
+    packages=$(python_packages 2>/dev/null) ||
+        fail "cannot run $python; name the Python that runs sd-cql with --python"
+    [[ $packages != unrelated ]] ||
+        fail "$python has PyPI's smac, an unrelated optimiser that SMAC would replace; run '$python -m pip uninstall smac' or use another environment"
+    [[ $packages == installed ]] || "$python" -m pip --version >/dev/null 2>&1 ||
+        fail "$python has no pip; run '$python -m ensurepip'"
+
+    if has_game; then
+        [[ -d $game/Versions/$GAME_BUILD ]] ||
+            echo "Keeping the game in $game. It is not version 4.10, so results may differ from published ones."
+    else
+        [[ $OSTYPE == linux* ]] ||
+            fail "Blizzard offers this download for Linux only; install the game with Battle.net and run this script again"
+        [[ ! -e $game && ! -L $game ]] || [[ -d $game && -z $(ls -A "$game") ]] ||
+            fail "$game exists but holds no complete game; move it away or choose another folder with --path"
+        ! mountpoint -q "$game" 2>/dev/null ||
+            fail "$game is a mount point, which cannot be filled in one step; use --path $game/StarCraftII"
+        ask_for_licence
+    fi
+    if ! has_game || ! has_maps || [[ $packages == missing ]]; then install_what_is_missing; fi
+
+    echo "StarCraft II and the maps are in $game; pysc2 and SMAC are installed for $python."
+    [[ $game -ef ${SC2PATH:-$default_game} ]] ||
+        printf 'Add this to your shell profile:\n  export SC2PATH=%q\n' "$game"
+}
+
+main "$@"
