@@ -123,7 +123,7 @@ class Game:
 
 
 def _variables(installation: Path, temporary_folder: Path) -> dict[str, str]:
-    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     return {
         **os.environ,
         "SC2PATH": str(installation),

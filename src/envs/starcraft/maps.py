@@ -1,6 +1,5 @@
-"""The marine and stalker-zealot maps that exist for the real game, and what SMAC is told of them."""
+"""The marine and stalker-zealot maps of the real game, and what SMAC is told of them."""
 
-import re
 from typing import Any
 
 from sd_cql.envs.base import Task
@@ -21,7 +20,7 @@ PUBLISHED_MAPS = (
 
 def registry_entry(task: Task) -> dict[str, Any]:
     """The task in the form of SMAC's map registry."""
-    marines = re.match(r"\d+m", task.name) is not None
+    marines = task.layout.family.name == "marine"
     race = "T" if marines else "P"
     return {
         "n_agents": task.layout.n_agents,
