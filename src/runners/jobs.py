@@ -17,9 +17,10 @@ from sd_cql.runners.checkpoints import Checkpoint
 from sd_cql.runners.console import Console
 from sd_cql.runners.evaluation import TaskResult, closing_table, evaluate_team, summarise
 from sd_cql.runners.machine import choose_device, tuned_machine
-from sd_cql.runners.offline import OfflineLoop, build_learner
+from sd_cql.runners.offline import OfflineLoop
 from sd_cql.runners.records import Records
 from sd_cql.runners.source_data import Source
+from sd_cql.runners.updates import build_learner
 
 
 class Job(ABC):

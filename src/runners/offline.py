@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sd_cql.components.batch import Batch
 from sd_cql.components.errors import RunError
 from sd_cql.components.layout import Family
-from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import Policy
 from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.envs.engines import Engine
@@ -22,29 +19,7 @@ from sd_cql.runners.console import Console
 from sd_cql.runners.evaluation import TaskResult, evaluate_team, mean_win_rates
 from sd_cql.runners.interrupts import signals_wait
 from sd_cql.runners.records import Records
-
-# Tokens in one forward and backward pass. A CPU is fastest when they fit its cache.
-TOKENS_AT_ONCE = {"cpu": 24_000, "cuda": 1_000_000}
-
-
-def build_learner(config: Config, family: Family, device: torch.device) -> Learner:
-    """A new learner whose weights depend on the seed alone."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        learner: Learner = config.parts["learner"].load()(config, family)
-    learner.start(device)
-    return learner
-
-
-def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str, Tensor]:
-    """Draw and update. Every random number follows from the seed and the step."""
-    config = learner.config
-    generator = np.random.default_rng([config.seed, int(learner.pretraining), abs(learner.step)])
-    limit = TOKENS_AT_ONCE.get(learner.generator.device.type) if config.tuned else None
-    batches: list[Batch] = []
-    for buffer in buffers:
-        batches += buffer.batches(buffer.draw(generator, config.batch_size), limit)
-    return learner.update(batches, int(generator.integers(2**63)))
+from sd_cql.runners.updates import update_once
 
 
 class OfflineLoop:

@@ -35,9 +35,9 @@ class AttentionMixer(Mixer):
         allies = self.ally(allies)
         entities = torch.cat([allies, self.enemy(enemies)], dim=1)
         scores = self.query(entities) @ self.key(entities).mT * self.key.out_features**-0.5
-        summary = (scores.softmax(-1).mean(1, keepdim=True) @ entities)[:, 0]
+        summary = (scores.softmax(-1).mean(1)[..., None] * entities).sum(1)
 
-        per_agent = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
-        first, second = self.first_weight(per_agent).abs(), self.second_weight(summary).abs()
+        joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
+        first, second = self.first_weight(joined).abs(), self.second_weight(summary).abs()
         state_value: Tensor = self.state_value(summary)
         return mix(values, first, self.first_bias(summary), second, tuned) + state_value

@@ -1,0 +1,36 @@
+"""Building a learner, and feeding it one update's batches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.layout import Family
+from sd_cql.config.schema import Config
+from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.learners.base import Learner
+
+# Tokens in one forward and backward pass. A CPU is fastest when they fit its cache.
+TOKENS_AT_ONCE = {"cpu": 24_000, "cuda": 1_000_000}
+
+
+def build_learner(config: Config, family: Family, device: torch.device) -> Learner:
+    """A new learner whose weights depend on the seed alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        learner: Learner = config.parts["learner"].load()(config, family)
+    learner.start(device)
+    return learner
+
+
+def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str, Tensor]:
+    """Draw and update. Every random number follows from the seed and the step."""
+    config = learner.config
+    generator = np.random.default_rng([config.seed, int(learner.pretraining), abs(learner.step)])
+    limit = TOKENS_AT_ONCE.get(learner.generator.device.type) if config.tuned else None
+    batches: list[Batch] = []
+    for buffer in buffers:
+        batches += buffer.batches(buffer.draw(generator, config.batch_size), limit)
+    return learner.update(batches, int(generator.integers(2**63)))
