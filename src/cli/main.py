@@ -1,5 +1,6 @@
 """The program: `sd-cql`, or `python src/main.py` in a checkout."""
 
+import pkgutil
 import signal
 import sys
 import textwrap
@@ -9,9 +10,12 @@ import yaml
 
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.experiment import configure, run_experiment
-from sd_cql.components.errors import InputError, RunError
+from sd_cql.components.errors import InputError, RunError, suggest
 from sd_cql.config.yaml_files import shipped
 from sd_cql.runners.interrupts import Interrupted
+
+# Each command is `run(words) -> exit status` in the file of its name, imported when asked for.
+_COMMANDS = ("resume", "sweep", "report", "skills", "watch")
 
 _HELP = """\
 Train one policy on logged episodes of a few tasks, and test it on others.
@@ -20,6 +24,13 @@ usage:
   sd-cql --config=sd_cql --env-config=sc2_offline with task_set=NAME [KEY=VALUE ...]
   sd-cql with evaluate=True checkpoint_path=RUN_DIR [test_tasks=8m,12m]
   sd-cql print_config [--config=NAME] [with KEY=VALUE ...]    list every setting, run nothing
+
+other commands, each with its own --help:
+  resume   finish an interrupted run
+  sweep    run algorithms x task sets x seeds x settings, here or on Slurm
+  report   tables, learning curves and a web page from run directories
+  skills   a map of a policy's skill vectors
+  watch    a GIF of a battle
 
 common settings:
   task_set              a name from below, or the path of a YAML file
@@ -34,16 +45,10 @@ common settings:
 def main(words: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     words = sys.argv[1:] if words is None else words
-    if not words or {"-h", "--help"} & set(words) or words[0] == "help":
-        print(_help())
-        return 0 if words else 2
     try:
-        arguments = parse_arguments(words)
-        config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
-        if arguments.print_config:
-            print(yaml.safe_dump(config.to_dict(), sort_keys=False), end="")
-        else:
-            run_experiment(config)
+        if words and words[0] in _COMMANDS:
+            return int(pkgutil.resolve_name(f"sd_cql.cli.{words[0]}:run")(words[1:]))
+        return _train_or_evaluate(words)
     except InputError as error:
         return _fail(f"error: {error}", 2)
     except RunError as error:
@@ -53,6 +58,20 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         number = stop.number if isinstance(stop, Interrupted) else signal.SIGINT
         return _fail(f"stopped by {signal.Signals(number).name}", 128 + number)
+
+
+def _train_or_evaluate(words: Sequence[str]) -> int:
+    if not words or {"-h", "--help"} & set(words) or words[0] == "help":
+        print(_help())
+        return 0 if words else 2
+    if words[0].isalpha() and words[0] not in ("with", "print_config"):
+        raise InputError(f"unknown command {words[0]!r}; {suggest(words[0], _COMMANDS)}")
+    arguments = parse_arguments(words)
+    config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
+    if arguments.print_config:
+        print(yaml.safe_dump(config.to_dict(), sort_keys=False), end="")
+    else:
+        run_experiment(config)
     return 0
 
 
