@@ -18,6 +18,7 @@ class Task:
     name: str
     layout: Layout
     episode_limit: int
+    best_return: float = 20  # SMAC scales every map's rewards to this
 
 
 @dataclass(frozen=True, eq=False)
