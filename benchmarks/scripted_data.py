@@ -1,0 +1,48 @@
+"""Print the table of generated datasets in docs/datasets.md. Bypasses the cache."""
+
+import argparse
+import time
+
+from sd_cql.datasets.scripted import SCRIPT_VERSION
+from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
+from sd_cql.runners.source_data import FULL_SIZE, generate
+
+QUALITIES = ("expert", "medium", "medium-replay")
+# Mean returns in StarCraft II, from Table 3 of the SD-CQL paper.
+PAPER = {
+    "3m": (19.87, 14.00, 10.71),
+    "5m": (19.93, 17.35, 3.21),
+    "10m": (19.89, 16.63, 2.30),
+    "5m_vs_6m": (17.34, 12.63, 9.41),
+    "9m_vs_10m": (19.59, 15.52, 11.76),
+    "2s3z": (19.78, 16.61, 14.25),
+    "2s4z": (19.73, 16.85, 14.38),
+    "3s5z": (19.78, 16.31, 15.29),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("maps", nargs="*", default=list(PAPER))
+    parser.add_argument("--episodes", type=int, default=FULL_SIZE)
+    arguments = parser.parse_args()
+
+    generate(battle_task("3m"), "expert", 1)  # compile before timing
+    print(
+        f"Simulator {SIMULATOR_VERSION}, script {SCRIPT_VERSION}, {arguments.episodes} episodes "
+        "each: mean return (win rate)\n"
+    )
+    print("| Map | Expert | Medium | Medium-replay | Paper's returns | Seconds per dataset |")
+    print("|---|---|---|---|---|---|")
+    for name in arguments.maps:
+        cells, start = [], time.process_time()
+        for quality in QUALITIES:
+            episodes, win_rate = generate(battle_task(name), quality, arguments.episodes)
+            cells.append(f"{episodes.returns.mean():.2f} ({win_rate:.0%})")
+        seconds = (time.process_time() - start) / len(QUALITIES)
+        paper = " / ".join(f"{value:.2f}" for value in PAPER.get(name, ()))
+        print(f"| {name} | {' | '.join(cells)} | {paper} | {seconds:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
