@@ -3,8 +3,8 @@
 import argparse
 import time
 
-from sd_cql.datasets.scripted import SCRIPT_VERSION
-from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
+from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
+from sd_cql.envs.registry import find_task
 from sd_cql.runners.source_data import FULL_SIZE, generate
 
 QUALITIES = ("expert", "medium", "medium-replay")
@@ -23,21 +23,18 @@ PAPER = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("maps", nargs="*", default=list(PAPER))
+    parser.add_argument("tasks", nargs="*", default=[*PAPER, "cn-2", "cn-4"])
     parser.add_argument("--episodes", type=int, default=FULL_SIZE)
     arguments = parser.parse_args()
 
-    generate(battle_task("3m"), "expert", 1)  # compile before timing
-    print(
-        f"Simulator {SIMULATOR_VERSION}, script {SCRIPT_VERSION}, {arguments.episodes} episodes "
-        "each: mean return (win rate)\n"
-    )
-    print("| Map | Expert | Medium | Medium-replay | Paper's returns | Seconds per dataset |")
+    generate(find_task("3m"), "expert", 1)  # compile before timing
+    print(f"Simulator {SIMULATOR_VERSION}, {arguments.episodes} episodes: return (win rate)\n")
+    print("| Task | Expert | Medium | Medium-replay | Paper's returns | Seconds per dataset |")
     print("|---|---|---|---|---|---|")
-    for name in arguments.maps:
+    for name in arguments.tasks:
         cells, start = [], time.process_time()
         for quality in QUALITIES:
-            episodes, win_rate = generate(battle_task(name), quality, arguments.episodes)
+            episodes, win_rate = generate(find_task(name), quality, arguments.episodes)
             cells.append(f"{episodes.returns.mean():.2f} ({win_rate:.0%})")
         seconds = (time.process_time() - start) / len(QUALITIES)
         paper = " / ".join(f"{value:.2f}" for value in PAPER.get(name, ()))

@@ -14,12 +14,12 @@ PathLike = str | os.PathLike[str]
 def make_env(
     task: str, n_envs: int = 1, seed: int = 0, engine: str = "auto", *, threads: int = 0
 ) -> "Environment":
-    """`n_envs` episodes of a task, such as "5m_vs_6m", played side by side."""
+    """`n_envs` episodes of a task, such as "5m_vs_6m" or "cn-3", played side by side."""
     from sd_cql.components.cores import thread_count
     from sd_cql.config.schema import Config, setting_types
     from sd_cql.config.values import convert
     from sd_cql.envs.engines import EngineRequest
-    from sd_cql.envs.registry import SUITES
+    from sd_cql.envs.registry import SUITES, find_task, suite_of
 
     types = setting_types(Config)
     n_envs = convert("n_envs", n_envs, types["test_nepisode"])
@@ -28,8 +28,8 @@ def make_env(
         convert("seed", seed, types["seed"]),
         thread_count(convert("threads", threads, types["threads"])),
     )
-    suite = SUITES["sc2"]
-    found = suite.find_task(convert("task", task, str))
+    found = find_task(convert("task", task, str))
+    suite = SUITES[suite_of(found.name)]
     return suite.open_engine(request, [found]).make(found, n_envs, request.seed, last=True)
 
 

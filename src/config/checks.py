@@ -7,14 +7,14 @@ from sd_cql.components.errors import InputError
 from sd_cql.config.schema import Config
 from sd_cql.config.values import choose
 from sd_cql.envs.base import Task
-from sd_cql.envs.registry import SUITES
+from sd_cql.envs.registry import SUITES, find_task
 
 
 def tasks_of(config: Config, key: str) -> list[Task]:
     """The tasks that `train_tasks` or `test_tasks` names."""
-    suite = SUITES[choose("env", config.env, SUITES)]
+    suite = choose("env", config.env, SUITES)
     try:
-        return [suite.find_task(name) for name in getattr(config, key)]
+        return [find_task(name, suite) for name in getattr(config, key)]
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
 

@@ -14,8 +14,6 @@ from sd_cql.datasets.sight import SIGHT_RANGE, Flags, Floats, Units, units_seen
 from sd_cql.envs.base import Environment, Step, Task
 from sd_cql.envs.battle.scenarios import FIXED_ACTIONS
 
-SCRIPT_VERSION = 1  # raised by any change to how the script plays; it keys the cache
-
 _STOP, _NORTH, _SOUTH, _EAST = map(FIXED_ACTIONS.index, ("stop", "north", "south", "east"))
 _FIRST_ATTACK = len(FIXED_ACTIONS)
 _ATTACK_RANGE = 6.0

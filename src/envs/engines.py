@@ -1,4 +1,4 @@
-"""The two engines that play SMAC's maps, and the choice between them."""
+"""The engines: two that play SMAC's maps, the choice between them, and navigation's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -43,8 +43,7 @@ class BuiltinEngine(Engine):
     simulator_version = SIMULATOR_VERSION
 
     def __init__(self, request: EngineRequest) -> None:
-        if request.game.save_replay or request.game.difficulty != GameSettings.difficulty:
-            key = "save_replay" if request.game.save_replay else "env_args.difficulty"
+        if key := _game_only_setting(request.game):
             raise InputError(
                 f"{key} needs StarCraft II, but this run uses the built-in simulator; "
                 "leave it out, or install the game and set engine=sc2"
@@ -72,8 +71,31 @@ class StarCraftEngine(Engine):
         self._pool.close()
 
 
+class NavigationEngine(Engine):
+    """The task itself, not a stand-in for another program."""
+
+    name = "navigation"
+    description = "the cooperative navigation grid"
+
+    def __init__(self, request: EngineRequest, tasks: Sequence[Task]) -> None:
+        if key := "engine=sc2" if request.choice == "sc2" else _game_only_setting(request.game):
+            raise InputError(f"{key} is for StarCraft II, not for navigation; leave it out")
+
+    def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
+        from sd_cql.envs.navigation.environment import NavigationEnvironment  # imports scipy
+
+        return NavigationEnvironment(task, n_envs, seed)
+
+
 def open_battle_engine(request: EngineRequest, tasks: Sequence[Task]) -> Engine:
     """StarCraft II if it is asked for or, with `auto`, installed. A broken game is an error."""
     if request.choice == "sc2" or (request.choice == "auto" and game_is_installed()):
         return StarCraftEngine(request, tasks)
     return BuiltinEngine(request)
+
+
+def _game_only_setting(game: GameSettings) -> str | None:
+    """The key of a setting that is in use and that only StarCraft II can honour."""
+    if game.save_replay:
+        return "save_replay"
+    return "env_args.difficulty" if game.difficulty != GameSettings.difficulty else None

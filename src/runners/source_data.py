@@ -9,14 +9,14 @@ import numpy as np
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.errors import InputError
 from sd_cql.datasets.cache import cache_entry, read_entry, remove_abandoned_drafts
-from sd_cql.datasets.cards import SIMULATOR_ENGINE, fingerprint
+from sd_cql.datasets.cards import GENERATING_ENGINES, fingerprint
 from sd_cql.datasets.memory import check_memory, row_bytes
 from sd_cql.datasets.qualities import QUALITIES, shares
 from sd_cql.datasets.reading import Selection, select
-from sd_cql.datasets.scripted import SCRIPT_VERSION, ScriptedTeam, noise_levels
+from sd_cql.datasets.scripts import Script, find_script
 from sd_cql.datasets.writing import write_dataset
 from sd_cql.envs.base import Task
-from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
+from sd_cql.envs.registry import open_builtin_engine
 from sd_cql.runners.episode_runner import record
 
 DEFAULT_FOLDER = Path("dataset")
@@ -27,7 +27,7 @@ _BATCH_EPISODES = 500
 
 @dataclass(frozen=True)
 class Source:
-    """One source task's data. `origin` is "generated" (by the simulator) or "recorded"."""
+    """One source task's data. `origin` is "generated" (in a built-in engine) or "recorded"."""
 
     task: Task
     quality: str
@@ -79,17 +79,16 @@ def load_sources(
 
 
 def generate(task: Task, quality: str, count: int) -> tuple[Episodes, float]:
-    """Episodes of the scripted team in the simulator, and their win rate. Always the same."""
-    from sd_cql.envs.battle.environment import BattleEnvironment  # imports numba
-
-    noise = noise_levels(task, quality, count)
+    """Episodes of the scripted team in the built-in engine, and their win rate. Never varies."""
+    script, engine = _script(task), open_builtin_engine(task)
+    noise = script.noise(task, quality, count)
     rng = np.random.default_rng([DATA_SEED, QUALITIES.index(quality)])
     batches, wins = [], 0
     for first in range(0, count, _BATCH_EPISODES):
         levels = noise[first : first + _BATCH_EPISODES]
         env_seed, team_seed = rng.integers(2**31, size=2).tolist()
-        with BattleEnvironment(task, len(levels), env_seed) as env:
-            episodes, outcomes = record(env, ScriptedTeam(levels, team_seed))
+        with engine.make(task, len(levels), env_seed) as env:
+            episodes, outcomes = record(env, script.team(levels, team_seed))
         batches.append(episodes)
         wins += int(outcomes.won.sum())
     return Episodes.concatenate(batches), wins / count
@@ -131,8 +130,8 @@ def _read(
         folders = " and ".join(str(run.folder) for run in selection.runs)
         say(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}")
     if len({source.origin for source in loaded}) > 1:
-        simulated = ", ".join(each.task.name for each in loaded if each.origin == "generated")
-        say(f"Warning: this run mixes recorded data with data from the simulator ({simulated})")
+        generated = ", ".join(each.task.name for each in loaded if each.origin == "generated")
+        say(f"Warning: this run mixes recorded data with generated data ({generated})")
     return loaded
 
 
@@ -140,7 +139,7 @@ def _origin(selection: Selection) -> tuple[str, int | None]:
     """The origin and simulator version, which the halves of medium-expert must share."""
     origins = {
         ("generated", run.card.simulator_version)
-        if run.card and run.card.engine == SIMULATOR_ENGINE
+        if run.card and run.card.engine in GENERATING_ENGINES
         else ("recorded", None)
         for run in selection.runs
     }
@@ -153,16 +152,19 @@ def _origin(selection: Selection) -> tuple[str, int | None]:
     return origins.pop()
 
 
+def _script(task: Task) -> Script:
+    if script := find_script(task):
+        return script
+    raise InputError(
+        f"no data for {task.name} in {DEFAULT_FOLDER.resolve()}, and no scripted team to "
+        "generate it; set offline_data_folder"
+    )
+
+
 def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
     most_bytes = 0
     for task, quality in sources:
-        try:
-            battle_task(task.name)
-        except InputError:
-            raise InputError(
-                f"no data for {task.name} in {DEFAULT_FOLDER.resolve()}, and only battle maps "
-                "can be generated; set offline_data_folder"
-            ) from None
+        _script(task)
         count = sum(share or FULL_SIZE for share in shares(quality, size).values())
         most_bytes += count * (task.episode_limit + 1) * row_bytes(task.layout)
     check_memory(most_bytes, "the generated data, at each map's step limit,")
@@ -174,21 +176,23 @@ def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) 
         strict=True,
     )
     episodes = parts[0] if len(parts) == 1 else Episodes.concatenate(parts)
+    version = open_builtin_engine(task).simulator_version
     say(
         f"{task.name} {quality}: no dataset on disk, so using {_summary(episodes, 'generated')} "
-        f"of a scripted team in the simulator, {' and '.join(dict.fromkeys(notes))}"
+        f"of a scripted team{' in the simulator' if version else ''}, "
+        + " and ".join(dict.fromkeys(notes))
     )
-    return Source(task, quality, episodes, "generated", fingerprint(episodes), SIMULATOR_VERSION)
+    return Source(task, quality, episodes, "generated", fingerprint(episodes), version)
 
 
 def _cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
     """The generated episodes, and a few words on where they are kept."""
+    engine, code = open_builtin_engine(task), _script(task).code_hash()
     recipe = {
         "episodes": count,
         "seed": DATA_SEED,
         "batch": _BATCH_EPISODES,
-        "simulator": SIMULATOR_VERSION,
-        "script": SCRIPT_VERSION,
+        "code": code,
         "numpy": np.__version__,  # its random streams may change between releases
     }
     entry = cache_entry(task, quality, recipe)
@@ -203,9 +207,9 @@ def _cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
             entry,
             task,
             episodes,
-            engine=SIMULATOR_ENGINE,
-            simulator_version=SIMULATOR_VERSION,
-            policy=f"script {SCRIPT_VERSION}, {quality}",
+            engine=engine.name,
+            simulator_version=engine.simulator_version,
+            policy=f"script {code}, {quality}",
             seed=DATA_SEED,
             win_rate=win_rate,
             compression="lzf",

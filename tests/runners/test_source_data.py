@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from sd_cql.components.errors import InputError
-from sd_cql.datasets import memory
+from sd_cql.datasets import memory, scripts
 from sd_cql.envs.base import Task
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
+from sd_cql.envs.registry import find_task
 from sd_cql.runners import source_data
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 
@@ -90,7 +91,7 @@ def test_simulator_data_is_generated_wherever_it_lies_and_never_mixed_silently()
         ("generated", 7),
         ("recorded", None),
     ]
-    assert "mixes recorded data with data from the simulator (3m)" in lines[-1]
+    assert "mixes recorded data with generated data (3m)" in lines[-1]
     put_recorded("dataset", quality="expert")
     with pytest.raises(InputError, match="different engines"):
         load([(TASK, "medium-expert")])
@@ -111,7 +112,7 @@ def test_the_memory_limit_covers_all_tasks(monkeypatch):
         ({"size": 10**12}, "limit of 32 GiB"),
         ({"run_name": "qmix"}, "offline_data_name is 'qmix'"),
         ({"sources": [(TASK, "expret")]}, "did you mean 'expert'"),
-        ({"sources": [(Task("mine", TASK.layout, 9), "expert")]}, "only battle maps"),
+        ({"sources": [(Task("mine", TASK.layout, 9), "expert")]}, "no scripted team"),
     ],
 )
 def test_what_cannot_be_generated_is_refused(changes, fault):
@@ -138,12 +139,39 @@ def test_generated_medium_expert_is_its_two_halves(monkeypatch):
         assert_same(mixed.episodes.select(first + np.arange(4)), half.episodes)
 
 
-@pytest.mark.parametrize("name", ["SIMULATOR_VERSION", "SCRIPT_VERSION", "DATA_SEED"])
-def test_another_recipe_is_another_entry(monkeypatch, cache, name):
+def test_another_seed_is_another_entry(monkeypatch, cache):
     load()
-    monkeypatch.setattr(source_data, name, 99)
+    monkeypatch.setattr(source_data, "DATA_SEED", 99)
     assert "now cached" in load()[1][0]
     assert len(list(cache.rglob("card.json"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "edited"),
+    [
+        ("3m", "datasets/scripted.py"),
+        ("3m", "envs/battle/units.yaml"),
+        ("3m", "envs/battle/movement.py"),
+        ("cn-2", "datasets/navigators.py"),
+        ("cn-2", "envs/navigation/grid.py"),
+    ],
+)
+def test_edited_rules_are_never_served_old_data(monkeypatch, tmp_path, name, edited):
+    copy = tmp_path / "package"
+    shutil.copytree(scripts._PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    sources = [(find_task(name), "expert")]
+    load(sources)
+    monkeypatch.setattr(scripts, "_PACKAGE", copy)
+    assert "read from" in load(sources)[1][0]
+    (copy / edited).write_bytes((copy / edited).read_bytes() + b"# edited")
+    assert "now cached" in load(sources)[1][0]
+
+
+def test_navigation_data_comes_from_no_simulator():
+    [source], [line] = load([(find_task("cn-3"), "medium-expert")])
+    assert (source.origin, source.simulator_version) == ("generated", None)
+    assert source.episodes.returns[4:].tolist() == [1, 1, 1, 1]
+    assert "simulator" not in line
 
 
 def change_a_reward(entry):
@@ -196,8 +224,9 @@ def test_only_old_drafts_are_removed(cache):
 def test_two_runs_on_an_empty_cache_agree_and_a_third_needs_no_numba(cache):
     script = """
 import sys
-from sd_cql.runners.source_data import battle_task, load_sources
-[source] = load_sources([(battle_task("3m"), "medium")], folder=None, size=8, shuffle=False,
+from sd_cql.envs.registry import find_task
+from sd_cql.runners.source_data import load_sources
+[source] = load_sources([(find_task("3m"), "medium")], folder=None, size=8, shuffle=False,
                         run_name=None, seed=0, say=len)
 print(source.fingerprint, "numba" in sys.modules, "torch" in sys.modules)
 """

@@ -1,0 +1,1 @@
+"""Cooperative navigation on a grid, as ODIS defines it."""
