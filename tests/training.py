@@ -7,7 +7,7 @@ from sd_cql.components.entities import KINDS, entity_counts
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.layers import load_config
 from sd_cql.datasets.sampling import OfflineBuffer
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.registry import find_task
 from sd_cql.runners.updates import build_learner
 
 CPU = torch.device("cpu")
@@ -15,7 +15,7 @@ CPU = torch.device("cpu")
 
 def random_episodes(task, lengths, seed=0, cut_short=(), dead=0.2):
     """Noise in a task's layout, with unseen entities and agents that drop out and come back."""
-    layout = battle_task(task).layout
+    layout = find_task(task).layout
     rng = np.random.default_rng(seed)
     lengths = np.array(lengths)
     shape = (lengths + 1).sum(), layout.n_agents
@@ -48,17 +48,18 @@ def whole_batch(episodes, device=CPU):
     return batch
 
 
-def make_learner(task="3m", device=CPU, **settings):
+def make_learner(task="3m", device=CPU, algorithm=None, step=None, **settings):
     """A learner with every weight disturbed, so that no norm or target equals its default."""
     overrides = {"seed": 0, "train_tasks": task, "test_tasks": task, **settings}
-    learner = build_learner(
-        load_config(None, None, overrides), battle_task(task).layout.family, CPU
-    )
+    environment = "cn_offline" if task.startswith("cn-") else None
+    config = load_config(algorithm, environment, overrides)
+    learner = build_learner(config, find_task(task).layout.family, CPU)
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():
         for weight in learner.parameters():
             weight += 0.05 * torch.randn(weight.shape, generator=generator)
     learner.start(device)
+    learner.step = learner.step if step is None else step
     return learner
 
 

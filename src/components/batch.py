@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sd_cql.components.entities import Entities, Extras, observation_tokens
 from sd_cql.components.layout import Layout
 from sd_cql.components.packing import Packing, plan_packing
 from sd_cql.components.tensors import upload
@@ -59,6 +60,18 @@ class Batch:
         table = values.new_zeros(self.active.size, *values.shape[1:])
         return table.index_copy(0, self.cells, values).view(*self.active.shape, *values.shape[1:])
 
+    def tokens(self, extras: Extras) -> Entities:
+        """What the agents read, [agent step, entity, feature]."""
+        n_agents = self.layout.n_agents
+        return observation_tokens(
+            self.layout,
+            extras,
+            self.at_agent_steps(self.obs),
+            self.at_agent_steps(self.previous_actions),
+            self.cells % n_agents,
+            self.returns_to_go[self.cells // n_agents],
+        )
+
     def upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self.obs.device)
 
@@ -66,6 +79,13 @@ class Batch:
     def steps(self) -> Tensor:
         """The row of each step."""
         return self.upload(np.flatnonzero(~self._final))
+
+    @cached_property
+    def returns_to_go(self) -> Tensor:
+        """The undiscounted sum of each row's reward and those after it in its episode, [row]."""
+        sums = self.reward.cumsum(0, dtype=torch.float64)
+        finals = self.upload(np.repeat(np.flatnonzero(self._final), self.lengths + 1))
+        return (sums[finals] - sums).to(self.reward.dtype) + self.reward
 
     @cached_property
     def cells(self) -> Tensor:

@@ -21,6 +21,13 @@ class Entities(NamedTuple):
     ally: Tensor
 
 
+class Extras(NamedTuple):
+    """What an agent's own token holds besides its observation and previous action."""
+
+    id_bits: int = 0  # binary digits of the agent's number
+    return_to_go: bool = False
+
+
 def entity_counts(layout: Layout) -> tuple[int, int, int]:
     """How many entities of each kind an agent observes."""
     return 1, layout.n_enemies, layout.n_agents - 1
@@ -35,30 +42,36 @@ def split_observation(layout: Layout, obs: Tensor) -> Entities:
     return Entities(*parts)
 
 
-def token_sizes(family: Family, id_bits: int) -> tuple[int, int, int]:
+def token_sizes(family: Family, extras: Extras) -> tuple[int, int, int]:
     """The number of features in each kind of token that `observation_tokens` makes."""
     own, enemy, ally = map(family.observed_features, KINDS)
-    return own + family.compact_actions + id_bits, enemy + family.attacks, ally
+    own += family.compact_actions + extras.id_bits + extras.return_to_go
+    return own, enemy + family.attacks, ally
 
 
 def observation_tokens(
-    layout: Layout, obs: Tensor, previous_actions: Tensor, agents: Tensor, id_bits: int
+    layout: Layout,
+    extras: Extras,
+    obs: Tensor,
+    previous_actions: Tensor,
+    agents: Tensor,
+    returns: Tensor,
 ) -> Entities:
-    """What an agent's network reads: its observation, previous action and, if wanted, its id.
+    """What an agent's network reads: its observation, its previous action and any `extras`.
 
-    `obs` is [agent step, feature]; `previous_actions` and `agents` are [agent step].
+    `obs` is [agent step, feature]. The others are [agent step]: `agents` holds each agent's
+    number, and `returns` the team's return-to-go.
     """
     own, enemy, ally = split_observation(layout, obs)
-    extras = [compact_action(layout.family, previous_actions)]
-    if id_bits:
-        places = torch.arange(id_bits - 1, -1, -1, device=obs.device)
-        extras.append(((agents[:, None] + 1) >> places) & 1)
-    own = torch.cat([own, *(extra[:, None].to(obs.dtype) for extra in extras)], dim=-1)
+    added = [compact_action(layout.family, previous_actions)]
+    if extras.id_bits:
+        places = torch.arange(extras.id_bits - 1, -1, -1, device=obs.device)
+        added.append(((agents[:, None] + 1) >> places) & 1)
+    if extras.return_to_go:
+        added.append(returns[:, None])
+    own = torch.cat([own, *(each[:, None].to(obs.dtype) for each in added)], dim=-1)
     if layout.family.attacks:
-        attacks = torch.arange(
-            len(layout.family.fixed_actions), layout.n_actions, device=obs.device
-        )
-        attacked = previous_actions[:, None] == attacks
+        attacked = attacked_enemies(layout, previous_actions)
         enemy = torch.cat([enemy, attacked[..., None].to(obs.dtype)], dim=-1)
     return Entities(own, enemy, ally)
 
@@ -78,6 +91,12 @@ def compact_action(family: Family, actions: Tensor) -> Tensor:
     """One-hot actions with all attacks in one entry; all false for NO_ACTION."""
     entries = torch.arange(family.compact_actions, device=actions.device)
     return actions.clamp(max=family.compact_actions - 1)[..., None] == entries
+
+
+def attacked_enemies(layout: Layout, actions: Tensor) -> Tensor:
+    """Which enemy each action attacks, [..., enemy]; none in a family without attacks."""
+    enemies = torch.arange(layout.n_enemies, device=actions.device)
+    return actions[..., None] == len(layout.family.fixed_actions) + enemies
 
 
 @cache

@@ -39,9 +39,9 @@ class Packing:
         lookup = self.lookups[kind]
         return packed.index_select(0, lookup.flatten()).view(*lookup.shape, packed.shape[1])
 
-    def split(self, tokens: Tensor) -> Entities:
-        """All tokens, [token, width], by kind."""
-        return Entities(*torch.split(tokens, self.sizes))
+    def split(self, tokens: Tensor, kinds: int = len(KINDS)) -> Entities:
+        """The tokens of the first few kinds, [token, width], by kind; the others are empty."""
+        return Entities(*torch.split(tokens, self.sizes[:kinds] + [0] * (len(KINDS) - kinds)))
 
 
 def blank_tokens(

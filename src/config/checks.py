@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sd_cql.components.errors import InputError
+from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import Config
 from sd_cql.config.values import choose
 from sd_cql.envs.base import Task
@@ -27,6 +28,24 @@ def check_id_bits(bits: int, task: Task) -> None:
         )
 
 
+def check_parts(names: Mapping[str, str]) -> None:
+    """Whether the learner, agent and mixer that `names` give by role can work together."""
+    for role in ("learner", "agent"):
+        if role not in names:
+            raise InputError(f"{role} has no value; set it in the algorithm's YAML file")
+    learner = names["learner"]
+    entry = REGISTRY["learner"][learner]
+    if entry.agent not in (None, names["agent"]):
+        raise InputError(
+            f"learner={learner} cannot train agent={names['agent']}; set agent={entry.agent}, "
+            "or choose another algorithm with --config"
+        )
+    if entry.mixes and "mixer" not in names:
+        raise InputError(f"learner={learner} needs a mixer; set mixer=attention or mixer=sum")
+    if not entry.mixes and "mixer" in names:
+        raise InputError(f"learner={learner} uses no mixer; set mixer=null")
+
+
 def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
     """`stored` holds the settings of the checkpoint that the run starts from, if any."""
     if config.checkpoint_path is None and (config.evaluate or config.load_step):
@@ -47,13 +66,28 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
     if stored is not None:
         _check_fits_checkpoint(config, stored)
+    _check_everything_trains(config)
+
+
+def _check_everything_trains(config: Config) -> None:
+    settings = config.to_dict()
+    if REGISTRY["learner"][settings["learner"]].pretrains and not config.pretrain_steps:
+        raise InputError(
+            f"with pretrain_steps=0, {config.name} would skip its first stage and leave part of "
+            "its policy untrained; set it to 1 or more"
+        )
+    if settings.get("stop_gradient") and settings.get("skill_dim") == 0:
+        raise InputError(
+            "with skill_dim=0 and stop_gradient=True no loss trains the encoder; "
+            "set stop_gradient=False"
+        )
 
 
 def _check_fits_checkpoint(config: Config, stored: Mapping[str, Any]) -> None:
     settings = config.to_dict()
     fixed = ["name", *config.parts]
     for role in config.parts.keys() - {"learner"}:
-        fixed += vars(config.parts[role].settings)
+        fixed += sorted(vars(config.parts[role].settings).keys() - {"target_return"})
     if config.evaluate:
         fixed.append("train_tasks")
     for key in fixed:

@@ -14,8 +14,9 @@ offline_data_shuffle: False # a random subset, in place of the last episodes
 # --- Training ---
 seed: null # null: draw one and record it
 t_max: 35000
-pretrain_steps: 0
-step_unit: task_batch # or update
+pretrain_steps: 0 # the first stage of a learner that has one
+step_unit: task_batch # what a step counts: task_batch, or round (a batch from each source task)
+update_unit: task_batch # what the optimiser steps on: task_batch, or round (the summed loss)
 batch_size: 32 # episodes per source task
 lr: 0.0005
 lr_schedule: constant

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sd_cql.components.errors import InputError, suggest
-from sd_cql.config.checks import check_config
+from sd_cql.config.checks import check_config, check_parts
 from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import (
     QUALITY_KEY,
@@ -18,7 +18,7 @@ from sd_cql.config.schema import (
     setting_types,
 )
 from sd_cql.config.values import Names, choose, convert, is_null
-from sd_cql.config.yaml_files import read_named, read_shipped, shipped
+from sd_cql.config.yaml_files import read_algorithm, read_named, read_shipped, shipped
 from sd_cql.datasets.qualities import QUALITIES
 
 DEFAULT_ALGORITHM = "sd_cql"
@@ -32,6 +32,7 @@ _NOT_INHERITED = (
     *("engine", "game_processes", "save_replay", "env_args", "save_model", "use_tensorboard"),
 )
 _RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.")
+_ENTRIES = [entry for entries in REGISTRY.values() for entry in entries.values()]
 
 StoredSettings = Callable[[Path, int], Mapping[str, Any]]
 
@@ -70,6 +71,8 @@ class _Layer:
                     choose("data quality", convert(key, value, str), QUALITIES)
                 elif key not in types:
                     hint = suggest(key, [*types, QUALITY_KEY])
+                    if any(key in setting_types(entry.settings) for entry in _ENTRIES):
+                        raise InputError(f"{key} is not a setting of this algorithm; leave it out")
                     hint = hint if hint.endswith("?") else "print_config lists the settings"
                     raise InputError(f"unknown setting {key!r}; {hint}")
                 elif not (key == "seed" and is_null(value)):
@@ -94,14 +97,20 @@ def load_config(
     stored = None
     if stored_settings and (path := _top([*layers, command], "checkpoint_path")):
         stored = stored_settings(path, _top([*layers, command], "load_step"))
-        if algorithm is None and stored["name"] in shipped("algs"):
-            layers = _files(stored["name"], environment, command)
+        evaluating, name = (_top([*layers, command], key) for key in ("evaluate", "name"))
+        if name != stored["name"]:
+            if algorithm and not evaluating:
+                raise InputError(f"{path} holds {stored['name']}, not {name}; leave --config out")
+            if stored["name"] in shipped("algs"):
+                layers = _files(stored["name"], environment, command)
+        task_set = layers.pop()
         inherited = {key: value for key, value in stored.items() if key not in _NOT_INHERITED}
-        layers.insert(3, _Layer(f"the checkpoint in {path}", inherited))
-        if "task_set" not in command.values:
-            del layers[4:]
-        elif _top([*layers, command], "evaluate"):  # the policy's source tasks are what they were
-            layers.append(_Layer(None, {key: stored[key] for key in ("train_tasks", QUALITY_KEY)}))
+        layers.append(_Layer(f"the checkpoint in {path}", inherited))
+        if "task_set" in command.values:
+            layers.append(task_set)
+            if evaluating:  # the policy's source tasks are what they were
+                sources = {key: stored[key] for key in ("train_tasks", QUALITY_KEY)}
+                layers.append(_Layer(None, sources))
     command.values.pop("task_set", None)  # the task set's layer holds its tidied name
     config = _build([*layers, command])
     check_config(config, stored)
@@ -109,10 +118,12 @@ def load_config(
 
 
 def _files(algorithm: str | None, environment: str | None, command: _Layer) -> list[_Layer]:
+    """The layers under the command line. The last is the task set's."""
+    lineage = [_Layer(*each) for each in read_algorithm(algorithm or DEFAULT_ALGORITHM)]
     layers = [
         _Layer("default.yaml", read_shipped("default.yaml")),
         _Layer(*read_named("--env-config", "envs", environment or DEFAULT_ENVIRONMENT)),
-        _Layer(*read_named("--config", "algs", algorithm or DEFAULT_ALGORITHM)),
+        *lineage,
     ]
     name, settings = read_named("task_set", "task_sets", _top([*layers, command], "task_set"))
     for key in ("train_tasks", "test_tasks"):
@@ -121,9 +132,13 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
             fix = "check its spelling" if misspelt else f"add a line such as '{key}: [3m]'"
             raise InputError(f"{name}: {key} is missing; {fix}")
     by_algorithm = settings.pop("algorithms", None) or {}
-    own = isinstance(by_algorithm, dict) and by_algorithm.get(_top(layers, "name"), {})
-    if not isinstance(own, dict):
-        raise InputError(f"{name}: write algorithms as in 'algorithms: {{sd_cql: {{lr: 0.002}}}}'")
+    own: dict[str, Any] = {}
+    for layer in lineage:  # a variant takes its base's entry, except what its own file sets
+        entry = isinstance(by_algorithm, dict) and (by_algorithm.get(layer.get("name")) or {})
+        if not isinstance(entry, dict):
+            example = "algorithms: {sd_cql: {lr: 0.002}}"
+            raise InputError(f"{name}: write algorithms as in '{example}'")
+        own = {key: value for key, value in own.items() if key not in layer.values} | entry
     shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
     return [*layers, _Layer(name, {**shared, **own, "task_set": name})]
 
@@ -137,13 +152,16 @@ def _top(layers: list[_Layer], key: str) -> Any:
 
 def _build(layers: list[_Layer]) -> Config:
     values = {key: value for layer in layers for key, value in layer.values.items()}
-    types = dict(_RUN_TYPES)
-    roles = [role for role in REGISTRY if role != "mixer" or not is_null(values.get(role))]
-    for role in roles:
-        name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
-        types |= {role: str, **setting_types(REGISTRY[role][name][1])}
-    for layer in layers:
+    names = _part_names(layers)
+    check_parts(names)
+    for count, layer in enumerate(layers, 1):
+        # A layer may hold settings of a part that a later one replaces, as mixer=sum does.
+        types = _RUN_TYPES | dict.fromkeys(REGISTRY, str | None)
+        for role, name in [*_part_names(layers[:count]).items(), *names.items()]:
+            types |= setting_types(REGISTRY[role][name].settings)
         layer.check(types)
+    if not REGISTRY["learner"][names["learner"]].pretrains:
+        values["pretrain_steps"] = 0
     if is_null(values["seed"]):
         values["seed"] = secrets.randbelow(10**9)
     return read_settings(
@@ -151,8 +169,21 @@ def _build(layers: list[_Layer]) -> Config:
         values,
         env_args=read_settings(EnvArguments, values, "env_args."),
         train_tasks_data_quality=_qualities(layers, _top(layers, "train_tasks")),
-        parts={role: read_part(role, values) for role in roles},
+        parts={role: read_part(role, values) for role in names},
     )
+
+
+def _part_names(layers: list[_Layer]) -> dict[str, str]:
+    """The learner, agent and mixer that these layers name, by role."""
+    names = {}
+    for layer in layers:
+        for role in REGISTRY.keys() & layer.values.keys():
+            try:
+                name = convert(role, layer.values[role], str | None)
+                names[role] = name and choose(role, name, REGISTRY[role])
+            except InputError as error:
+                raise layer.error(error) from None
+    return {role: names[role] for role in REGISTRY if names.get(role)}
 
 
 def _qualities(layers: list[_Layer], tasks: Names) -> dict[str, str]:

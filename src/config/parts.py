@@ -1,54 +1,50 @@
-"""The registry of learners, agents and mixers, with the settings of each.
+"""The registry of learners, agents and mixers.
 
 It names classes without importing them, so that settings are checked before torch is loaded.
 """
 
 import pkgutil
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from sd_cql.components.layout import Family
-from sd_cql.config.values import Count, Range, Share, Width
+from sd_cql.config import settings
 
 
 @dataclass(frozen=True)
-class SdCqlSettings:
-    gamma: Share
-    td_lambda: Share
-    target_update_interval: Count
-    target_encoder: bool
-    stop_gradient: bool
-    bc_weight: Share
-    cql_weight: Annotated[float, Range(0, 10**6)]
-    cql_estimator: Literal["logsumexp", "mean"]
-    cql_samples: Annotated[int, Range(1, 10_000)]
+class Entry:
+    path: str  # module:Class, within sd_cql
+    settings: type = settings.NoSettings
+    # For learners:
+    agent: str | None = None  # the only agent that it can train; None: any
+    mixes: bool = True
+    pretrains: bool = False
 
 
-@dataclass(frozen=True)
-class SkillAgentSettings:
-    entity_embed_dim: Width
-    feed_forward_dim: Width
-    skill_dim: Width
-    agent_id_bits: Annotated[int, Range(0, 16)]
-
-
-@dataclass(frozen=True)
-class AttentionMixerSettings:
-    hypernet_embed: Width
-    mixing_embed_dim: Width
-    attn_embed_dim: Width
-
-
-# role -> name -> (class, its settings)
-REGISTRY: dict[str, dict[str, tuple[str, type]]] = {
+REGISTRY: dict[str, dict[str, Entry]] = {
     "learner": {
-        "sd_cql": ("sd_cql.learners.sd_cql:SdCqlLearner", SdCqlSettings),
+        "sd_cql": Entry("learners.sd_cql:SdCqlLearner", settings.SdCqlSettings, "sd_cql"),
+        "bc": Entry("learners.bc:CloningLearner", mixes=False),
+        "updet": Entry("learners.updet:UpdetLearner", settings.UpdetSettings),
+        "odis": Entry("learners.odis:OdisLearner", settings.OdisSettings, "odis", pretrains=True),
+        "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, "stairs"),
     },
     "agent": {
-        "sd_cql": ("sd_cql.modules.agents.sd_cql:SkillAgent", SkillAgentSettings),
+        "sd_cql": Entry("modules.agents.sd_cql:SkillAgent", settings.SkillAgentSettings),
+        "transformer": Entry(
+            "modules.agents.transformer:TransformerAgent", settings.TransformerSettings
+        ),
+        "return_transformer": Entry(
+            "modules.agents.transformer:ReturnAgent", settings.ReturnAgentSettings
+        ),
+        "odis": Entry("modules.agents.odis:OdisAgent", settings.OdisAgentSettings),
+        "stairs": Entry("modules.agents.stairs:StairsAgent", settings.StairsAgentSettings),
     },
     "mixer": {
-        "attention": ("sd_cql.modules.mixers.attention:AttentionMixer", AttentionMixerSettings),
+        "attention": Entry(
+            "modules.mixers.attention:AttentionMixer", settings.AttentionMixerSettings
+        ),
+        "sum": Entry("modules.mixers.sum:SumMixer"),
     },
 }
 
@@ -63,7 +59,7 @@ class Part:
 
     def load(self) -> Any:
         """Import the class."""
-        return pkgutil.resolve_name(REGISTRY[self.role][self.name][0])
+        return pkgutil.resolve_name(f"sd_cql.{REGISTRY[self.role][self.name].path}")
 
     def build(self, family: Family) -> Any:
         """A new agent or mixer."""

@@ -15,6 +15,7 @@ Settings = TypeVar("Settings")
 Seed = Annotated[int, Range(0, 2**32 - 1)]
 EpisodeCount = Annotated[int, Range(1, 100_000)]
 EngineChoice = Literal["auto", "sc2", "builtin"]
+Unit = Literal["task_batch", "round"]  # a round draws one batch from each source task
 QUALITY_KEY = "train_tasks_data_quality"
 
 
@@ -42,7 +43,8 @@ class Config:
     seed: Seed
     t_max: Count
     pretrain_steps: Whole
-    step_unit: Literal["task_batch", "update"]
+    step_unit: Unit
+    update_unit: Unit
     batch_size: Count
     lr: Positive
     lr_schedule: Literal["cosine", "constant"]
@@ -79,6 +81,7 @@ class Config:
         """The settings as they would stand in one YAML file, in JSON's types."""
         settings = dataclasses.asdict(dataclasses.replace(self, parts={}))
         del settings["parts"]
+        settings |= dict.fromkeys(REGISTRY)
         for role, part in self.parts.items():
             settings |= {role: part.name, **dataclasses.asdict(part.settings)}
         return dict(_plain(settings))
@@ -106,7 +109,7 @@ def read_settings(
 def read_part(role: str, values: Mapping[str, object]) -> Part:
     """The learner, agent or mixer that `values` name, with its settings."""
     name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
-    return Part(role, name, read_settings(REGISTRY[role][name][1], values))
+    return Part(role, name, read_settings(REGISTRY[role][name].settings, values))
 
 
 def _plain(value: Any) -> Any:

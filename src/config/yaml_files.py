@@ -9,8 +9,10 @@ from typing import Any
 import yaml
 
 from sd_cql.components.errors import InputError
-from sd_cql.config.values import choose
+from sd_cql.config.values import choose, convert
 
+_SUFFIXES = (".yaml", ".yml")
+_LONGEST_LINEAGE = 50
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u200b": "", "\ufeff": "", "\x1a": ""})
 
 
@@ -42,7 +44,7 @@ def read_shipped(*path: str) -> dict[str, Any]:
 def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
     """The settings that `key` asks for, by a shipped name or a path, and that name tidied."""
     path = Path(name)
-    if path.suffix.lower() not in (".yaml", ".yml") and path.name == name:
+    if path.suffix.lower() not in _SUFFIXES and path.name == name:
         try:
             name = choose(key, name, shipped(folder))
             return name, read_shipped(folder, f"{name}.yaml")
@@ -56,6 +58,22 @@ def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
             f"cannot read the {key} file {name} ({error.strerror}); "
             f"correct the path, or choose from {', '.join(shipped(folder))}"
         ) from None
+
+
+def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
+    """An algorithm's file after each one that it `extends`. A nameless one takes its file's."""
+    lineage: list[tuple[str, dict[str, Any]]] = []
+    key = "--config"
+    while len(lineage) < _LONGEST_LINEAGE:
+        name, settings = read_named(key, "algs", name)
+        lineage.insert(0, (name, {"name": Path(name).stem, **settings}))
+        key = f"extends (in {name})"
+        base = convert(key, lineage[0][1].pop("extends", None), str | None)
+        if base is None:
+            return lineage
+        beside = Path(name).expanduser().parent / Path(base).expanduser()
+        name = str(beside) if beside.suffix.lower() in _SUFFIXES else base
+    raise InputError(f"{name} extends itself; make it extend another algorithm, such as sd_cql")
 
 
 def _parse(content: bytes, name: str) -> dict[str, Any]:

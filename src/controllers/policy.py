@@ -31,9 +31,12 @@ class Policy:
                 f"this policy was trained on {self._family.name} tasks, but {task.name} is a "
                 f"{task.layout.family.name} task; choose a {self._family.name} one"
             )
-        check_id_bits(self._agent.id_bits, task)
+        check_id_bits(self._agent.extras.id_bits, task)
         self._layout = task.layout
         self._previous_actions = np.full((env.n_envs, task.layout.n_agents), NO_ACTION)
+        target = self._agent.target_return
+        self._target_return = task.best_return if target is None else target
+        self._returns_to_go = np.full(env.n_envs, self._target_return, np.float64)
         weight = next(self._agent.parameters())
         self._history = weight.new_zeros(self._previous_actions.size, self._agent.history_size)
 
@@ -44,7 +47,9 @@ class Policy:
         if layout is None or step.obs.shape != (*self._previous_actions.shape, layout.obs_size):
             raise InputError("the policy is not set up for this step; call policy.reset(env) first")
         device = self._history.device
+        self._returns_to_go -= step.reward
         if step.first.any():
+            self._returns_to_go[step.first] = self._target_return
             self._previous_actions[step.first] = NO_ACTION
             self._history[upload(np.repeat(step.first, layout.n_agents), device)] = 0
 
@@ -59,9 +64,11 @@ class Policy:
                 upload(each[places], device)
                 for each in (step.obs, self._previous_actions, step.avail_actions)
             )
-            index = upload(cells, device)
+            index, agents, returns = (
+                upload(each, device) for each in (cells, places[1], self._returns_to_go[places[0]])
+            )
             features = observation_tokens(
-                layout, obs, previous_actions, index % layout.n_agents, self._agent.id_bits
+                layout, self._agent.extras, obs, previous_actions, agents, returns
             )
             values, self._history[index] = self._agent(features, self._history[index])
             actions[places] = greedy(values, available).cpu().numpy()

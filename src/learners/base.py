@@ -9,21 +9,22 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
 from sd_cql.modules.agents.base import Agent
 
 
 class Learner(nn.Module, ABC):
-    """Holds every network of an algorithm. Built from a `Config` and a `Family`.
+    """Holds every network of an algorithm.
 
     `step` is negative while pre-training, then counts from 0 to `t_max`.
     """
 
-    agent: Agent
-
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, family: Family) -> None:
         super().__init__()
         self.config = config
+        self.settings = config.parts["learner"].settings
+        self.agent: Agent = config.parts["agent"].build(family)
         self.step = -config.pretrain_steps // config.steps_per_update * config.steps_per_update
         self.generator = torch.Generator()
 
@@ -49,22 +50,25 @@ class Learner(nn.Module, ABC):
         self._trained = [each for each in self.parameters() if each.requires_grad]
         self.optimiser = torch.optim.Adam(self._trained, lr=self.config.lr, fused=True)
 
-    def update(self, batches: Sequence[Batch], seed: int) -> dict[str, Tensor]:
-        """One optimiser step on the summed loss of `batches`. Returns the summed figures."""
+    def update(self, groups: Sequence[Sequence[Batch]], seed: int) -> dict[str, Tensor]:
+        """One round: an optimiser step on the summed loss of each group of batches.
+
+        Returns each figure of `losses` summed over all batches, and the mean gradient norm.
+        """
         self.generator.manual_seed(seed)
-        self.optimiser.zero_grad()
-        figures: dict[str, Tensor] = {}
-        for batch in batches:
-            losses = self.losses(batch)
-            # Backward at once, so that only one batch's activations are held at a time.
-            torch.autograd.backward(losses["loss"])
-            for name, value in losses.items():
-                figures[name] = figures.get(name, 0) + value.detach()
-        figures["grad_norm"] = nn.utils.clip_grad_norm_(
-            self._trained, self.config.grad_norm_clip, foreach=True
-        )
         self.optimiser.param_groups[0]["lr"] = self.learning_rate
-        self.optimiser.step()
+        figures: dict[str, Tensor] = {}
+        for batches in groups:
+            self.optimiser.zero_grad()
+            for batch in batches:
+                losses = self.losses(batch)
+                # Backward at once, so that only one batch's activations are held at a time.
+                torch.autograd.backward(losses["loss"])
+                for name, value in losses.items():
+                    figures[name] = figures.get(name, 0) + value.detach()
+            norm = nn.utils.clip_grad_norm_(self._trained, self.config.grad_norm_clip, foreach=True)
+            figures["grad_norm"] = figures.get("grad_norm", 0) + norm / len(groups)
+            self.optimiser.step()
         self.step += self.config.steps_per_update
         self.after_update()
         return figures

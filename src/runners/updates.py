@@ -1,4 +1,4 @@
-"""Building a learner, and feeding it one update's batches."""
+"""Building a learner, and feeding it one round's batches."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sd_cql.components.batch import Batch
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
 from sd_cql.datasets.sampling import OfflineBuffer
@@ -26,11 +25,13 @@ def build_learner(config: Config, family: Family, device: torch.device) -> Learn
 
 
 def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str, Tensor]:
-    """Draw and update. Every random number follows from the seed and the step."""
+    """One round of draws and updates. Every random number follows from the seed and the step."""
     config = learner.config
     generator = np.random.default_rng([config.seed, int(learner.pretraining), abs(learner.step)])
     limit = TOKENS_AT_ONCE.get(learner.generator.device.type) if config.tuned else None
-    batches: list[Batch] = []
-    for buffer in buffers:
-        batches += buffer.batches(buffer.draw(generator, config.batch_size), limit)
-    return learner.update(batches, int(generator.integers(2**63)))
+    groups = [each.batches(each.draw(generator, config.batch_size), limit) for each in buffers]
+    if config.update_unit == "round":
+        groups = [[batch for batches in groups for batch in batches]]
+    else:
+        groups = [groups[task] for task in generator.permutation(len(groups))]
+    return learner.update(groups, int(generator.integers(2**63)))

@@ -18,7 +18,14 @@ from tests.training import (
     whole_batch,
 )
 
+EVERY_LOSS = [
+    {"stop_gradient": False},
+    *({"algorithm": name} for name in ("sd_cql_no_sd", "bc_t", "updet", "odis", "stairs")),
+    {"algorithm": "bc_r", "agent_id_bits": 3},
+    {"algorithm": "odis", "step": 0},
+]
 CASES = [
+    ("cn-2", {"stop_gradient": False}),
     ("3m", {}),
     ("3m", {"stop_gradient": False}),
     ("1m", {"stop_gradient": False}),
@@ -27,10 +34,11 @@ CASES = [
     ("2s3z", {"stop_gradient": False, "target_encoder": True, "agent_id_bits": 4}),
     ("8m", {"stop_gradient": False, "feed_forward_dim": 256}),
     ("27m_vs_30m", {"stop_gradient": False}),
-    ("3m", {"pretrain_steps": 5}),
     # Sizes that the kernels leave to PyTorch.
     ("5m_vs_6m", {"stop_gradient": False, "entity_embed_dim": 24, "mixing_embed_dim": 8}),
     ("3m", {"stop_gradient": False, "feed_forward_dim": 40}),
+    ("3m", {"algorithm": "updet", "entity_embed_dim": 24, "mixer": "sum"}),
+    *((task, each) for each in EVERY_LOSS[1:] for task in ("1m", "2s3z", "cn-3")),
 ]
 
 
@@ -50,7 +58,7 @@ def test_tuned_and_plain_paths_agree_in_losses_and_gradients(task, settings):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize(("task", "settings"), CASES[:6])
+@pytest.mark.parametrize(("task", "settings"), CASES)
 def test_the_paths_agree_on_a_gpu(task, settings):
     episodes = random_episodes(task, [5, 1, 8, 3], cut_short=[2, 3])
     assert_same(*both_paths(task, episodes, settings, torch.device("cuda")))
@@ -62,20 +70,23 @@ def test_the_paths_agree_on_real_episodes(reference_data):
     assert_same(*both_paths("3m", episodes, {"stop_gradient": False}))
 
 
-@pytest.mark.parametrize("lengths", [[1], [1, 1], [2]])
-@pytest.mark.parametrize("dead", [0, 0.9, 1])
-def test_the_paths_agree_on_tiny_batches(lengths, dead):
+@pytest.mark.parametrize(("lengths", "dead"), [([1], 0), ([1, 1], 0.9), ([2], 1)])
+@pytest.mark.parametrize("settings", EVERY_LOSS)
+def test_the_paths_agree_on_tiny_batches(lengths, dead, settings):
     episodes = random_episodes("2m", lengths, dead=dead)
-    tuned, plain = both_paths("2m", episodes, {"stop_gradient": False})
+    tuned, plain = both_paths("2m", episodes, settings)
     assert tuned[0]["loss"].isfinite()
     assert_same(tuned, plain)
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-def test_padding_changes_no_loss(tuned):
+@pytest.mark.parametrize("settings", EVERY_LOSS)
+def test_padding_changes_no_loss(tuned, settings, monkeypatch):
     """Alone in its batch an episode has no padding; beside a long one it has much."""
+    # Noise is drawn in an order that depends on the batch, so here there is none.
+    monkeypatch.setattr(torch, "rand", lambda *shape, **_: torch.empty(*shape).fill_(0.5))
     buffer = OfflineBuffer(random_episodes("3m", [2, 14, 1, 5], cut_short=[0]), CPU)
-    learner = make_learner(tuned=tuned, stop_gradient=False)
+    learner = make_learner(tuned=tuned, **settings)
     apart = buffer.batches(np.arange(4), token_limit=1)
     assert len(apart) == 4
     assert_same(
@@ -85,7 +96,8 @@ def test_padding_changes_no_loss(tuned):
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-def test_dead_agents_and_unplayed_actions_change_no_loss(tuned):
+@pytest.mark.parametrize("settings", EVERY_LOSS)
+def test_dead_agents_and_unplayed_actions_change_no_loss(tuned, settings):
     episodes = random_episodes("3m", [4, 6], cut_short=[1])
     finals = episodes.starts + episodes.lengths
     actions, obs = episodes.actions.copy(), episodes.obs.copy()
@@ -96,7 +108,7 @@ def test_dead_agents_and_unplayed_actions_change_no_loss(tuned):
     assert long_dead.any()
     obs[long_dead] = 7
     changed = dataclasses.replace(episodes, actions=actions, obs=obs)
-    learner = make_learner(tuned=tuned, stop_gradient=False)
+    learner = make_learner(tuned=tuned, **settings)
     assert_same(
         losses_and_gradients(learner, [whole_batch(changed)]),
         losses_and_gradients(learner, [whole_batch(episodes)]),
@@ -104,8 +116,8 @@ def test_dead_agents_and_unplayed_actions_change_no_loss(tuned):
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-@pytest.mark.parametrize("seed", range(3))
-def test_reordering_enemies_reorders_only_the_attack_values(tuned, seed):
+@pytest.mark.parametrize(("seed", "algorithm"), [*enumerate(["sd_cql", "bc_r", "odis", "stairs"])])
+def test_reordering_enemies_reorders_only_the_attack_values(tuned, seed, algorithm):
     episodes = random_episodes("3m_vs_5m", [6, 4], seed)
     order = np.random.default_rng(seed).permutation(5)
     action_order = np.concatenate([np.arange(6), 6 + order])
@@ -118,21 +130,22 @@ def test_reordering_enemies_reorders_only_the_attack_values(tuned, seed):
         avail_actions=episodes.avail_actions[..., action_order],
         actions=np.argsort(action_order)[episodes.actions],
     )
-    agent = make_learner("3m_vs_5m").agent
+    agent = make_learner("3m_vs_5m", algorithm=algorithm).agent
     before, after = (agent.values(whole_batch(e), tuned=tuned) for e in (episodes, reordered))
     torch.testing.assert_close(after, before[:, action_order], atol=1e-5, rtol=1e-4)
     assert not torch.allclose(after, before, atol=1e-3)
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-def test_an_update_never_reads_a_value_back_from_the_device(tuned, monkeypatch):
+@pytest.mark.parametrize("settings", EVERY_LOSS)
+def test_an_update_never_reads_a_value_back_from_the_device(tuned, settings, monkeypatch):
     """Tensors on the meta device have shapes and no values, so any read-back raises."""
     meta = torch.device("meta")
-    learner = make_learner(tuned=tuned, stop_gradient=False, target_update_interval=1).to(meta)
+    learner = make_learner(tuned=tuned, **settings).to(meta)
     learner._trained = [each for each in learner.parameters() if each.requires_grad]
     # The meta device has neither the fused optimiser nor the grouped norm.
     learner.optimiser = torch.optim.Adam(learner._trained)
     clip = torch.nn.utils.clip_grad_norm_
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *a, foreach: clip(*a))
-    figures = learner.update([whole_batch(random_episodes("3m", [3, 2]), meta)], seed=0)
+    figures = learner.update([[whole_batch(random_episodes("3m", [3, 2]), meta)]], seed=0)
     assert {value.device for value in figures.values()} == {meta}

@@ -1,7 +1,8 @@
-# SD-CQL with the paper's Tables 6 and 7. docs/algorithm.md explains each departure.
+# SD-CQL with the paper's Tables 6 and 7. docs/algorithms.md explains each departure.
 name: sd_cql
 lr: 0.005
 lr_schedule: cosine
+update_unit: round
 
 learner: sd_cql
 gamma: 0.99

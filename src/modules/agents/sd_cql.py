@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities
+from sd_cql.components.entities import KINDS, Entities, Extras
 from sd_cql.components.layout import Family
-from sd_cql.config.parts import SkillAgentSettings
+from sd_cql.components.packing import Packing
+from sd_cql.config.settings import SkillAgentSettings
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.decoder import ObservationDecoder
 from sd_cql.modules.layers.encoder import EntityEncoder
-from sd_cql.modules.layers.value_heads import ValueHeads
+from sd_cql.modules.layers.value_heads import ValueHeads, acting_kinds, own_encoding
 
 
 class Unrolled(NamedTuple):
@@ -20,57 +21,54 @@ class Unrolled(NamedTuple):
 
     values: Tensor  # [agent step, action]
     target_values: Tensor  # [agent step, action], without gradient
-    next_obs: Entities  # [agent step, entity, feature]
+    next_obs: Entities | None  # [agent step, entity, feature]
 
 
 class SkillAgent(Agent):
+    """With `skill_dim=0` it has neither a skill nor a decoder."""
+
     def __init__(self, family: Family, settings: SkillAgentSettings) -> None:
         super().__init__()
         width, feed_forward = settings.entity_embed_dim, settings.feed_forward_dim
+        skill = settings.skill_dim
         self.history_size = width
-        self.id_bits = settings.agent_id_bits
-        self.encoder = EntityEncoder(family, width, feed_forward, self.id_bits)
-        self.skill = nn.Linear(width, settings.skill_dim)
-        self.decoder = ObservationDecoder(family, width, feed_forward, settings.skill_dim)
-        self.heads = ValueHeads(family, width, settings.skill_dim)
+        self.extras = Extras(settings.agent_id_bits)
+        self.encoder = EntityEncoder(family, width, feed_forward, self.extras)
+        self.skill = nn.Linear(width, skill) if skill else None
+        self.decoder = ObservationDecoder(family, width, feed_forward, skill) if skill else None
+        self.heads = ValueHeads(family, width, skill)
+        self._acting_kinds = acting_kinds(family)
 
     def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
         encoded, history = self.encoder(features, history)
-        return self.heads(encoded, self.skill(encoded.own[:, 0])), history
+        return self.heads(encoded, None, self._skill(encoded)), history
+
+    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
+        def read_out(encoded: Entities, packing: Packing | None) -> list[Tensor]:
+            return [self.heads(encoded, packing, self._skill(encoded))]
+
+        return self.encoder.unroll(batch, read_out, tuned=tuned, kinds=self._acting_kinds)[0]
 
     def unroll(
         self, batch: Batch, target_heads: ValueHeads, *, stop_gradient: bool, tuned: bool
     ) -> Unrolled:
         """Run whole episodes. `target_heads` read the same encodings as the agent's own heads."""
 
-        def read_out(encoded: Entities) -> tuple[Tensor, ...]:
-            skill = self.skill(encoded.own.flatten(0, -2))
-            fixed = Entities(*map(Tensor.detach, encoded)), skill.detach()
-            inputs = fixed if stop_gradient else (encoded, skill)
+        def read_out(encoded: Entities, packing: Packing | None) -> list[Tensor]:
+            skill = self._skill(encoded)
+            live = encoded, packing, skill
+            fixed = Entities(*map(Tensor.detach, encoded)), packing, skill.detach()
             with torch.no_grad():
-                target_values = self._values(target_heads, *fixed, batch, tuned)
-            if tuned:
-                next_obs = self.decoder.packed(encoded, skill, batch.packing)
-            else:
-                next_obs = self.decoder(encoded, skill)
-            return self._values(self.heads, *inputs, batch, tuned), target_values, *next_obs
+                target_values = target_heads(*fixed)
+            next_obs = self.decoder(*live) if self.decoder else ()
+            return [self.heads(*(fixed if stop_gradient else live)), target_values, *next_obs]
 
-        values, target_values, *next_obs = self.encoder.unroll(batch, read_out, tuned)
-        return Unrolled(values, target_values, Entities(*next_obs))
-
-    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
-        """Only the action values of `unroll`."""
-
-        def read_out(encoded: Entities) -> tuple[Tensor, ...]:
-            skill = self.skill(encoded.own.flatten(0, -2))
-            return (self._values(self.heads, encoded, skill, batch, tuned),)
-
-        return self.encoder.unroll(batch, read_out, tuned)[0]
-
-    @staticmethod
-    def _values(
-        heads: ValueHeads, encoded: Entities, skill: Tensor, batch: Batch, tuned: bool
-    ) -> Tensor:
-        return (
-            heads.packed(encoded, skill, batch.packing) if tuned else heads.forward(encoded, skill)
+        kinds = len(KINDS) if self.decoder else self._acting_kinds
+        values, target_values, *next_obs = self.encoder.unroll(
+            batch, read_out, tuned=tuned, kinds=kinds
         )
+        return Unrolled(values, target_values, Entities(*next_obs) if next_obs else None)
+
+    def _skill(self, encoded: Entities) -> Tensor:
+        own = own_encoding(encoded)
+        return self.skill(own) if self.skill else own[:, :0]

@@ -27,15 +27,16 @@ def attend(queries: Tensor, tokens: Tensor, packing: Packing, history: Tensor | 
     """For each token's query, the softmax-weighted mean of its agent step's tokens.
 
     `queries`, `tokens` and the result are [token, width]. `history`, [agent step, width], is
-    one more key and value in each agent step.
+    one more key and value in each agent step. Queries may be given for the first kinds only.
     """
     if suits_kernels(tokens):
         extra = tokens.new_empty(0, WIDTH) if history is None else history
         result: Tensor = _Attend.apply(queries, tokens, extra, packing)  # type: ignore[no-untyped-call]
         return result
     members = packing.members
-    mixed = attend_densely(queries[members], tokens[members], packing.log_counts, history)
-    return mixed.flatten(0, 1)[packing.places]
+    asking = queries[members.clamp(max=len(queries) - 1)]
+    mixed = attend_densely(asking, tokens[members], packing.log_counts, history)
+    return mixed.flatten(0, 1)[packing.places[: len(queries)]]
 
 
 def attend_densely(
@@ -59,8 +60,8 @@ class _Attend(torch.autograd.Function):
     def forward(
         context: Any, queries: Tensor, tokens: Tensor, history: Tensor, packing: Packing
     ) -> Tensor:
-        weights = tokens.new_empty(len(tokens), score_columns(packing))
-        mixed = torch.empty_like(tokens)
+        weights = tokens.new_empty(len(queries), score_columns(packing))
+        mixed = tokens.new_empty(queries.shape)
         saved = queries, tokens, history, packing.members, packing.log_counts, weights
         _forward(*arrays(*saved, mixed))
         context.save_for_backward(*saved)
@@ -153,6 +154,14 @@ def score_gradients(
 
 
 @inlined
+def _asking(rows: Indices, count: int, n_queries: int) -> int:
+    """How many of an agent step's `count` tokens have a query. They come first in `rows`."""
+    while rows[count - 1] >= n_queries:
+        count -= 1
+    return count
+
+
+@inlined
 def key_scratch(size: int) -> tuple[Floats, Indices, Floats]:
     """The `keys`, `rows` and `biases` that `gather_keys` fills."""
     return np.empty((size, WIDTH), np.float32), np.empty(size, np.int64), np.empty(size, np.float32)
@@ -172,6 +181,7 @@ def _forward(
     largest = np.empty_like(biases)
     for step in range(len(members)):
         count, n_keys = gather_keys(step, tokens, history, members, log_counts, keys, rows, biases)
+        count = _asking(rows, count, len(queries))
         # Three short loops overlap in the processor better than one long one.
         for query in range(count):
             row = rows[query]
@@ -199,14 +209,15 @@ def _backward(
     slopes = np.empty((len(keys), len(keys)), np.float32)
     for step in range(len(members)):
         count, n_keys = gather_keys(step, tokens, history, members, log_counts, keys, rows, biases)
-        for query in range(count):
+        asking = _asking(rows, count, len(queries))
+        for query in range(asking):
             row = rows[query]
             score_gradients(row_of(gradient, row), keys, n_keys, weights, row, slopes, query)
-        for query in range(count):
+        for query in range(asking):
             store(query_gradient, rows[query], 0, weighted_sum(slopes, query, keys, n_keys))
         for key in range(n_keys):
             as_value = as_key = fill(0.0, WIDTH)
-            for query in range(count):
+            for query in range(asking):
                 as_value += row_of(gradient, rows[query]) * weights[rows[query], key]
                 as_key += row_of(queries, rows[query]) * slopes[query, key]
             if key < count:

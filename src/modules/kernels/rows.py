@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sd_cql.components.fingerprints import source_fingerprint
 from sd_cql.modules.kernels.vectors import (
     Vector,
     fill,
@@ -26,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where there is a place to write."""
+    function.__qualname__ += f"_{source_fingerprint('sd_cql.modules.kernels')}"
     try:
         return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
     except RuntimeError:

@@ -21,8 +21,10 @@ class ObservationDecoder(nn.Module):
         self.block = TransformerBlock(width, feed_forward_width)
         self.output = PerKind((width,) * 3, tuple(map(family.observed_features, KINDS)))
 
-    def forward(self, encoded: Entities, skill: Tensor) -> Entities:
-        """From [agent, entity, width] and [agent, skill] to [agent, entity, feature]."""
+    def forward(self, encoded: Entities, packing: Packing | None, skill: Tensor) -> Entities:
+        """From encodings, packed or not, and [agent, skill] to [agent, entity, feature]."""
+        if packing is not None:
+            return self._packed(encoded, skill, packing)
         skill = skill[:, None]
         others = (
             torch.cat([part.relu(), skill.expand(-1, part.shape[1], -1)], dim=-1)
@@ -33,8 +35,7 @@ class ObservationDecoder(nn.Module):
         predicted: Entities = self.output(Entities(*decoded))
         return predicted
 
-    def packed(self, encoded: Entities, skill: Tensor, packing: Packing) -> Entities:
-        """`forward` for packed encodings, with the same result."""
+    def _packed(self, encoded: Entities, skill: Tensor, packing: Packing) -> Entities:
         others = (
             joined_linear(layer, part.relu(), skill, steps)
             for layer, part, steps in list(

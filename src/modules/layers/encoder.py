@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, observation_tokens, token_sizes
+from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.kernels.attention import attend
 from sd_cql.modules.kernels.history import unroll_history
+from sd_cql.modules.layers.padded import step_by_step
 from sd_cql.modules.layers.transformer import TransformerBlock
 
-ReadOut = Callable[[Entities], tuple[Tensor, ...]]
+ReadOut = Callable[..., Sequence[Tensor]]
 
 
 class PerKind(nn.Module):
@@ -33,11 +33,11 @@ class PerKind(nn.Module):
 class EntityEncoder(nn.Module):
     """Encodes each entity that an agent observes, in the light of the others and of its history."""
 
-    def __init__(self, family: Family, width: int, feed_forward_width: int, id_bits: int) -> None:
+    def __init__(self, family: Family, width: int, feed_forward_width: int, extras: Extras) -> None:
         super().__init__()
         self.width = width
-        self.id_bits = id_bits
-        self.embedding = PerKind(token_sizes(family, id_bits), (width,) * 3)
+        self.extras = extras
+        self.embedding = PerKind(token_sizes(family, extras), (width,) * 3)
         self.block = TransformerBlock(width, feed_forward_width)
         self.output = nn.Linear(width, width)
 
@@ -48,47 +48,33 @@ class EntityEncoder(nn.Module):
         *encoded, history = self.output(self.block(tokens)).split([*sizes, 1], dim=1)
         return Entities(*encoded), history[:, 0]
 
-    def unroll(self, batch: Batch, read_out: ReadOut, tuned: bool) -> Sequence[Tensor]:
-        """Encode whole episodes, and return what `read_out` makes of them, each [agent step, ...].
+    def unroll(
+        self, batch: Batch, read_out: ReadOut, *inputs: Tensor, tuned: bool, kinds: int
+    ) -> Sequence[Tensor]:
+        """Encode whole episodes, and return what `read_out` makes of them.
 
-        If `tuned`, it is called once with packed encodings, [token, width] for each kind.
-        Otherwise it is called at each time with those of `forward`.
+        `read_out` takes the encodings, a packing and `inputs`. Those and its results are
+        [agent step, ...]. If `tuned`, it is called once with packed encodings, [token, width],
+        of only the first `kinds` kinds. Otherwise it is called at each time with those of
+        `forward` and no packing.
         """
-        return read_out(self._packed(batch)) if tuned else self._step_by_step(batch, read_out)
+        if tuned:
+            return read_out(self._packed(batch, kinds), batch.packing, *inputs)
 
-    def _packed(self, batch: Batch) -> Entities:
+        def step(
+            features: Entities, history: Tensor, *now: Tensor
+        ) -> tuple[Sequence[Tensor], Tensor]:
+            encoded, history = self(features, history)
+            return read_out(encoded, None, *now), history
+
+        return step_by_step(batch, self.extras, self.width, step, *inputs)
+
+    def _packed(self, batch: Batch, kinds: int) -> Entities:
         packing = batch.packing
-        features = observation_tokens(
-            batch.layout,
-            batch.at_agent_steps(batch.obs),
-            batch.at_agent_steps(batch.previous_actions),
-            batch.cells % batch.layout.n_agents,
-            self.id_bits,
-        )
-        tokens = torch.cat(self.embedding(packing.pack(features)))
+        tokens = torch.cat(self.embedding(packing.pack(batch.tokens(self.extras))))
         block = self.block.folded()
         weight, bias = self.block.fold_output(self.output)
         history = unroll_history(tokens, packing, block, weight, bias)
-        mixed = attend(tokens @ block.query_key, tokens, packing, history)
-        return packing.split(torch.addmm(bias, block.finish(tokens, mixed), weight))
-
-    def _step_by_step(self, batch: Batch, read_out: ReadOut) -> list[Tensor]:
-        """PyMARL's loop: pad the batch, and run every agent through every time step."""
-        layout, rows = batch.layout, batch.padded_rows
-        index = batch.upload(rows)
-        obs = batch.obs[index] * (index >= 0)[..., None, None]
-        previous_actions = batch.previous_actions[index]
-        active = batch.upload(batch.active[rows])
-        agents = torch.arange(layout.n_agents, device=obs.device).repeat(len(rows))
-        history = obs.new_zeros(len(agents), self.width)
-        outputs = []
-        for time in range(rows.shape[1]):
-            now = obs[:, time].flatten(0, 1), previous_actions[:, time].flatten()
-            encoded, updated = self(observation_tokens(layout, *now, agents, self.id_bits), history)
-            history = torch.where(active[:, time].reshape(-1, 1), updated, history)
-            outputs.append(read_out(encoded))
-        episode, time_of_row = map(batch.upload, map(np.ascontiguousarray, np.nonzero(rows >= 0)))
-        tables = (
-            torch.stack(each).unflatten(1, (len(rows), -1)) for each in zip(*outputs, strict=True)
-        )
-        return [batch.at_agent_steps(table[time_of_row, episode]) for table in tables]
+        wanted = tokens[: sum(packing.sizes[:kinds])]
+        mixed = attend(wanted @ block.query_key, tokens, packing, history)
+        return packing.split(torch.addmm(bias, block.finish(wanted, mixed), weight), kinds)

@@ -21,13 +21,18 @@ class TransformerBlock(nn.Module):
         self.second_norm = nn.LayerNorm(width)
         self._scale: float = width**-0.5
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """From [agent step, token, width] to the same."""
+    def forward(self, tokens: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """From [agent, token, width] to the same. `offsets`, [agent, 1, token], add to scores."""
         scores = self.query(tokens) @ self.key(tokens).mT * self._scale
+        scores = scores if offsets is None else scores + offsets
         attended = self.attention_output(scores.softmax(-1) @ self.value(tokens))
         first = self.first_norm(tokens + attended)
-        second: Tensor = self.second_norm(first + self.contract(self.expand(first).relu()))
+        second: Tensor = self.second_norm(first + self.feed_forward(first))
         return second
+
+    def feed_forward(self, tokens: Tensor) -> Tensor:
+        update: Tensor = self.contract(self.expand(tokens).relu())
+        return update
 
     def folded(self) -> FoldedBlock:
         """The same block with fewer matrices. Follow it with a layer from `fold_output`."""

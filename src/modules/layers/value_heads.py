@@ -1,4 +1,8 @@
-"""Skill-conditioned action values (Eq. 6)."""
+"""From encodings to one score per action.
+
+Each head takes the encodings of `EntityEncoder`, with their packing if they are packed, and a
+vector per agent, [agent, skill], which may be empty. It returns [agent, action].
+"""
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +13,16 @@ from sd_cql.components.packing import Packing
 from sd_cql.modules.layers.joined import joined_linear
 
 _ENEMY = KINDS.index("enemy")
+
+
+def acting_kinds(family: Family) -> int:
+    """How many kinds of token a head reads: the agent's own, then any that it can attack."""
+    return 1 + family.attacks
+
+
+def own_encoding(encoded: Entities) -> Tensor:
+    """The own token's encoding, [agent, width], whether packed or not."""
+    return encoded.own.flatten(0, -2)
 
 
 class TwoLayers(nn.Module):
@@ -25,25 +39,50 @@ class TwoLayers(nn.Module):
 
 
 class ValueHeads(nn.Module):
-    """One network for the fixed actions, and one that values attacking an enemy."""
+    """SD-CQL's Eq. 6: one network for the fixed actions, and one that values an attack."""
 
     def __init__(self, family: Family, width: int, skill: int) -> None:
         super().__init__()
         self.own = TwoLayers(width + skill, width, len(family.fixed_actions))
         self.enemy = TwoLayers(width + skill, width, 1) if family.attacks else None
 
-    def forward(self, encoded: Entities, skill: Tensor) -> Tensor:
-        """From [agent, entity, width] and [agent, skill] to [agent, action]."""
-        values = [self.own(torch.cat([encoded.own[:, 0], skill], dim=-1))]
-        if self.enemy is not None:
-            shared = skill[:, None].expand(-1, encoded.enemy.shape[1], -1)
-            values.append(self.enemy(torch.cat([encoded.enemy, shared], dim=-1))[..., 0])
-        return torch.cat(values, dim=-1)
-
-    def packed(self, encoded: Entities, skill: Tensor, packing: Packing) -> Tensor:
-        """`forward` for packed encodings, with the same result."""
-        values = [self.own(torch.cat([encoded.own, skill], dim=-1))]
-        if self.enemy is not None:
+    def forward(self, encoded: Entities, packing: Packing | None, skill: Tensor) -> Tensor:
+        fixed: Tensor = self.own(torch.cat([own_encoding(encoded), skill], dim=-1))
+        if self.enemy is None:
+            return fixed
+        if packing is None:
+            attacks = self.enemy(_join(encoded.enemy, skill))
+        else:
             hidden = joined_linear(self.enemy.hidden, encoded.enemy, skill, packing.steps[_ENEMY])
-            values.append(packing.unpack(_ENEMY, self.enemy.output(hidden.relu_()))[..., 0])
-        return torch.cat(values, dim=-1)
+            attacks = packing.unpack(_ENEMY, self.enemy.output(hidden.relu_()))
+        return torch.cat([fixed, attacks[..., 0]], dim=-1)
+
+
+class TiedHead(nn.Module):
+    """UPDeT's head: one linear map. An attack scores the mean of its outputs for that enemy."""
+
+    def __init__(self, family: Family, width: int, skill: int = 0) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width + skill, len(family.fixed_actions))
+        self._attacks = family.attacks
+
+    def forward(
+        self, encoded: Entities, packing: Packing | None, skill: Tensor | None = None
+    ) -> Tensor:
+        own = own_encoding(encoded)
+        skill = own[:, :0] if skill is None else skill
+        fixed: Tensor = self.linear(torch.cat([own, skill], dim=-1))
+        if not self._attacks:
+            return fixed
+        if packing is None:
+            attacks = self.linear(_join(encoded.enemy, skill)).mean(-1)
+        else:
+            weight = self.linear.weight.mean(0)
+            by_token = packing.unpack(_ENEMY, encoded.enemy @ weight[: own.shape[1], None])
+            shared = skill @ weight[own.shape[1] :] + self.linear.bias.mean()
+            attacks = by_token[..., 0] + shared[:, None]
+        return torch.cat([fixed, attacks], dim=-1)
+
+
+def _join(tokens: Tensor, shared: Tensor) -> Tensor:
+    return torch.cat([tokens, shared[:, None].expand(-1, tokens.shape[1], -1)], dim=-1)

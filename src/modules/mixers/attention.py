@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import state_tokens
 from sd_cql.components.layout import Family
-from sd_cql.config.parts import AttentionMixerSettings
+from sd_cql.config.settings import AttentionMixerSettings
 from sd_cql.modules.kernels.mixing import mix
+from sd_cql.modules.layers.state_encoder import StateEncoder
 from sd_cql.modules.layers.value_heads import TwoLayers
 from sd_cql.modules.mixers.base import Mixer
 
@@ -18,24 +19,22 @@ class AttentionMixer(Mixer):
     def __init__(self, family: Family, settings: AttentionMixerSettings) -> None:
         super().__init__()
         width, hidden = settings.hypernet_embed, settings.mixing_embed_dim
-        self.ally = nn.Linear(family.state_features("ally") + family.compact_actions, width)
-        self.enemy = nn.Linear(family.state_features("enemy"), width)
-        self.query = nn.Linear(width, settings.attn_embed_dim)
-        # A bias here would shift all of a query's scores alike, and so get no gradient.
-        self.key = nn.Linear(width, settings.attn_embed_dim, bias=False)
+        sizes = (
+            family.state_features("ally") + family.compact_actions,
+            family.state_features("enemy"),
+        )
+        self.encoder = StateEncoder(*sizes, width, settings.attn_embed_dim)
         self.first_weight = TwoLayers(2 * width, width, hidden)
         self.first_bias = nn.Linear(width, hidden)
         self.second_weight = TwoLayers(width, width, hidden)
         self.state_value = TwoLayers(width, hidden, 1)
 
     def forward(self, values: Tensor, batch: Batch, rows: Tensor, tuned: bool) -> Tensor:
-        allies, enemies = state_tokens(
-            batch.layout, batch.state[rows], batch.previous_actions[rows]
+        entities, attention = self.encoder(
+            *state_tokens(batch.layout, batch.state[rows], batch.previous_actions[rows])
         )
-        allies = self.ally(allies)
-        entities = torch.cat([allies, self.enemy(enemies)], dim=1)
-        scores = self.query(entities) @ self.key(entities).mT * self.key.out_features**-0.5
-        summary = (scores.softmax(-1).mean(1)[..., None] * entities).sum(1)
+        allies = entities[:, : batch.layout.n_agents]
+        summary = (attention.mean(1)[..., None] * entities).sum(1)
 
         joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
         first, second = self.first_weight(joined).abs(), self.second_weight(summary).abs()

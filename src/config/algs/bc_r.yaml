@@ -1,0 +1,6 @@
+# Behaviour cloning that is told the return still to be earned.
+name: bc_r
+extends: bc_t
+
+agent: return_transformer
+target_return: null # what to ask for in play; null: the best possible

@@ -1,0 +1,30 @@
+"""Behaviour cloning: BC-t, and BC-r when the agent reads the return-to-go."""
+
+from torch import Tensor
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.tensors import mask_unavailable, pick
+from sd_cql.learners.base import Learner
+
+
+class CloningLearner(Learner):
+    """L = CE(logits, dataset action)."""
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        loss, accuracy = cloning_loss(batch, self.agent.values(batch, tuned=self.config.tuned))
+        return {"loss": loss, "action_accuracy": accuracy}
+
+
+def cloning_loss(batch: Batch, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The cross-entropy over available actions, and how often the dataset's is the greedy one.
+
+    `scores` is [agent step, action].
+    """
+    logits = mask_unavailable(scores, batch.at_agent_steps(batch.avail_actions))
+    return cross_entropy(batch, logits, batch.at_agent_steps(batch.actions))
+
+
+def cross_entropy(batch: Batch, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean loss and accuracy of `logits`, [agent step, class], on `labels`, [agent step]."""
+    accuracy = batch.agent_mean((logits.argmax(-1) == labels).to(logits.dtype))
+    return batch.agent_mean(-pick(logits.log_softmax(-1), labels)), accuracy

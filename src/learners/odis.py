@@ -1,0 +1,98 @@
+"""ODIS (Zhang et al., 2023): discover discrete skills, then learn offline which one to use."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.entities import attacked_enemies, compact_action, state_tokens
+from sd_cql.components.layout import Family
+from sd_cql.config.schema import Config
+from sd_cql.config.settings import OdisSettings
+from sd_cql.learners.bc import cloning_loss, cross_entropy
+from sd_cql.learners.updet import UpdetLearner
+from sd_cql.modules.agents.odis import OdisAgent
+from sd_cql.modules.layers.state_encoder import StateEncoder
+
+
+class OdisLearner(UpdetLearner):
+    """Stage 1: L = CE(decoder(history, z), dataset action) + beta / K KL(q(z | s, a) || uniform).
+
+    Stage 2: UPDeT's loss with skills as actions, + lambda CE(S(observation encoding), z).
+    beta is `kl_weight`, lambda is `distribution_weight`, and S is the skill head.
+
+    The stages train separate weights, and Adam keeps its state for each weight from that
+    weight's first gradient. So the second stage starts with what is in effect a new optimiser.
+    """
+
+    agent: OdisAgent
+    target_agent: OdisAgent
+    settings: OdisSettings
+
+    def __init__(self, config: Config, family: Family) -> None:
+        super().__init__(config, family)
+        width, skills = self.agent.skill_values.in_features, self.agent.skill_values.out_features
+        self.state_encoder = StateEncoder(
+            family.state_features("ally") + 2 * family.compact_actions,
+            family.state_features("enemy") + family.attacks,
+            width,
+            self.settings.attn_embed_dim,
+        )
+        self.skill_head = nn.Linear(width, skills)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self._discovery_losses(batch) if self.pretraining else self._choice_losses(batch)
+
+    def skill_logits(self, batch: Batch) -> Tensor:
+        """The logits of q(z | s, a), [row, agent, skill]."""
+        layout = batch.layout
+        allies, enemies = state_tokens(layout, batch.state, batch.previous_actions)
+        allies = torch.cat([allies, compact_action(layout.family, batch.actions)], dim=-1)
+        if layout.family.attacks:
+            attacked = attacked_enemies(layout, batch.actions).any(1)
+            enemies = torch.cat([enemies, attacked[..., None]], dim=-1)
+        entities, attention = self.state_encoder(allies, enemies)
+        logits: Tensor = self.skill_head(attention[:, : layout.n_agents] @ entities)
+        return logits
+
+    def _discovery_losses(self, batch: Batch) -> dict[str, Tensor]:
+        log_posterior = batch.at_agent_steps(self.skill_logits(batch)).log_softmax(-1)
+        skills = gumbel_softmax(log_posterior, self.generator)
+        logits = self.agent.decode(batch, skills, tuned=self.config.tuned)
+        cloning, accuracy = cloning_loss(batch, logits)
+        count = skills.shape[-1]
+        divergence = batch.agent_mean(
+            (log_posterior.exp() * (log_posterior + math.log(count))).sum(-1)
+        )
+        return {
+            "loss": cloning + self.settings.kl_weight / count * divergence,
+            "bc_loss": cloning,
+            "kl_loss": divergence,
+            "action_accuracy": accuracy,
+        }
+
+    def _choice_losses(self, batch: Batch) -> dict[str, Tensor]:
+        tuned = self.config.tuned
+        with torch.no_grad():
+            labels = self.skill_logits(batch).argmax(-1)
+            target = self.target_agent
+            target_values = batch.by_row(target.skill_values(target.observe(batch, tuned=tuned)))
+        observed = self.agent.observe(batch, tuned=tuned)
+        values = batch.by_row(self.agent.skill_values(observed))
+        losses = self.value_losses(batch, values, target_values, labels, values.argmax(-1))
+
+        frozen = self.skill_head.weight.detach(), self.skill_head.bias.detach()
+        logits = nn.functional.linear(observed, *frozen)
+        distribution, accuracy = cross_entropy(batch, logits, batch.at_agent_steps(labels))
+        return losses | {
+            "loss": losses["loss"] + self.settings.distribution_weight * distribution,
+            "distribution_loss": distribution,
+            "skill_accuracy": accuracy,
+        }
+
+
+def gumbel_softmax(logits: Tensor, generator: torch.Generator) -> Tensor:
+    """A soft sample at temperature 1. PyTorch's own draws from the global generator."""
+    uniform = torch.rand(logits.shape, generator=generator, device=logits.device)
+    return (logits - (-uniform.clamp(min=1e-20).log()).log()).softmax(-1)

@@ -1,0 +1,143 @@
+"""STAIRS-Former's agent: two blocks, applied three times, with a fast and a slow history."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.entities import Entities, Extras, entity_counts, token_sizes
+from sd_cql.components.layout import Family
+from sd_cql.config.settings import StairsAgentSettings
+from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.layers.encoder import PerKind
+from sd_cql.modules.layers.padded import step_by_step
+from sd_cql.modules.layers.transformer import TransformerBlock
+from sd_cql.modules.layers.value_heads import TiedHead, TwoLayers, acting_kinds
+
+_HISTORIES = 2  # tokens stand in the order slow history, fast history, entities
+Block = Callable[[Tensor, Tensor], Tensor]  # (tokens, score offsets) -> tokens
+
+
+class StairsBlock(TransformerBlock):
+    """The history tokens have a feed-forward network of their own."""
+
+    def __init__(self, width: int, feed_forward_width: int) -> None:
+        super().__init__(width, feed_forward_width)
+        self.history_feed_forward = TwoLayers(width, feed_forward_width, width)
+
+    def feed_forward(self, tokens: Tensor) -> Tensor:
+        histories, entities = tokens.split([_HISTORIES, tokens.shape[1] - _HISTORIES], dim=1)
+        # On contiguous tokens a linear layer is one matrix product, bias included.
+        updates = (
+            self.history_feed_forward(histories.contiguous()),
+            super().feed_forward(entities.contiguous()),
+        )
+        return torch.cat(updates, dim=1)
+
+    def shortened(self, wanted: int | None = None) -> Block:
+        """`forward` with the attention's matrices multiplied out, for the first `wanted` tokens."""
+        folded, bias = self.folded(), self.attention_output.bias
+
+        def apply(tokens: Tensor, offsets: Tensor) -> Tensor:
+            asking = tokens if wanted is None else tokens[:, :wanted].contiguous()
+            scores = torch.baddbmm(offsets, asking @ folded.query_key, tokens.mT)
+            attended = nn.functional.linear(
+                scores.softmax(-1) @ tokens, folded.value_output.T, bias
+            )
+            first = self.first_norm(asking + attended)
+            second: Tensor = self.second_norm(first + self.feed_forward(first))
+            return second
+
+        return apply
+
+
+class StairsAgent(Agent):
+    """Its history is the slow token, the fast token and the number of steps so far."""
+
+    def __init__(self, family: Family, settings: StairsAgentSettings) -> None:
+        super().__init__()
+        width, feed_forward = settings.entity_embed_dim, settings.feed_forward_dim
+        self.history_size = _HISTORIES * width + 1
+        self.extras = Extras(settings.agent_id_bits)
+        self.embedding = PerKind(token_sizes(family, self.extras), (width,) * 3)
+        self.slow_update = nn.GRUCell(width, width)
+        self.lower = StairsBlock(width, feed_forward)
+        self.upper = StairsBlock(width, feed_forward)
+        self.output = nn.Linear(width, width)
+        self.head = TiedHead(family, width)
+        self._width = width
+        self._slow_interval = settings.slow_history_interval
+        self._acting_kinds = acting_kinds(family)
+
+    def forward(
+        self, features: Entities, history: Tensor, hidden: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`hidden`, [agent, entity], marks the tokens that attention must not see."""
+        slow, fast, age = history.split([self._width, self._width, 1], dim=-1)
+        slow = torch.where(age % self._slow_interval == 0, self.slow_update(fast, slow), slow)
+        entities = torch.cat(self.embedding(features), dim=1)
+        offsets = _score_offsets(entities, hidden)
+        outputs = self._encode(self.lower, self.upper, slow, fast, entities, offsets)
+        values = self._read(outputs, features.enemy.shape[1])
+        return values, torch.cat([slow, outputs[:, 1], age + 1], dim=-1)
+
+    def values(self, batch: Batch, *, tuned: bool, hidden: Tensor | None = None) -> Tensor:
+        """`hidden` is as in `forward`, [agent step, entity]."""
+        if tuned:
+            return self._living_steps(batch, hidden)
+
+        def step(features: Entities, history: Tensor, *now: Tensor) -> tuple[list[Tensor], Tensor]:
+            values, history = self(features, history, *now)
+            return [values], history
+
+        inputs = () if hidden is None else (hidden,)
+        return step_by_step(batch, self.extras, self.history_size, step, *inputs)[0]
+
+    def _living_steps(self, batch: Batch, hidden: Tensor | None) -> Tensor:
+        """Every token depends on the history, so all go through time; but no padding does."""
+        entities = torch.cat(self.embedding(batch.tokens(self.extras)), dim=1)
+        widths = batch.widths.tolist()
+        wanted = _HISTORIES + sum(entity_counts(batch.layout)[: self._acting_kinds])
+        blocks = self.lower.shortened(), self.upper.shortened(wanted)
+        slow = fast = entities.new_zeros(widths[0], self._width)
+        steps = zip(
+            entities.split(widths), _score_offsets(entities, hidden).split(widths), strict=True
+        )
+        outputs = []
+        for time, (now, offsets) in enumerate(steps):
+            slow, fast = slow[: len(now)], fast[: len(now)]
+            if time % self._slow_interval == 0:
+                slow = self.slow_update(fast, slow)
+            outputs.append(self._encode(*blocks, slow, fast, now, offsets))
+            fast = outputs[-1][:, 1]
+        return self._read(torch.cat(outputs), batch.layout.n_enemies)
+
+    def _encode(
+        self,
+        lower: Block,
+        upper: Block,
+        slow: Tensor,
+        fast: Tensor,
+        entities: Tensor,
+        offsets: Tensor,
+    ) -> Tensor:
+        """O = Linear(H(F(X + sg F(X)))), [agent, token, width]."""
+        tokens = torch.cat([slow[:, None], fast[:, None], entities], dim=1)
+        with torch.no_grad():
+            draft = lower(tokens, offsets)
+        outputs: Tensor = self.output(upper(lower(tokens + draft, offsets), offsets))
+        return outputs
+
+    def _read(self, outputs: Tensor, n_enemies: int) -> Tensor:
+        own, others = outputs[:, _HISTORIES : _HISTORIES + 1], outputs[:, _HISTORIES + 1 :]
+        values: Tensor = self.head(Entities(own, others[:, :n_enemies], others[:, :0]), None)
+        return values
+
+
+def _score_offsets(entities: Tensor, hidden: Tensor | None) -> Tensor:
+    """Minus infinity for each hidden token, and zero for the rest: [agent, 1, token]."""
+    offsets = entities.new_zeros(len(entities), 1, _HISTORIES + entities.shape[1])
+    if hidden is not None:
+        offsets[:, 0, _HISTORIES:].masked_fill_(hidden, -torch.inf)
+    return offsets

@@ -1,0 +1,23 @@
+"""ODIS's attention over the entities of the global state."""
+
+import torch
+from torch import Tensor, nn
+
+
+class StateEncoder(nn.Module):
+    def __init__(self, ally_size: int, enemy_size: int, width: int, attention_width: int) -> None:
+        super().__init__()
+        self.ally = nn.Linear(ally_size, width)
+        self.enemy = nn.Linear(enemy_size, width)
+        self.query = nn.Linear(width, attention_width)
+        # A bias here would shift all of a query's scores alike, and so get no gradient.
+        self.key = nn.Linear(width, attention_width, bias=False)
+
+    def forward(self, allies: Tensor, enemies: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedded entities, allies first, and how much each attends to each.
+
+        From [row, entity, feature] to [row, entity, width] and [row, entity, entity].
+        """
+        entities = torch.cat([self.ally(allies), self.enemy(enemies)], dim=1)
+        scores = self.query(entities) @ self.key(entities).mT * self.key.out_features**-0.5
+        return entities, scores.softmax(-1)
