@@ -1,8 +1,8 @@
 """From settings to a finished run. What can be refused is, before torch is imported."""
 
 import os
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from sd_cql.envs.starcraft.pool import GameSettings
 from sd_cql.runners.checkpoints import Checkpoint, find_checkpoint
 from sd_cql.runners.console import Console
 from sd_cql.runners.interrupts import signals_raise
+from sd_cql.runners.run_directory import Start, data_folder
 
 if TYPE_CHECKING:
     from sd_cql.runners.jobs import Job
@@ -33,15 +34,40 @@ def configure(
 
 def run_experiment(config: Config) -> tuple[Path, dict[str, Any]]:
     """Train or evaluate. Returns the run directory and the summary."""
-    console = Console()
     checkpoint = _checkpoint(config)
     _check_writable(config.local_results_path / "sacred")
-    with signals_raise(), closing(_open_engine(config)) as engine:
-        console.say(f"Evaluating in {engine.description} (engine={engine.name})")
-        job = _prepare(config, engine, checkpoint, console)
+    with prepared(config, checkpoint, Console()) as job:
         from sd_cql.cli.sacred_run import run_under_sacred
 
-        return run_under_sacred(job)
+        folder = data_folder(config)
+        start = Start(
+            settings=config.to_dict(),
+            working_directory=str(Path.cwd()),
+            checkpoint=str(checkpoint.folder) if checkpoint else None,
+            engine=job.engine.name,
+            simulator_version=job.engine.simulator_version,
+            data_folder=str(folder) if folder else None,
+            data=job.data,
+            device=job.device.type,
+            threads=job.threads,
+        )
+        return run_under_sacred(job, start)
+
+
+def check_experiment(config: Config) -> Engine:
+    """Refuse what can be without reading any data. Returns the run's engine, closed."""
+    _checkpoint(config)
+    _check_writable(config.local_results_path / "sacred")
+    with closing(_open_engine(config)) as engine:
+        return engine
+
+
+@contextmanager
+def prepared(config: Config, checkpoint: Checkpoint | None, console: Console) -> Iterator["Job"]:
+    """The job, with its engine open and its data read."""
+    with signals_raise(), closing(_open_engine(config)) as engine:
+        console.say(f"Evaluating in {engine.description} (engine={engine.name})")
+        yield _prepare(config, engine, checkpoint, console)
 
 
 def _checkpoint(config: Config) -> Checkpoint | None:

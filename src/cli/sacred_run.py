@@ -1,13 +1,19 @@
 """Running a job as a Sacred experiment. Sacred records the settings; it does not parse them."""
 
+import json
 import logging
 import subprocess
+import threading
 import warnings
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from sd_cql.components.files import atomic
 from sd_cql.runners.jobs import Job
+from sd_cql.runners.locks import locked
 from sd_cql.runners.records import Records, import_tensorboard
+from sd_cql.runners.run_directory import LOCK, Start
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*pkg_resources")
@@ -17,8 +23,36 @@ with warnings.catch_warnings():
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
-def run_under_sacred(job: Job) -> tuple[Path, dict[str, Any]]:
-    """Run the job in a new `sacred/<id>` folder. Returns that folder and the summary."""
+class _Observer(FileStorageObserver):  # type: ignore[misc]
+    """Sacred's files, written whole or not at all, in a new folder or in a resumed run's."""
+
+    def __init__(self, runs: Path, start: Start, resumed: Path | None, held: ExitStack) -> None:
+        super().__init__(str(runs), copy_sources=False)
+        self._start, self._resumed, self._held = start, resumed, held
+        self._writing = threading.Lock()  # the heartbeat has a thread of its own
+
+    def _make_run_dir(self, _id: Any) -> None:
+        if self._resumed:
+            self.dir = str(self._resumed)
+            (self._resumed / "metrics.json").unlink(missing_ok=True)  # Records fills it again
+        else:
+            super()._make_run_dir(_id)
+            folder = Path(self.dir)
+            self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
+            self._start.write(folder)
+
+    def save_json(self, obj: Any, filename: str) -> None:
+        with self._writing, atomic(Path(self.dir, filename)) as draft:
+            super().save_json(obj, draft.name)
+
+
+def run_under_sacred(
+    job: Job, start: Start, resumed: Path | None = None
+) -> tuple[Path, dict[str, Any]]:
+    """Run the job in a new `sacred/<id>` folder, or in `resumed`, which the caller has locked.
+
+    Returns the folder and the summary.
+    """
     config = job.config
     if config.use_tensorboard:
         import_tensorboard()
@@ -30,23 +64,41 @@ def run_under_sacred(job: Job) -> tuple[Path, dict[str, Any]]:
     experiment = sacred.Experiment(config.name, interactive=True, save_git_info=False)
     experiment.logger = logging.Logger("sacred")  # silent: errors are reported in one line
     experiment.logger.addHandler(logging.NullHandler())
-    observer = FileStorageObserver(str(config.local_results_path / "sacred"), copy_sources=False)
+    held = ExitStack()
+    runs = resumed.parent if resumed else config.local_results_path / "sacred"
+    observer = _Observer(runs, start, resumed, held)
     experiment.observers.append(observer)
-    experiment.add_config(config.to_dict())
+    experiment.add_config(start.settings)
     experiment.captured_out_filter = lambda _: "\n".join(job.console.transcript) + "\n"
+    earlier = _earlier_attempts(resumed) if resumed else []
     summary: dict[str, Any] = {}
 
     def main(_run: Any) -> float:
-        _run.info["commit"] = _commit()
-        summary.update(
-            job.run(Records(Path(observer.dir), _run.log_scalar, config.use_tensorboard))
-        )
+        _run.info["commit"] = commit
+        records = Records(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
+        with closing(records):
+            summary.update(job.run(records))
         _run.info["summary"] = summary
         return float(summary["mean_win_rate"]["overall"])
 
+    commit = _commit()
+    attempt = {"commit": commit, "device": job.device.type, "threads": job.threads}
     experiment.main(main)
-    experiment.run(options={"--capture": "no"})
+    with held:
+        experiment.run(
+            options={"--capture": "no"}, meta_info={**attempt, "earlier_attempts": earlier}
+        )
     return Path(observer.dir), summary
+
+
+def _earlier_attempts(folder: Path) -> list[dict[str, Any]]:
+    """When, where and with what a resumed run ran before, from the run.json about to go."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        entry = json.loads((folder / "run.json").read_bytes())
+        last = {key: entry.get(key) for key in ("start_time", "stop_time", "status")}
+        last |= {key: entry["meta"][key] for key in ("commit", "device", "threads")}
+        return [*entry["meta"]["earlier_attempts"], {**last, "host": entry["host"]["hostname"]}]
+    return []
 
 
 def _commit() -> str | None:

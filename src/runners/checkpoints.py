@@ -4,9 +4,12 @@ Finding one and reading its card do not import torch.
 """
 
 import dataclasses
+import io
 import json
 import re
+import uuid
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,9 +34,10 @@ class Checkpoint:
     settings: dict[str, Any]  # Config.to_dict()
     family: Family
     data: dict[str, Any]  # what it was trained on, as in summary.json
+    unlogged: list[dict[str, float]]  # figures of the updates since the last line of metrics.jsonl
 
-    def load_agent(self) -> "Agent":
-        agent: Agent = read_part("agent", self.settings).build(self.family)
+    def load_agent(self, settings: dict[str, Any] | None = None) -> "Agent":
+        agent: Agent = read_part("agent", settings or self.settings).build(self.family)
         self._load(AGENT, agent.load_state_dict)
         return agent
 
@@ -44,16 +48,24 @@ class Checkpoint:
         import torch
 
         path = self.folder / name
+        _check_archive(path)
         try:
-            with zipfile.ZipFile(path) as archive:  # torch itself skips the checksums
-                if archive.testzip():
-                    raise zipfile.BadZipFile
             receive(torch.load(path, map_location="cpu", weights_only=True))
-        except Exception as error:  # a damaged archive can raise almost anything
+        except Exception as error:  # torch has no one error for a file that it cannot use
             raise _damaged(path) from error
 
 
-def save_checkpoint(models: Path, learner: "Learner", family: Family, data: dict[str, Any]) -> Path:
+class DamagedError(InputError):
+    """A file of a checkpoint is missing or unreadable."""
+
+
+def save_checkpoint(
+    models: Path,
+    learner: "Learner",
+    family: Family,
+    data: dict[str, Any],
+    unlogged: Sequence[dict[str, float]] = (),
+) -> Path:
     """Write the learner's checkpoint under `models`, whole or not at all."""
     import torch
 
@@ -64,6 +76,7 @@ def save_checkpoint(models: Path, learner: "Learner", family: Family, data: dict
         "settings": learner.config.to_dict(),
         "family": dataclasses.asdict(family),
         "data": data,
+        "unlogged": list(unlogged),
     }
     with atomic(folder) as draft:
         write_json(draft / CARD, card)
@@ -71,8 +84,9 @@ def save_checkpoint(models: Path, learner: "Learner", family: Family, data: dict
             (AGENT, learner.agent.state_dict()),
             (TRAINING, learner.training_state()),
         ):
-            with (draft / name).open("wb") as file:
-                torch.save(state, file)
+            content = io.BytesIO()  # torch would report a full disk as a fault of its own
+            torch.save(state, content)
+            (draft / name).write_bytes(content.getbuffer())
     return folder
 
 
@@ -88,13 +102,7 @@ def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
         only = _read_card(path)
         folders = {only.step: path}
     else:
-        models = path / "models" if (path / "models").is_dir() else path
-        folders = {
-            int(each.name): each
-            for each in models.iterdir()
-            if re.fullmatch("-?[0-9]+", each.name)
-            and any((each / name).exists() for name in (CARD, AGENT))
-        }
+        folders = _by_step(path / "models" if (path / "models").is_dir() else path)
     if not folders:
         raise InputError(
             f"checkpoint_path {path} holds no checkpoint; "
@@ -106,6 +114,43 @@ def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
     return _read_card(folders[step or max(folders)])
 
 
+def last_intact(models: Path) -> tuple[Checkpoint | None, list[Path]]:
+    """The latest checkpoint whose files are whole, and the folders of damaged ones after it."""
+    damaged = []
+    for _, folder in sorted(_by_step(models, also_empty=True).items(), reverse=True):
+        try:
+            checkpoint = _read_card(folder)
+            for name in (AGENT, TRAINING):
+                _check_archive(folder / name)
+            return checkpoint, damaged
+        except DamagedError:
+            damaged.append(folder)
+    return None, damaged
+
+
+def set_aside(folder: Path) -> Path:
+    """Rename a damaged checkpoint, so that its step can be saved anew."""
+    return folder.rename(folder.with_name(f"{folder.name}.damaged-{uuid.uuid4().hex[:6]}"))
+
+
+def _by_step(models: Path, also_empty: bool = False) -> dict[int, Path]:
+    return {
+        int(each.name): each
+        for each in (models.iterdir() if models.is_dir() else ())
+        if re.fullmatch("-?[0-9]+", each.name)
+        and (also_empty or any((each / name).exists() for name in (CARD, AGENT)))
+    }
+
+
+def _check_archive(path: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch itself skips the checksums
+            if archive.testzip():
+                raise zipfile.BadZipFile
+    except Exception as error:  # a damaged archive can raise almost anything
+        raise _damaged(path) from error
+
+
 def _read_card(folder: Path) -> Checkpoint:
     path = folder / CARD
     try:
@@ -114,11 +159,12 @@ def _read_card(folder: Path) -> Checkpoint:
             family, settings = Family.from_dict(card["family"]), dict(card["settings"])
             if {"name", "seed", "train_tasks", "train_tasks_data_quality"} - settings.keys():
                 raise KeyError
-            return Checkpoint(folder, int(card["step"]), settings, family, card["data"])
+            unlogged = [dict(each) for each in card.get("unlogged", ())]
+            return Checkpoint(folder, int(card["step"]), settings, family, card["data"], unlogged)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(path) from error
     raise InputError(f"{path} has format {card['format']}, from a newer release; upgrade sd-cql")
 
 
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is missing or damaged; copy it again, or choose another load_step")
+def _damaged(path: Path) -> DamagedError:
+    return DamagedError(f"{path} is missing or damaged; copy it again, or choose another load_step")

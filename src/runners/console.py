@@ -1,6 +1,5 @@
 """The console: messages, and a progress bar that stays under them."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +10,6 @@ from tqdm import tqdm
 
 class Console:
     def __init__(self) -> None:
-        # Taken before Sacred captures the streams, so the bar stays out of cout.txt.
-        self._terminal = sys.stderr
         self._bar: Any = None
         self.transcript: list[str] = []
 
@@ -28,9 +25,7 @@ class Console:
     def progress(self, start: int, stop: int) -> Iterator[None]:
         """Show a bar on a terminal. In a log file, `advance` and `time_left` work without it."""
         self._began, self._done, self._total = time.monotonic(), 0, stop - start
-        with tqdm(
-            total=self._total, file=self._terminal, unit="step", disable=None, leave=False
-        ) as bar:
+        with tqdm(total=self._total, unit="step", disable=None, leave=False) as bar:
             self._bar = bar
             try:
                 yield
@@ -42,5 +37,7 @@ class Console:
         self._bar.update(steps)
 
     def time_left(self) -> str:
+        if not self._done and self._total > 0:
+            return "?"
         pace = (time.monotonic() - self._began) / max(self._done, 1)
         return tqdm.format_interval(pace * max(self._total - self._done, 0))

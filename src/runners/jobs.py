@@ -19,6 +19,7 @@ from sd_cql.runners.evaluation import TaskResult, closing_table, evaluate_team, 
 from sd_cql.runners.machine import choose_device, tuned_machine
 from sd_cql.runners.offline import OfflineLoop
 from sd_cql.runners.records import Records
+from sd_cql.runners.run_directory import SUMMARY
 from sd_cql.runners.source_data import Source
 from sd_cql.runners.updates import build_learner
 
@@ -29,6 +30,10 @@ class Job(ABC):
     ) -> None:
         self.config, self.engine, self.data, self.console = config, engine, data, console
         self.device = choose_device(config.use_cuda)
+        self.threads = thread_count(config.threads)
+
+    def take_up(self, checkpoint: Checkpoint) -> None:  # noqa: B027 - an evaluation has none
+        """Go on as the run that wrote `checkpoint`, which this job was built from."""
 
     @abstractmethod
     def final_results(self, records: Records) -> tuple[int, list[TaskResult]]:
@@ -36,15 +41,14 @@ class Job(ABC):
 
     def run(self, records: Records) -> dict[str, Any]:
         """Do the work, then write, show and return the summary."""
-        threads = thread_count(self.config.threads)
         self.console.say(
             f"Writing to {records.folder} (seed {self.config.seed}, {self.device.type}, "
-            f"threads={threads})"
+            f"threads={self.threads})"
         )
-        with tuned_machine(threads):
+        with tuned_machine(self.threads):
             step, results = self.final_results(records)
         summary = summarise(results, self.config, self.engine, step, self.data)
-        write_json(records.folder / "summary.json", summary)
+        write_json(records.folder / SUMMARY, summary)
         self.console.say("\n" + closing_table(summary, self.engine))
         return summary
 
@@ -68,6 +72,9 @@ class Training(Job):
         buffers = [OfflineBuffer(source.episodes, self.device) for source in sources]
         self._loop = OfflineLoop(self._learner, buffers, family, self.data, engine, console)
 
+    def take_up(self, checkpoint: Checkpoint) -> None:
+        self._loop.take_up(checkpoint)
+
     def final_results(self, records: Records) -> tuple[int, list[TaskResult]]:
         results = self._loop.run(records)
         return self._learner.step, results
@@ -79,7 +86,8 @@ class Evaluation(Job):
     ) -> None:
         super().__init__(config, engine, checkpoint.data, console)
         self._step = checkpoint.step
-        self._policy = Policy(checkpoint.load_agent().to(self.device), checkpoint.family)
+        agent = checkpoint.load_agent(config.to_dict())
+        self._policy = Policy(agent.to(self.device), checkpoint.family)
 
     def final_results(self, records: Records) -> tuple[int, list[TaskResult]]:
         results = evaluate_team(self._policy, self.config, self.engine)

@@ -4,8 +4,12 @@ import csv
 import io
 import json
 import os
+import re
+import shutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +18,33 @@ from sd_cql.runners.evaluation import TaskResult, mean_win_rates
 
 ScalarSink = Callable[[str, float, int], None]  # name, value, step
 
+METRICS, EPISODES, EVENTS = "metrics.jsonl", "episodes.csv", "tb_logs"
 _EPISODE_COLUMNS = ("step", "task", "role", "episode", "won", "return", "length")
 
 
 class Records:
-    """Files only grow, a whole entry at a time, so a killed run keeps all it had written."""
+    """Files only grow, a whole entry at a time, so a killed run keeps all it had written.
+
+    Attributes:
+        latest: The last value of each figure.
+    """
 
     def __init__(self, folder: Path, sink: ScalarSink, use_tensorboard: bool) -> None:
+        """Figures that the folder holds already go to `sink` and TensorBoard again."""
         self.folder = folder
-        self._sinks = [sink]
+        self.latest: dict[str, float] = {}
+        self._sink = sink
+        self._events = None
         if use_tensorboard:
-            self._sinks.append(import_tensorboard().Logger(str(folder / "tb_logs")).log_value)
-        self._append_rows([_EPISODE_COLUMNS])
+            self._events = import_tensorboard().Logger(str(folder / EVENTS))
+        if not _whole_lines(folder / EPISODES):
+            self._append_rows([_EPISODE_COLUMNS])
+        for figures in filter(None, map(_figures, _whole_lines(folder / METRICS))):
+            self._pass_on(figures.pop("step"), figures)
 
     def scalars(self, step: int, figures: Mapping[str, float]) -> None:
-        self._append("metrics.jsonl", json.dumps({"step": step, **figures}, allow_nan=False) + "\n")
-        for sink in self._sinks:
-            for name, value in figures.items():
-                sink(name, value, step)
+        self._append(METRICS, json.dumps({"step": step, **figures}, allow_nan=False) + "\n")
+        self._pass_on(step, figures)
 
     def evaluation(self, step: int, results: Sequence[TaskResult]) -> None:
         figures = {f"test/{name}/win_rate": rate for name, rate in mean_win_rates(results).items()}
@@ -48,14 +61,70 @@ class Records:
         self._append_rows(rows)
         self.scalars(step, figures)
 
+    def flush(self) -> None:
+        """Put the rows on the disk, so that no checkpoint outlives those before it."""
+        for name in (METRICS, EPISODES):
+            with (self.folder / name).open("ab") as file:
+                os.fsync(file.fileno())
+
+    def close(self) -> None:
+        if self._events:
+            with suppress(OSError):  # a full disk has been reported already
+                self._events.__del__()  # its only way to close
+
+    def _pass_on(self, step: int, figures: Mapping[str, float]) -> None:
+        self.latest |= figures
+        for name, value in figures.items():
+            self._sink(name, value, step)
+            if self._events:
+                self._events.log_value(name, value, step)
+
     def _append_rows(self, rows: Sequence[Sequence[object]]) -> None:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(rows)
-        self._append("episodes.csv", text.getvalue())
+        self._append(EPISODES, text.getvalue())
 
     def _append(self, name: str, text: str) -> None:
         with (self.folder / name).open("a", encoding="utf-8") as file:
             file.write(text)
+
+
+def rewind(folder: Path, step: float) -> None:
+    """Drop what was recorded after the checkpoint of `step`, which precedes that step's test."""
+
+    def figures_are_later(line: bytes) -> bool:
+        figures = _figures(line)
+        is_test = any(name.startswith("test/") for name in figures)
+        return bool(figures) and (figures["step"], is_test) > (step, False)
+
+    def episode_is_later(line: bytes) -> bool:
+        found = re.match(rb'"?(-?[0-9]+)', line)
+        return found is not None and int(found[1]) >= step
+
+    _cut(folder / METRICS, figures_are_later)
+    _cut(folder / EPISODES, episode_is_later)
+    shutil.rmtree(folder / EVENTS, ignore_errors=True)
+
+
+def _cut(path: Path, is_later: Callable[[bytes], bool]) -> None:
+    if path.exists():
+        kept = takewhile(lambda line: not is_later(line), _whole_lines(path))
+        os.truncate(path, sum(map(len, kept)))
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    """Without a last line that a kill or a full disk cut short."""
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
+
+
+def _figures(line: bytes) -> dict[str, Any]:
+    """A line of metrics.jsonl; empty if it is damaged."""
+    with suppress(ValueError, TypeError, KeyError):
+        figures = dict(json.loads(line))
+        if type(figures["step"]) is int and all(type(v) in (int, float) for v in figures.values()):
+            return figures
+    return {}
 
 
 def import_tensorboard() -> Any:
