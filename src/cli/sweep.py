@@ -1,0 +1,145 @@
+"""`sweep`: algorithms x task sets x seeds x settings, from a file or from flags."""
+
+import argparse
+import sys
+import textwrap
+from collections.abc import Sequence
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sd_cql.cli.arguments import parse_arguments
+from sd_cql.cli.experiment import check_experiment, configure, run_experiment
+from sd_cql.cli.parser import CommandParser
+from sd_cql.cli.resume import CHANGEABLE, resume
+from sd_cql.components.errors import InputError
+from sd_cql.config.values import Count, convert
+from sd_cql.config.yaml_files import shipped
+from sd_cql.runners.locks import BusyError, locked
+from sd_cql.runners.run_directory import data_folder, stored_config
+from sd_cql.sweeps.definition import read_sweep
+from sd_cql.sweeps.driver import Driver
+from sd_cql.sweeps.plan import plan
+from sd_cql.sweeps.runs import BUSY_STATUS, WORKER_FLAG, PlannedRun, Results, read_ticket
+from sd_cql.sweeps.slurm import check_slurm
+from sd_cql.sweeps.slurm_options import OPTIONS
+
+_EXAMPLES = """\
+examples:
+  sd-cql sweep --algorithms sd_cql,bc_t --task-sets toy --seeds 1-3 with t_max=2000
+  sd-cql sweep --task-sets marine-single --vary lr=0.001,0.005 --jobs 2
+  sd-cql sweep table2 --slurm --sbatch partition=gpu --sbatch gpus-per-node=1
+"""
+
+
+def run(words: Sequence[str]) -> int:
+    parser = _parser()
+    if not words:
+        parser.print_help()
+        return 2
+    arguments = parser.parse_intermixed_args(words)
+    if arguments.run_ticket:
+        return _work(read_ticket(arguments.run_ticket))
+    if not arguments.slurm and (arguments.sbatch or arguments.no_wait):
+        parser.error("--sbatch and --no-wait need --slurm")
+    jobs = convert("--jobs", arguments.jobs, Count | None)
+    name, settings = None, arguments.words
+    if (
+        settings
+        and settings[0] != "with"
+        and ("=" not in settings[0] or Path(settings[0]).exists())
+    ):
+        name, *settings = settings
+    sweep = read_sweep(name, _flags(arguments, settings))
+    say = partial(print, flush=True)
+    runs = plan(sweep, configure, check_experiment, say)
+    if arguments.slurm and not arguments.dry_run:
+        check_slurm(runs[0].results)
+
+    driver = Driver(runs, say)
+    if arguments.dry_run:
+        driver.list_runs()
+    driver.describe()
+    if arguments.dry_run:
+        return 0
+    if arguments.slurm:
+        driver.run_on_slurm(sweep.slurm, jobs, wait=not arguments.no_wait)
+    else:
+        driver.run_locally(jobs or 1)
+    return 0
+
+
+def _parser() -> CommandParser:
+    choices = (f"SWEEP: {', '.join(shipped('sweeps'))}", f"--sbatch: {', '.join(OPTIONS)}")
+    wrap = partial(textwrap.fill, width=96, subsequent_indent="  ", break_on_hyphens=False)
+    parser = CommandParser(
+        "sweep",
+        "Run algorithms x task sets x seeds x settings. Run again, it skips what is finished\n"
+        "and resumes what is not. Flags override the file.",
+        "\n".join([_EXAMPLES, *map(wrap, choices)]),
+    )
+    parser.usage = "sd-cql sweep [SWEEP] [options] [with KEY=VALUE ...]"
+    add = parser.add_argument
+    add("words", nargs="*", default=[], metavar="SWEEP", help="a name from below, or a YAML file")
+    add("--algorithms", "--config", action="append", metavar="A,B", help="names or YAML files")
+    add("--task-sets", "--task-config", action="append", metavar="A,B", help="names or YAML files")
+    add("--seeds", action="append", metavar="1,2,5-9", help="default: 1")
+    add("--env-config", metavar="NAME", help="the environment, as for one run")
+    add("--vary", action="append", default=[], metavar="KEY=A,B", help="a run for each value")
+    add("--jobs", metavar="N", help="runs at a time (default: 1; on Slurm, no limit)")
+    add("--dry-run", action="store_true", help="check and list the runs; start none")
+    add("--slurm", action="store_true", help="queue the runs on Slurm, and wait for them")
+    add("--sbatch", action="append", default=[], metavar="KEY=VALUE", help="an option of each job")
+    add("--no-wait", action="store_true", help="return once the jobs are queued")
+    add(WORKER_FLAG, type=Path, help=argparse.SUPPRESS)
+    return parser
+
+
+def _flags(arguments: argparse.Namespace, settings: Sequence[str]) -> dict[str, Any]:
+    """The command line under the keys of a sweep file."""
+    parsed = parse_arguments(settings)
+    flags: dict[str, Any] = {
+        "settings": parsed.overrides | ({"config": parsed.algorithm} if parsed.algorithm else {}),
+        "vary": _pairs("--vary", arguments.vary),
+        "slurm": _pairs("--sbatch", arguments.sbatch),
+    }
+    for key in ("algorithms", "task_sets", "seeds"):
+        if lists := getattr(arguments, key):
+            flags[key] = ",".join(lists)
+    if environment := arguments.env_config or parsed.environment:
+        flags["env_config"] = environment
+    return flags
+
+
+def _pairs(flag: str, words: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, has_value, value = word.partition("=")
+        if not has_value:
+            raise InputError(f"cannot read {flag} {word}; write {flag} KEY=VALUE")
+        if pairs.setdefault(key.strip().replace("-", "_"), value) != value:
+            raise InputError(f"{flag} {key} is given twice; keep one")
+    return pairs
+
+
+def _work(run: PlannedRun) -> int:
+    """Start, resume or skip one run. Each has a process of its own, here or on a Slurm node."""
+    try:
+        with chdir(run.working_directory), locked(run.file("lock"), f"{run.label} is under way"):
+            config = stored_config(run.settings)
+            if run.data_folder and not data_folder(config):
+                raise InputError(f"{run.data_folder} is not on this machine; use a shared disk")
+            (progress,) = Results(run.results).progress([run])
+            if progress.folder is None:
+                run_experiment(config)
+            else:
+                changes = {key: run.settings[key] for key in CHANGEABLE}
+                changes["offline_data_folder"] = run.data_folder
+                if not changes["threads"]:  # keep the number that the run started with
+                    del changes["threads"]
+                resume(progress.folder, changes)
+    except BusyError as error:
+        print(error, file=sys.stderr)
+        return BUSY_STATUS
+    return 0

@@ -1,0 +1,1 @@
+"""Sweeps: many runs from one description, on this machine or on Slurm."""
