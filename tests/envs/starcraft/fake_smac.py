@@ -2,20 +2,19 @@
 
 The game is a sleeping process. An episode lasts two to four steps of 10 raw reward,
 and is won if agent 0 ends it by moving north. The state starts with the step, the episode's
-length and the last actions; observations are filled with the step.
+length and the last actions; observations are filled with the step. Every worker imports
+this file, so it does without NumPy and sd_cql, which would take most of the tests' time.
 """
 
 import gc
 import os
+import re
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
-
-from sd_cql.envs.battle.scenarios import battle_task
 from tests.envs.starcraft.installed import Installed, wait_until
 
 installed = Installed(Path(os.environ["SC2PATH"]))
@@ -47,6 +46,17 @@ class RunConfig:
 def get(version=None):
     gc.collect(1)
     return max([RunConfig, *RunConfig.__subclasses__()], key=lambda c: c.priority())(version)
+
+
+def layout(name):
+    sides = [sum(map(int, re.findall(r"\d+", side))) for side in name.split("_vs_")]
+    allies, enemies, extra = sides[0], sides[-1], 3 * ("z" in name)
+    return SimpleNamespace(
+        n_agents=allies,
+        n_actions=6 + enemies,
+        obs_size=(allies + enemies) * (5 + extra),
+        state_size=allies * (4 + extra + 6 + enemies) + enemies * (3 + extra),
+    )
 
 
 class SMACMap:
@@ -84,7 +94,7 @@ class StarCraft2Env:
         gc.collect()
         assert [each.__name__ for each in SMACMap.__subclasses__()].count(self.map_name) == 1
         self.process = get(self.game_version).start()
-        self.layout = battle_task((installed.maps / f"{self.map_name}.SC2Map").read_text()).layout
+        self.layout = layout((installed.maps / f"{self.map_name}.SC2Map").read_text())
         installed.record("load", map=self.map_name, seed=self.seed, difficulty=self.difficulty)
 
     def full_restart(self):
@@ -117,11 +127,11 @@ class StarCraft2Env:
         return (10 + 200 * won) * 20 / self.max_reward, done, {"battle_won": won}
 
     def get_obs(self):
-        return [np.full(self.layout.obs_size, self.steps, np.float32)] * self.n_agents
+        return [[self.steps] * self.layout.obs_size] * self.n_agents
 
     def get_state(self):
         known = [self.steps, self.length, *self.actions]
-        return np.pad(np.float32(known), (0, self.layout.state_size - len(known)))
+        return known + [0] * (self.layout.state_size - len(known))
 
     def get_avail_actions(self):
         return [[0, 1, 1] + [0] * (self.layout.n_actions - 3)] * self.n_agents
