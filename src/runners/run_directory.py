@@ -13,6 +13,7 @@ from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import QUALITY_KEY, Config, EnvArguments, read_part, read_settings
 from sd_cql.config.yaml_files import read_shipped
 from sd_cql.datasets.qualities import shares
+from sd_cql.runners.checkpoints import CARD
 from sd_cql.runners.locks import is_locked
 
 FORMAT = 1
@@ -37,6 +38,8 @@ class Start:
 
     def write(self, folder: Path) -> None:
         write_json(folder / START, {"format": FORMAT, **dataclasses.asdict(self)})
+        if self.checkpoint:  # so that a report knows how that policy was trained
+            write_json(folder / "origin.json", json.loads(Path(self.checkpoint, CARD).read_bytes()))
 
 
 def read_start(folder: Path) -> Start:

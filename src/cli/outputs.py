@@ -1,0 +1,25 @@
+"""Checking where a command will write before it does any work."""
+
+import os
+from pathlib import Path
+
+from sd_cql.components.errors import InputError
+
+
+def user_path(text: str) -> Path:
+    """A path as typed, with ~ expanded."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - never raises
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse an `--out` whose folder cannot be made or written to."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write to {folder}; point --out into a writable folder")
+
+
+def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
+    """Refuse an `--out` that is not a writable file with one of these endings."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"--out must be a {' or '.join(suffixes)} file, not {path}")
+    check_folder(path.parent)

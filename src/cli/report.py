@@ -1,0 +1,66 @@
+"""`sd-cql report`: tables, curves and a web page from run directories."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sd_cql.cli.outputs import check_folder, user_path
+from sd_cql.cli.parser import CommandParser
+from sd_cql.components.errors import InputError
+from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
+from sd_cql.reports.results import build_report
+from sd_cql.reports.runs import read_runs
+from sd_cql.reports.tables import lay_out
+
+_FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
+_DESCRIPTION = """\
+Print the win rates of finished runs, per task and over seeds. Runs that differ in engine, data
+or settings get their own columns or tables. Unfinished and damaged runs are named and left out."""
+_EXAMPLES = """\
+examples:
+  sd-cql report
+  sd-cql report results/sweep --paper --out report
+  sd-cql report results/sacred/1 results/sacred/2 --format latex"""
+
+
+def run(words: Sequence[str]) -> int:
+    parser = CommandParser("report", _DESCRIPTION, _EXAMPLES)
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="*",
+        type=user_path,
+        metavar="PATH",
+        help="run directories, or folders with some at any depth (default: results)",
+    )
+    add("--format", type=str.lower, choices=_FORMATS, default="text", help="of what is printed")
+    add("--out", type=user_path, metavar="DIR", help="write all formats, curves and a page here")
+    add("--paper", action="store_true", help="add the paper's StarCraft II figures")
+    add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
+    add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
+    arguments = parser.parse_intermixed_args(words)
+    if arguments.out:
+        check_folder(arguments.out)
+    elif arguments.pdf:
+        raise InputError("--pdf needs a folder to write to; add --out DIR")
+
+    paths = arguments.paths or [Path("results")]
+    runs, notes = read_runs(paths)
+    if not runs:
+        sys.stderr.writelines(f"{note}\n" for note in notes)
+        fix = "finish one with sd-cql resume" if notes else "give the folder that holds sacred/"
+        raise InputError(f"no finished run in {', '.join(map(str, paths))}; {fix}")
+    report = build_report(runs, notes, paper=arguments.paper)
+    tables = lay_out(report, task_intervals=arguments.task_intervals)
+
+    encoding = sys.stdout.encoding or "utf-8"
+    printed = _FORMATS[arguments.format](report, tables)
+    print(printed.encode(encoding, "replace").decode(encoding), end="", flush=True)
+    if arguments.format in ("csv", "latex"):  # whose readers would never see the notes
+        sys.stderr.writelines(f"{note}\n" for note in report.notes)
+    if arguments.out:
+        from sd_cql.reports.folder import write_report  # imports matplotlib
+
+        write_report(arguments.out, report, tables, pdf=arguments.pdf)
+        print(f"\nWrote {arguments.out / 'report.html'} and the files beside it", file=sys.stderr)
+    return 0

@@ -1,0 +1,66 @@
+"""`sd-cql skills`: a t-SNE map of a policy's skill vectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from sd_cql.cli.outputs import check_file, user_path
+from sd_cql.cli.parser import CommandParser
+from sd_cql.cli.playback import Player, add_play_flags
+from sd_cql.components.errors import InputError
+from sd_cql.config.values import Names, Range, convert
+from sd_cql.envs.base import Task
+from sd_cql.reports.scenes import scenes_of
+
+_DESCRIPTION = """\
+Play a source task and an unseen one, and map every agent's skill vector at every step with t-SNE,
+marked by task, action and health. The raw vectors are saved beside the picture, as .npz."""
+_EXAMPLES = """\
+examples:
+  sd-cql skills results/sacred/1
+  sd-cql skills results/sacred/1 --tasks 3m,12m --episodes 4 --out skills.pdf"""
+
+
+def run(words: Sequence[str]) -> int:
+    parser = CommandParser("skills", _DESCRIPTION, _EXAMPLES)
+    add = parser.add_argument
+    add("run_dir", type=user_path, metavar="RUN_DIR", help="a run of an agent with skills")
+    add("--tasks", help="as in 3m,12m (default: the first source and the largest unseen task)")
+    add("--episodes", default="1", metavar="N", help="of each task (default: 1)")
+    add("--out", type=user_path, default=Path("skills.png"), metavar="FILE", help=".png or .pdf")
+    add_play_flags(parser)
+    arguments = parser.parse_args(words)
+    count = convert("--episodes", arguments.episodes, Annotated[int, Range(1, 100)])
+    check_file(arguments.out, (".png", ".pdf"))
+    player = Player(arguments.run_dir, arguments)
+    tasks = _tasks(player, arguments.tasks)
+
+    from sd_cql.reports.skill_vectors import skill_layer, skill_vectors  # imports torch
+
+    skill_layer(player.agent, player.algorithm)
+    played, engine = player.play(tasks, count)
+
+    from sd_cql.reports.skill_map import Sample, gather, project, write_map
+
+    samples = []
+    for task, episodes in zip(tasks, played, strict=True):
+        vectors = skill_vectors(player.agent, player.algorithm, task, episodes)
+        pairs = zip(scenes_of(task, episodes), vectors, strict=True)
+        samples.append([Sample(scene, player.role(task), skills) for scene, skills in pairs])
+    points = gather(samples)
+    points["position"] = project(points["skill"], player.seed)
+    step = player.checkpoint.step
+    about = {"algorithm": player.algorithm, "step": step, "engine": engine, "seed": player.seed}
+    title = f"Skill vectors of {player.algorithm} at step {step:,}, in {engine}"
+    raw = write_map(arguments.out, points, title, about)
+    print(f"{title}\nWrote {arguments.out}, and its {len(points['skill']):,} vectors to {raw}")
+    return 0
+
+
+def _tasks(player: Player, typed: str | None) -> list[Task]:
+    if names := convert("--tasks", typed, Names):
+        return [player.task(name) for name in names]
+    if not player.unseen:
+        raise InputError("this run has no unseen test task; name the tasks to play with --tasks")
+    unseen = max(map(player.task, player.unseen), key=lambda task: task.layout.n_agents)
+    return [player.task(player.sources[0]), unseen]

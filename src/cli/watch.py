@@ -1,0 +1,80 @@
+"""`sd-cql watch`: a GIF of a policy's episode, or of a recorded one."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from sd_cql.cli.outputs import check_file, user_path
+from sd_cql.cli.parser import CommandParser
+from sd_cql.cli.playback import Player, add_play_flags
+from sd_cql.components.errors import InputError
+from sd_cql.config.values import Whole, convert
+from sd_cql.reports.recordings import holds_recordings, read_recording
+from sd_cql.reports.scenes import Scene, scenes_of
+
+_DESCRIPTION = """\
+Draw one episode as a GIF: a battle with health bars and attacks, or navigation.
+A run's policy plays a new episode; a dataset gives a recorded one."""
+_EXAMPLES = """\
+examples:
+  sd-cql watch results/sacred/1 --task 5m --skills
+  sd-cql watch dataset/3m/medium --episode 7 --out recorded.gif"""
+
+
+def run(words: Sequence[str]) -> int:
+    parser = CommandParser("watch", _DESCRIPTION, _EXAMPLES)
+    add = parser.add_argument
+    add("path", type=user_path, metavar="PATH", help="a run directory, or a dataset folder or file")
+    add("--task", help="default: a run's first source task, or the one in a dataset's path")
+    add("--skills", action="store_true", help="colour a policy's agents by their skill vectors")
+    add("--episode", metavar="N", help="which recorded episode, counted from 0 (default: 0)")
+    add("--out", type=user_path, default=Path("episode.gif"), metavar="FILE", help="a .gif")
+    add_play_flags(parser)
+    arguments = parser.parse_args(words)
+    check_file(arguments.out, (".gif",))
+    if not arguments.path.exists():
+        raise InputError(f"{arguments.path} does not exist; give a run directory or a dataset")
+
+    scene, words = (_recorded if holds_recordings(arguments.path) else _played)(arguments)
+    outcome = f"{'won' if scene.won else 'not won'} at step {len(scene.actions)}"
+    print(f"{', '.join(words)}: {outcome}\nWrote {arguments.out}")
+    return 0
+
+
+def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
+    player = Player(arguments.path, arguments)
+    if arguments.episode is not None:
+        raise InputError("--episode is for datasets; vary a policy's episode with --seed")
+    task = player.task(arguments.task or player.sources[0])
+
+    from sd_cql.reports.animation import cluster_skills, write_gif
+    from sd_cql.reports.skill_vectors import skill_layer, skill_vectors  # imports torch
+
+    if arguments.skills:
+        skill_layer(player.agent, player.algorithm)
+    (episodes,), engine = player.play([task], 1)
+    (scene,) = scenes_of(task, episodes)
+    clusters = None
+    if arguments.skills:
+        (skills,) = skill_vectors(player.agent, player.algorithm, task, episodes)
+        clusters = cluster_skills(scene, skills)
+    words = f"{player.algorithm} on {task.name} ({player.role(task)} task)", f"played in {engine}"
+    write_gif(arguments.out, scene, *words, clusters)
+    return scene, words
+
+
+def _recorded(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
+    for flag in ("skills", "seed", "engine", "load_step"):
+        if getattr(arguments, flag):
+            raise InputError(
+                f"--{flag.replace('_', '-')} is for a policy, but {arguments.path} is a dataset; "
+                "leave it out, or give a run directory"
+            )
+    number = convert("--episode", arguments.episode or 0, Whole)
+    scene, origin = read_recording(arguments.path, arguments.task, number)
+
+    from sd_cql.reports.animation import write_gif
+
+    words = f"episode {number:,} of a {scene.task.name} dataset", origin
+    write_gif(arguments.out, scene, *words)
+    return scene, words

@@ -1,0 +1,1 @@
+"""Tables, curves, skill maps and battle animations."""

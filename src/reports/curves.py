@@ -1,0 +1,137 @@
+"""Learning curves: the mean over seeds, in a band of one sample deviation."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.typing import LineStyleType
+from numpy.typing import NDArray
+
+from sd_cql.reports.groups import ALGORITHMS, Comparison, Group, algorithm_order
+from sd_cql.reports.labels import counted
+from sd_cql.reports.plots import COLOURS
+
+_DASHES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.")
+_FEW_POINTS = 12  # up to here, each test gets a dot
+
+Pens = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
+
+
+class Curve(NamedTuple):
+    steps: list[int]
+    rates: NDArray[np.float64]  # [seed, step]
+
+
+class _Panel(NamedTuple):
+    title: str
+    groups: Sequence[Group]
+    tasks: Sequence[str]  # to average over
+
+
+def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
+    """The mean win rate of `tasks`, at the steps where every seed with a curve was tested."""
+    curves = [run.curve for run in group.runs if run.curve]
+    steps = sorted(set(curves[0]).intersection(*curves)) if curves else []
+    if not steps:
+        return None
+    rates = [[[each[step][task] for task in tasks] for step in steps] for each in curves]
+    return Curve(steps, np.mean(rates, axis=-1))
+
+
+def choose_pens(comparisons: Sequence[Comparison]) -> Pens:
+    """One look per label for a whole report. A shipped algorithm always has the same colour."""
+    groups = [group for each in comparisons for group in each.groups if _has_curve(group)]
+    groups.sort(key=lambda group: algorithm_order(group.algorithm))
+    pens: dict[str, tuple[str, LineStyleType]] = {}
+    for algorithm, colour in zip(ALGORITHMS, COLOURS, strict=True):
+        if first := next((group for group in groups if group.algorithm == algorithm), None):
+            pens[first.label] = colour, _DASHES[0]
+    every = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2] + COLOURS[1::2]]
+    free = [pen for pen in every if pen not in pens.values()]
+    others = dict.fromkeys(group.label for group in groups if group.label not in pens)
+    return pens | {label: free[place % len(free)] for place, label in enumerate(others)}
+
+
+def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | None:
+    """For one comparison, a panel per task (the paper's Figure 5); for more, one each (Figure 4).
+
+    None if no run has a curve.
+    """
+    drawn = [each for each in comparisons if any(map(_has_curve, each.groups))]
+    if not drawn:
+        return None
+    engines = list(dict.fromkeys(each.engine for each in drawn))
+    if len(comparisons) == 1:
+        groups, roles = drawn[0].groups, drawn[0].example.roles
+        panels = [_Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
+        for task in sorted(roles, key=lambda task: roles[task] != "source"):
+            panels.append(_Panel(f"{task} ({roles[task]})", groups, [task]))
+        return _figure(f"{drawn[0].name}, in {engines[0]}", panels, pens)
+    panels = [
+        _Panel(
+            each.name + ("\nin " + each.engine.replace(", ", ",\n") if len(engines) > 1 else ""),
+            each.groups,
+            list(each.example.roles),
+        )
+        for each in drawn
+    ]
+    where = f", in {engines[0]}" if len(engines) == 1 else ""
+    return _figure(f"Overall mean win rates{where}", panels, pens)
+
+
+def _has_curve(group: Group) -> bool:
+    return any(run.curve for run in group.runs)
+
+
+def _figure(title: str, panels: Sequence[_Panel], pens: Pens) -> Figure:
+    n_rows = math.ceil(len(panels) / (5 if len(panels) > 12 else 4))
+    n_columns = math.ceil(len(panels) / n_rows)
+    labels = {group.label for panel in panels for group in panel.groups}
+    width = max(2.6 * n_columns, 6)
+    per_line = max(1, int(width / (1.5 + 0.075 * max(map(len, labels)))))
+    height = 2.3 * n_rows + 0.6 + 0.2 * math.ceil(len(labels) / per_line)
+    figure = Figure((width, height), layout="constrained")
+    figure.suptitle(title, fontsize=11)
+    seeds: dict[str, set[int]] = {}
+    for place, panel in enumerate(panels):
+        axes = figure.add_subplot(n_rows, n_columns, place + 1)
+        axes.set(title=panel.title, ylim=(-3, 103))
+        axes.grid(color="#e6e6e6")
+        for group in panel.groups:
+            if found := curve(group, panel.tasks):
+                _draw(axes, found, *pens[group.label])
+                seeds.setdefault(group.label, set()).add(len(found.rates))
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if place % n_columns == 0:
+            axes.set_ylabel("win rate (%)")
+        if place + n_columns >= len(panels):
+            axes.set_xlabel("training step")
+    figure.legend(
+        [Line2D([], [], color=pens[label][0], linestyle=pens[label][1]) for label in seeds],
+        [f"{label} ({_seeds(counts)})" for label, counts in seeds.items()],
+        loc="outside lower center",
+        ncols=per_line,
+        title="mean ± one sample deviation over seeds",
+    )
+    return figure
+
+
+def _draw(axes: Axes, found: Curve, colour: str, dashes: LineStyleType) -> None:
+    mean = found.rates.mean(axis=0)
+    marker = "o" if len(found.steps) <= _FEW_POINTS else ""
+    axes.plot(found.steps, mean, color=colour, linestyle=dashes, marker=marker, markersize=3)
+    if len(found.rates) > 1:
+        deviation = found.rates.std(axis=0, ddof=1)
+        low, high = (mean - deviation).clip(0), (mean + deviation).clip(max=100)
+        axes.fill_between(found.steps, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _seeds(counts: set[int]) -> str:
+    return ("" if len(counts) == 1 else f"{min(counts)} to ") + counted(max(counts), "seed")

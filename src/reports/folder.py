@@ -1,0 +1,50 @@
+"""Writing a whole report into a folder: every format, the curves and the page."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sd_cql.components.files import atomic
+from sd_cql.reports.curves import choose_pens, curves_figure
+from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
+from sd_cql.reports.groups import Comparison
+from sd_cql.reports.page import as_page
+from sd_cql.reports.plots import encoded, plain_style
+from sd_cql.reports.results import Report
+from sd_cql.reports.tables import Table
+
+_WRITERS = {"txt": as_text, "md": as_markdown, "csv": as_csv, "tex": as_latex}
+
+
+def write_report(folder: Path, report: Report, tables: Sequence[Table], *, pdf: bool) -> None:
+    """`curves.png` shows the whole report; with several task sets, each has its own as well."""
+    files = {f"report.{kind}": write(report, tables).encode() for kind, write in _WRITERS.items()}
+    every = tuple(each.comparison for each in report.results)
+    names: dict[tuple[Comparison, ...], str] = {}
+    for comparison in every:
+        names[comparison,] = _file_name(comparison, list(names.values()))
+    names[every] = "curves"
+
+    pens, shown, pictures = choose_pens(every), [tuple(each.comparisons) for each in tables], {}
+    with plain_style():
+        for comparisons in dict.fromkeys([*shown, every]):
+            if figure := curves_figure(comparisons, pens):
+                pictures[comparisons] = encoded(figure, "png")
+                if name := names.get(comparisons):
+                    files[f"{name}.png"] = pictures[comparisons]
+                    if pdf:
+                        files[f"{name}.pdf"] = encoded(figure, "pdf")
+    files["report.html"] = as_page(report, tables, [pictures.get(each) for each in shown]).encode()
+    for name, content in files.items():
+        with atomic(folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def _file_name(comparison: Comparison, taken: Sequence[str]) -> str:
+    words = re.findall("[a-z0-9_]+", f"{comparison.name[-60:]} {comparison.example.engine}".lower())
+    name = stem = "-".join(["curves", *words])[:100]
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name

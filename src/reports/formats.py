@@ -1,0 +1,155 @@
+"""A report as terminal text, Markdown, LaTeX and CSV. In each, a label stays text."""
+
+import csv
+import io
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from sd_cql.reports.results import Report
+from sd_cql.reports.tables import Row, Table, method
+
+# An underscore inside a word is literal in CommonMark, so sd_cql needs no backslash.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {each: "\\" + each for each in "&%$#_{}"}
+    | {each: "{" + each + "}" for each in "[]*`"}  # \\ takes [ and * as its own; !` is a ligature
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+    }
+)
+_CSV_COLUMNS = (
+    *("task_set", "engine", "simulator_version", "origin", "algorithm", "variant", "seeds", "step"),
+    *("task", "role", "mean", "deviation", "interval_low", "interval_high"),
+)
+
+
+def as_text(report: Report, tables: Sequence[Table]) -> str:
+    parts = [_text_table(table) for table in tables]
+    parts += [textwrap.fill(" ".join(method(report)), 100), "\n".join(report.notes)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_markdown(report: Report, tables: Sequence[Table]) -> str:
+    parts = []
+    for table in tables:
+        grid = [[table.corner, *(_markdown(", ".join(lines)) for lines in table.headings)]]
+        grid.append([":--", *["--:"] * len(table.headings)])
+        for row in (row for block in table.blocks for row in block):
+            cells = [f"**{c}**" if i in row.best else c for i, c in enumerate(row.cells)]
+            grid.append([f"*{row.label}*" if row.minor else _markdown(row.label), *cells])
+        parts += [
+            f"## {_markdown(table.title)}",
+            "\n".join(f"| {' | '.join(line)} |" for line in grid),
+            _markdown(" ".join(table.captions)),
+        ]
+    parts += ["## Notes", " ".join(method(report))]
+    parts.append("\n".join(f"- {_markdown(note)}" for note in report.notes))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_latex(report: Report, tables: Sequence[Table]) -> str:
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    lines += [f"% {note}" for note in report.notes]
+    for table in tables:
+        caption = " ".join([f"{table.title}.", *table.captions, *method(report)])
+        headings = [
+            r"\shortstack[r]{" + r"\\".join(rf"\strut {_latex(line)}" for line in each) + "}"
+            for each in table.headings
+        ]
+        lines += [
+            "",
+            r"\begin{table}[htbp]",
+            r"\centering",
+            rf"\caption{{{_latex(caption)}}}",
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{l{'r' * len(headings)}}}",
+            r"\toprule",
+            " & ".join([table.corner, *headings]) + r" \\",
+        ]
+        for block in table.blocks:
+            lines += [r"\midrule", *map(_latex_row, block)]
+        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(report: Report, tables: Sequence[Table]) -> str:
+    """One row per figure, whatever the tables leave out."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_CSV_COLUMNS)
+    for results in report.results:
+        example = results.comparison.example
+        for column in results.columns:
+            origin: tuple[object, ...] = ("sc2", None, "paper")
+            if column.group:
+                origin = example.engine, example.simulator_version, "measured"
+            step = column.group.runs[0].step if column.group else None
+            start = (results.comparison.name, *origin, column.algorithm, ", ".join(column.variant))
+            rows = [(task, example.roles[task], each) for task, each in column.tasks.items()]
+            rows += [("mean", name, each) for name, each in column.means.items()]
+            for task, role, each in rows:
+                figures = each.mean, each.deviation, *(each.interval or (None, None))
+                writer.writerow(map(_csv_cell, (*start, column.seeds, step, task, role, *figures)))
+    return text.getvalue()
+
+
+def _text_table(table: Table) -> str:
+    head = list(zip_longest((table.corner,), *table.headings, fillvalue=""))
+    blocks = [
+        [("  " * row.minor + row.label, *row.cells) for row in block] for block in table.blocks
+    ]
+    every = [line for block in (head, *blocks) for line in block]
+    widths = [max(map(_width, column)) for column in zip(*every, strict=True)]
+
+    def aligned(line: Sequence[str]) -> str:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)]
+        return "   ".join([line[0] + gaps[0], *cells]).rstrip()
+
+    lines = [table.title, "", *map(aligned, head)]
+    for block in blocks:
+        lines += ["-" * (sum(widths) + 3 * len(table.headings)), *map(aligned, block)]
+    return "\n".join([*lines, *([""] if table.captions else []), *table.captions])
+
+
+def _width(text: str) -> int:
+    """The columns that a terminal gives it."""
+    visible = (each for each in text if not unicodedata.combining(each))
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in visible)
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(lambda found: "\\" + found[0], text)
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))
+
+
+def _latex_row(row: Row) -> str:
+    cells = [
+        rf"\textbf{{{_latex(cell)}}}" if place in row.best else _latex(cell)
+        for place, cell in enumerate(row.cells)
+    ]
+    if row.minor:
+        line = [rf"\footnotesize {each}" for each in (rf"\quad {_latex(row.label)}", *cells)]
+    else:
+        line = [_latex(row.label), *cells]
+    return " & ".join(line) + r" \\"
+
+
+def _csv_cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula; an apostrophe stops it."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + value
+    return round(value, 4) if isinstance(value, float) else value

@@ -1,0 +1,216 @@
+"""Which runs are seeds of one experiment, and which experiments stand side by side.
+
+Runs are pooled only if they agree on everything that is not known to be harmless.
+"""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sd_cql.reports.labels import engine_label, plain
+from sd_cql.reports.runs import Run, natural_order
+
+Item = TypeVar("Item")
+
+# The paper's order; others follow by name.
+ALGORITHMS = (
+    *("bc_t", "bc_r", "updet", "odis", "stairs"),
+    *("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd"),
+)
+_HARMLESS = {
+    *("seed", "test_interval", "log_interval", "save_model", "save_model_interval"),
+    *("use_tensorboard", "local_results_path", "use_cuda", "threads", "tuned"),
+    *("game_processes", "save_replay", "env_args.replay_dir"),
+    # The summary says what came of these:
+    *("name", "task_set", "train_tasks", "test_tasks", "engine", "evaluate", "load_step"),
+    *("checkpoint_path", "offline_data_folder", "offline_data_name", "offline_data_quality"),
+    "train_tasks_data_quality",
+}
+# How a policy is tested, as against how it was trained.
+_TESTING = ("test_nepisode", "env_args.difficulty", "env_args.game_version")
+# Shown whenever columns differ in them, even columns of different algorithms.
+_SHARED = (*_TESTING, "offline_data_size", "offline_data_shuffle", "data", "evaluation of step")
+_AFTER = "after a checkpoint"
+_EARLIER = "earlier "
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The seeds of one experiment, one run each."""
+
+    algorithm: str
+    variant: tuple[str, ...]  # what tells it from the other groups of its comparison
+    runs: Sequence[Run]
+
+    @property
+    def label(self) -> str:
+        return ", ".join((self.algorithm, *self.variant))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Experiments with the same source tasks, data qualities, test tasks and engine."""
+
+    name: str  # the task set's, numbered if it occurs twice on one engine
+    groups: Sequence[Group]
+
+    @property
+    def example(self) -> Run:
+        return self.groups[0].runs[0]
+
+    @property
+    def engine(self) -> str:
+        return engine_label(self.example.engine, self.example.simulator_version)
+
+
+def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
+    """Sort runs into comparisons. Also returns a note on each repeated seed."""
+    notes: list[str] = []
+    alike = sorted(split(runs, _arena), key=lambda each: natural_order(each[0].task_set))
+    totals = Counter(_named_arena(each[0]) for each in alike)
+    numbers: Counter[Hashable] = Counter()
+    comparisons = []
+    for members in alike:
+        name, key = members[0].task_set, _named_arena(members[0])
+        numbers[key] += 1
+        name += f" ({numbers[key]})" if totals[key] > 1 else ""
+        comparisons.append(Comparison(name, _groups(members, notes)))
+    return comparisons, notes
+
+
+def split(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """Lists of the items with equal keys, in order of first appearance."""
+    parts = defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return list(parts.values())
+
+
+def algorithm_order(name: str) -> tuple[int, str]:
+    return ALGORITHMS.index(name) if name in ALGORITHMS else len(ALGORITHMS), name
+
+
+def data_mark(run: Run) -> str:
+    """A few characters that stand for the run's data."""
+    content: list[object] = [
+        (task, each.origin, each.episodes, "" if draws_subset(run) else each.fingerprint)
+        for task, each in sorted(run.data.items())
+    ]
+    if draws_subset(run):
+        content += [training_settings(run).get(f"offline_data_{key}") for key in ("folder", "name")]
+    return _digest(content)
+
+
+def draws_subset(run: Run) -> bool:
+    """Whether the seed chose the episodes, so that their fingerprint differs from seed to seed."""
+    settings = training_settings(run)
+    sizes = {each.episodes for each in run.data.values() if each.origin == "recorded"}
+    shuffled = settings.get("offline_data_shuffle") is True
+    return shuffled and any(size == settings.get("offline_data_size") for size in sizes)
+
+
+def training_settings(run: Run) -> dict[str, Any]:
+    """The settings that the policy was trained with."""
+    return run.checkpoint["settings"] if run.checkpoint and run.evaluation_only else run.settings
+
+
+def _named_arena(run: Run) -> Hashable:
+    return run.task_set, run.engine, run.simulator_version
+
+
+def _arena(run: Run) -> Hashable:
+    qualities = frozenset((task, each.quality) for task, each in run.data.items())
+    return _named_arena(run), qualities, frozenset(run.roles.items())
+
+
+def _groups(runs: list[Run], notes: list[str]) -> list[Group]:
+    traits = {run: _traits(run) for run in runs}
+    pools = split(runs, lambda run: (run.algorithm, frozenset(traits[run].items())))
+    shared = _differing([traits[pool[0]] for pool in pools]) & set(_SHARED)
+    groups = []
+    for kin in split(pools, lambda pool: pool[0].algorithm):
+        own = [traits[pool[0]] for pool in kin]
+        differing = _differing(own) | shared
+        continued = [each for each in own if _AFTER in each]
+        differing = {key for key in differing if not key.startswith(_EARLIER)}
+        differing |= {key for key in _differing(continued) if key.startswith(_EARLIER)}
+        for pool, mine in zip(kin, own, strict=True):
+            shown = sorted((differing | {"evaluation of step", _AFTER}) & mine.keys())
+            variant = tuple(_show(key, mine[key]) for key in shown)
+            groups.append(Group(pool[0].algorithm, variant, _one_per_seed(pool, notes)))
+    return sorted(groups, key=lambda each: (algorithm_order(each.algorithm), _sort_key(each)))
+
+
+def _sort_key(group: Group) -> list[tuple[str, float, str]]:
+    keys = []
+    for part in group.variant:
+        name, _, value = part.partition("=")
+        try:
+            keys.append((name, float(value), ""))
+        except ValueError:
+            keys.append((name, 0.0, value))
+    return keys
+
+
+def _show(key: str, value: str) -> str:
+    return plain(
+        f"{key} {value}".strip() if key in ("evaluation of step", _AFTER) else f"{key}={value}"
+    )
+
+
+def _traits(run: Run) -> dict[str, str]:
+    """Everything about a run that may change its result, but for its seed and its arena."""
+    trained = training_settings(run)
+    played = {k: v for k, v in _flat(run.settings).items() if k in (*_TESTING, "target_return")}
+    traits = _flat(trained) | played
+    traits["data"] = data_mark(run)
+    if run.evaluation_only:
+        traits["evaluation of step"] = f"{run.step:,}"
+    if trained.get("checkpoint_path") and trained.get("evaluate") is not True:
+        traits[_AFTER] = ""
+    if run.checkpoint and not run.evaluation_only:
+        earlier = _flat(run.checkpoint["settings"])
+        earlier["step"] = str(run.checkpoint.get("step"))
+        earlier["data"] = _digest(run.checkpoint.get("data"))
+        traits |= {_EARLIER + key: value for key, value in earlier.items()}
+        trained = run.checkpoint["settings"]
+    if trained.get("checkpoint_path"):  # no record tells how that one was trained
+        traits[_EARLIER + "run" if _AFTER in traits else "run"] = str(trained["checkpoint_path"])
+    return traits
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        if prefix + name in _HARMLESS:
+            continue
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = str(value)
+    return flat
+
+
+def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:
+    keys = {key for each in traits for key in each}
+    return {key for key in keys if len({each.get(key) for each in traits}) > 1}
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _one_per_seed(runs: list[Run], notes: list[str]) -> list[Run]:
+    """A seed run twice is still one sample: the run that finished last stands for it."""
+    kept = []
+    for repeats in split(runs, lambda run: run.seed):
+        *others, last = sorted(repeats, key=lambda run: run.finished_at)
+        kept.append(last)
+        notes += [
+            plain(f"Repeated, left out: {run.folder} (seed {run.seed} counts once: {last.folder})")
+            for run in others
+        ]
+    return sorted(kept, key=lambda run: run.seed)

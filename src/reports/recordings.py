@@ -1,0 +1,60 @@
+"""Fetching one episode from a dataset in ODIS's layout, without reading the rest."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sd_cql.components.errors import InputError
+from sd_cql.datasets.cards import read_card
+from sd_cql.datasets.folders import find_parts, find_run
+from sd_cql.datasets.parts import Part, count_episodes, read_lengths
+from sd_cql.datasets.reading import Run, Selection
+from sd_cql.envs.registry import find_task, is_task
+from sd_cql.reports.labels import engine_label, plain
+from sd_cql.reports.scenes import Scene, scenes_of
+
+_SUFFIXES = (".h5", ".hdf5")
+_LEVELS = 4  # task, quality, run, part
+
+
+def holds_recordings(path: Path) -> bool:
+    """Whether this is a dataset's part, or one of the folders above it."""
+    return _first_part(path) is not None
+
+
+def read_recording(path: Path, task_name: str | None, number: int) -> tuple[Scene, str]:
+    """An episode of a part, a run folder or a quality's folder, and where it was recorded."""
+    example = _first_part(path)
+    if example and len(example.relative_to(path).parts) > 2:
+        raise InputError(f"{path} may hold several datasets; give one, as in {example.parents[1]}")
+    folder = path.parent if path.is_file() else find_run(path, None)
+    card = read_card(folder)
+    above = folder.absolute() / "part"
+    named = (each.name for each in above.parents[: _LEVELS - 1] if is_task(each.name))
+    name = task_name or (card.map if card else next(named, None))
+    if name is None:
+        raise InputError(f"the path {path} does not name a task; add one, as in --task 3m")
+    task = find_task(name)
+
+    passed = 0
+    for file in [path] if path.is_file() else find_parts(folder):
+        count = count_episodes(file, task)
+        if number < passed + count:
+            place = np.array([number - passed])
+            part = Part(file, place, next(read_lengths(file, place)))
+            (scene,) = scenes_of(task, Selection(task, [Run(folder, card, [part])]).read())
+            if card is None:
+                return scene, "a recording; no card.json names its engine"
+            return scene, plain(f"recorded in {engine_label(card.engine, card.simulator_version)}")
+        passed += count
+    raise InputError(f"{path} has no episode {number}; choose --episode from 0 to {passed - 1}")
+
+
+def _first_part(path: Path) -> Path | None:
+    if path.is_file():
+        return path if path.suffix.lower() in _SUFFIXES else None
+    for depth in range(_LEVELS):
+        for each in sorted(path.glob("*/" * depth + "[!.]*.[hH]*5")):
+            if each.suffix.lower() in _SUFFIXES:
+                return each
+    return None

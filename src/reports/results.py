@@ -1,0 +1,86 @@
+"""The figures of a report: a column of estimates for each experiment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sd_cql.reports.estimates import Estimate, estimate, role_means
+from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare
+from sd_cql.reports.paper import published
+from sd_cql.reports.runs import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    algorithm: str
+    variant: tuple[str, ...]
+    group: Group | None  # None for the paper's figures
+    tasks: dict[str, Estimate]
+    means: dict[str, Estimate]  # source, unseen, overall
+
+    @property
+    def heading(self) -> tuple[str, ...]:
+        return self.algorithm, *self.variant, *(() if self.group else ("paper, StarCraft II",))
+
+    @property
+    def seeds(self) -> int:
+        return len(self.group.runs) if self.group else 5
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    comparison: Comparison
+    columns: Sequence[Column]
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    results: Sequence[Results]
+    notes: Sequence[str]
+
+
+def build_report(runs: Sequence[Run], notes: Sequence[str], *, paper: bool) -> Report:
+    """`notes` are those from reading the runs. With `paper`, its columns stand beside ours."""
+    comparisons, repeats = compare(runs)
+    results, notes = [], [*notes, *repeats]
+    for comparison in comparisons:
+        columns = [_measured(group) for group in comparison.groups]
+        if paper:
+            columns += _published(comparison)
+            if columns[-1].group:
+                notes.append(
+                    f"The paper has no figures for the tasks and data of {comparison.name}"
+                )
+        results.append(Results(comparison, sorted(columns, key=column_order)))
+    return Report(results, list(dict.fromkeys(notes)))
+
+
+def column_order(column: Column) -> tuple[tuple[int, str], bool]:
+    return algorithm_order(column.algorithm), column.group is None
+
+
+def _measured(group: Group) -> Column:
+    roles = group.runs[0].roles
+    means = [role_means(run.win_rates, roles) for run in group.runs]
+    estimates = estimate(
+        [
+            [*(run.win_rates[task] for task in roles), *own.values()]
+            for run, own in zip(group.runs, means, strict=True)
+        ]
+    )
+    return Column(
+        group.algorithm,
+        group.variant,
+        group,
+        dict(zip(roles, estimates[: len(roles)], strict=True)),
+        dict(zip(means[0], estimates[len(roles) :], strict=True)),
+    )
+
+
+def _published(comparison: Comparison) -> list[Column]:
+    columns = []
+    for algorithm, variant, figures in published(comparison):
+        overall = figures.pop("overall")
+        rates = {task: each.mean for task, each in figures.items()}
+        means = {k: Estimate(v) for k, v in role_means(rates, comparison.example.roles).items()}
+        columns.append(Column(algorithm, variant, None, figures, means | {"overall": overall}))
+    return columns
