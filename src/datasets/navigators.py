@@ -39,8 +39,9 @@ class Navigators:
 
     def act(self, step: Step) -> NDArray[np.int64]:
         running = np.flatnonzero(~step.done)
-        actions = np.zeros(step.obs.shape[:2], np.int64)
-        cells = step.state[running].astype(np.int64).reshape(-1, 2, actions.shape[1], 2)
+        n_envs, n_agents, _ = step.obs.shape
+        actions = np.zeros((n_envs, n_agents), np.int64)
+        cells = step.state[running].astype(np.int64).reshape(-1, 2, n_agents, 2)
         agents, landmarks = cells.swapaxes(0, 1)
         goals = np.where(
             self._strays[running], self._stray_goals[running], _share_out(agents, landmarks)
