@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import torch
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -20,6 +21,8 @@ from sd_cql.modules.kernels.vectors import (
 )
 
 WIDTH = 64  # the token width that the kernels are built for
+# Columns that `multiply` sums at once: two rows of them must fit in the vector registers.
+_COLUMNS = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -75,13 +78,13 @@ def exp(x: Vector) -> Vector:
 def multiply(inputs: Floats, weight: Floats, outputs: Floats) -> None:
     """outputs = inputs @ weight, for a few rows and a multiple of WIDTH columns."""
     last = len(inputs) - 1
-    for column in range(0, weight.shape[1], WIDTH):
+    for column in range(0, weight.shape[1], _COLUMNS):
         # Two rows at a time share each load of the weights.
         for upper in range(0, len(inputs), 2):
             lower = min(upper + 1, last)
-            upper_sum = lower_sum = fill(0.0, WIDTH)
+            upper_sum = lower_sum = fill(0.0, _COLUMNS)
             for inner in range(len(weight)):
-                weights = load(weight, inner, column, WIDTH)
+                weights = load(weight, inner, column, _COLUMNS)
                 upper_sum += weights * inputs[upper, inner]
                 lower_sum += weights * inputs[lower, inner]
             store(outputs, upper, column, upper_sum)

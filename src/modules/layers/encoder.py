@@ -71,10 +71,16 @@ class EntityEncoder(nn.Module):
 
     def _packed(self, batch: Batch, kinds: int) -> Entities:
         packing = batch.packing
-        tokens = torch.cat(self.embedding(packing.pack(batch.tokens(self.extras))))
+        features = packing.pack(batch.tokens(self.extras))
+        tokens = torch.cat(self.embedding(features))
         block = self.block.folded()
         weight, bias = self.block.fold_output(self.output)
         history = unroll_history(tokens, packing, block, weight, bias)
-        wanted = tokens[: sum(packing.sizes[:kinds])]
-        mixed = attend(wanted @ block.query_key, tokens, packing, history)
+        # A token is linear in a few features, so its query comes cheaper from those.
+        queries = [
+            torch.addmm(layer.bias @ block.query_key, part, layer.weight.T @ block.query_key)
+            for layer, part in list(zip(self.embedding, features, strict=True))[:kinds]
+        ]
+        mixed = attend(torch.cat(queries), tokens, packing, history)
+        wanted = tokens if kinds == len(features) else tokens[: len(mixed)]
         return packing.split(torch.addmm(bias, block.finish(wanted, mixed), weight), kinds)

@@ -1,0 +1,191 @@
+"""Each loss on one episode small enough to work out by hand.
+
+Two agents play two steps, for rewards 1 and 2; the second agent dies after the first step.
+Only actions 1 and 2 are available to the living. The mixer is the sum, and gamma is 0.5.
+
+                        online values   target values   dataset action
+    step 0, agent 0     1  3            0  0            1
+    step 0, agent 1     2  0            0  0            2
+    step 1, agent 0     5  4            7  9            2
+
+So Q_tot is 1 and 4 for the dataset's actions, and 5 and 5 for the greedy ones. Double Q-learning
+bootstraps from 7, the target's value of the online network's choice.
+"""
+
+import dataclasses
+from math import e, log
+
+import numpy as np
+import pytest
+import torch
+
+from sd_cql.components.entities import split_observation
+from sd_cql.learners import sd_cql
+from sd_cql.learners.odis import gumbel_softmax
+from sd_cql.learners.returns import lambda_returns
+from sd_cql.learners.stairs import dropped_tokens
+from sd_cql.modules.agents.sd_cql import Unrolled
+from tests.training import make_learner, random_episodes, whole_batch
+
+TASK = "2m_vs_1m"
+ONLINE = torch.tensor([[1.0, 3], [2, 0], [5, 4]])
+TARGET = torch.tensor([[0.0, 0], [0, 0], [7, 9]])
+ONE_STEP_ERROR = ((1 - (1 + 0.5 * 7)) ** 2 + (4 - 2) ** 2) / 2
+GREEDY_GAP = ((5 - 1) + (5 - 4)) / 2
+CROSS_ENTROPY = (2 * log(1 + e**2) + log(1 + e)) / 3
+
+
+def all_actions(values):
+    """Unavailable actions look best, and must never count."""
+    return torch.nn.functional.pad(values, (1, 4), value=100)
+
+
+@pytest.fixture
+def batch():
+    episodes = random_episodes(TASK, [2])
+    alive = np.array([[1, 1], [1, 0], [1, 0]], bool)
+    available = np.zeros_like(episodes.avail_actions)
+    available[..., 0], available[..., 1], available[..., 2] = ~alive, alive, alive
+    obs = np.ones_like(episodes.obs) * np.float32([[9, 9], [1, 0], [2, 0]])[..., None]
+    actions, reward = np.array([[1, 2], [2, 0], [1, 0]]), np.float32([1, 2, 0])
+    return whole_batch(
+        dataclasses.replace(
+            episodes, obs=obs, avail_actions=available, actions=actions, reward=reward
+        )
+    )
+
+
+def q_learner(algorithm, **settings):
+    return make_learner(TASK, algorithm=algorithm, mixer="sum", gamma=0.5, **settings)
+
+
+def assert_figures(losses, **expected):
+    assert {name: losses[name].item() for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["bc_t", "bc_r"])
+def test_cloning(batch, algorithm):
+    learner = make_learner(TASK, algorithm=algorithm)
+    learner.agent.values = lambda *_, **__: all_actions(ONLINE)
+    assert_figures(learner.losses(batch), loss=CROSS_ENTROPY, action_accuracy=0)
+    learner.agent.values = lambda *_, **__: all_actions(torch.tensor([[1.0, 0]] * 3))
+    assert_figures(learner.losses(batch), action_accuracy=1 / 3)
+
+
+def test_updet(batch):
+    learner = q_learner("updet")
+    learner.agent.values = lambda *_, **__: all_actions(ONLINE)
+    learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
+    assert_figures(learner.losses(batch), loss=20.625, td_loss=ONE_STEP_ERROR, cql_loss=GREEDY_GAP)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "conservative"),
+    [
+        ("logsumexp", (log(e + e**5 + e**3) - 1 + log(2 * e**4 + e**5) - 4) / 2),
+        ("mean", ((5 + 3) / 2 - 1 + (5 + 4) / 2 - 4) / 2),
+    ],
+)
+def test_sd_cql(batch, monkeypatch, estimator, conservative):
+    learner = q_learner("sd_cql", bc_weight=0.3, cql_weight=2, cql_estimator=estimator)
+    zeros = split_observation(batch.layout, torch.zeros(3, batch.layout.obs_size))
+    unrolled = Unrolled(all_actions(ONLINE), all_actions(TARGET), zeros)
+    learner.agent.unroll = lambda *_, **__: unrolled
+    drawn = torch.tensor([[[2, 2], [1, 2]], [[1, 2], [0, 0]]])  # Q_tot: 5, 3; then 5, 4
+    monkeypatch.setattr(sd_cql, "sample_available", lambda *_: drawn)
+    first_target = 1 + 0.5 * (0.4 * 7 + 0.6 * 2)
+    error = ((1 - first_target) ** 2 + (4 - 2) ** 2) / 2
+    reconstruction = (1**2 + 0**2 + 2**2) / 3
+    assert_figures(
+        learner.losses(batch),
+        td_loss=error,
+        cql_loss=conservative,
+        bc_loss=CROSS_ENTROPY,
+        reconstruction_loss=reconstruction,
+        loss=0.7 * (error + 2 * conservative) + 0.3 * CROSS_ENTROPY + reconstruction,
+    )
+
+
+def test_odis_discovering_skills(batch):
+    learner = q_learner("odis", kl_weight=0.6)
+    learner.skill_logits = lambda _: torch.tensor([2.0, 1, 1]).log().expand(3, 2, 3)
+    learner.agent.decode = lambda *_, **__: all_actions(ONLINE)
+    divergence = 0.5 * log(0.5 * 3) + 2 * 0.25 * log(0.25 * 3)
+    assert_figures(
+        learner.losses(batch), kl_loss=divergence, loss=CROSS_ENTROPY + 0.6 / 3 * divergence
+    )
+
+
+def test_odis_choosing_skills(batch):
+    """Two skills stand for the two actions, and every linear layer is the identity."""
+    learner = q_learner("odis", step=0, skill_dim=2, entity_embed_dim=2, distribution_weight=2)
+    for layer in (
+        learner.agent.skill_values,
+        learner.target_agent.skill_values,
+        learner.skill_head,
+    ):
+        layer.load_state_dict({"weight": torch.eye(2), "bias": torch.zeros(2)})
+    learner.skill_logits = lambda _: torch.eye(2)[(batch.actions - 1).clamp(min=0)]
+    learner.agent.observe = lambda *_, **__: ONLINE
+    learner.target_agent.observe = lambda *_, **__: TARGET
+    assert_figures(
+        learner.losses(batch),
+        distribution_loss=CROSS_ENTROPY,
+        loss=ONE_STEP_ERROR + 5 * GREEDY_GAP + 2 * CROSS_ENTROPY,
+    )
+
+
+def test_stairs_learns_with_hidden_tokens_and_makes_targets_without(batch):
+    learner = q_learner("stairs")
+    whole_view = ONLINE.flip(1)  # prefers the action that the target values at 9
+    learner.agent.values = lambda *_, hidden=None, **__: all_actions(
+        whole_view if hidden is None else ONLINE
+    )
+    learner.target_agent.values = lambda _, tuned: all_actions(TARGET)
+    error = ((1 - (1 + 0.5 * 9)) ** 2 + (4 - 2) ** 2) / 2
+    assert_figures(learner.losses(batch), td_loss=error, loss=error + CROSS_ENTROPY)
+
+
+def test_dropout_spares_the_own_token_and_the_attacked_enemy():
+    batch = whole_batch(random_episodes("3m_vs_5m", [60] * 8))
+    generator = torch.Generator().manual_seed(0)
+    spared = ~dropped_tokens(batch, 1, generator)
+    expected = torch.eye(11, dtype=torch.bool)[batch.at_agent_steps(batch.actions)][:, 6:]
+    assert spared[:, 0].all()
+    assert torch.equal(spared[:, 1:6], expected)
+    assert not spared[:, 6:].any()
+    assert dropped_tokens(batch, 0.1, generator)[:, 6:].float().mean() == pytest.approx(0.1, 0.2)
+
+
+def test_gumbel_samples_peak_as_often_as_their_probabilities_say():
+    logits = torch.tensor([0.6, 0.3, 0.1]).log().expand(20_000, 3)
+    peaks = gumbel_softmax(logits, torch.Generator().manual_seed(0)).argmax(-1)
+    assert (peaks.bincount() / 20_000).tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("td_lambda", [0, 0.6, 1])
+def test_lambda_returns_follow_their_recursion(seed, td_lambda):
+    rng = np.random.default_rng(seed)
+    episodes = random_episodes("1m", rng.integers(1, 9, 4), seed, cut_short=[1, 2])
+    next_values = rng.normal(size=episodes.lengths.sum())
+    expected, step = [], 0
+    for start, length in zip(episodes.starts, episodes.lengths, strict=True):
+        later, backwards = next_values[step + length - 1], []
+        for time in reversed(range(length)):
+            blend = (1 - td_lambda) * next_values[step + time] + td_lambda * later
+            later = episodes.reward[start + time]
+            later += 0.9 * (1 - episodes.terminated[start + time]) * blend
+            backwards.append(later)
+        expected += backwards[::-1]
+        step += length
+    returns = lambda_returns(whole_batch(episodes), torch.tensor(next_values), 0.9, td_lambda)
+    assert returns.tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_each_episode_has_its_own_return_to_go():
+    episodes = random_episodes("2m", [2, 3], dead=0)
+    episodes = dataclasses.replace(episodes, reward=np.float32([1, 2, 0, 10, 20, 30, 0]))
+    batch, agent = whole_batch(episodes), make_learner("2m", algorithm="bc_r").agent
+    read = batch.by_row(batch.tokens(agent.extras).own[:, 0, -1])
+    assert read.T.tolist() == [[3, 2, 0, 60, 50, 30, 0]] * 2
