@@ -26,9 +26,11 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 class _Observer(FileStorageObserver):  # type: ignore[misc]
     """Sacred's files, written whole or not at all, in a new folder or in a resumed run's."""
 
-    def __init__(self, runs: Path, start: Start, resumed: Path | None, held: ExitStack) -> None:
+    def __init__(self, job: Job, start: Start, resumed: Path | None, held: ExitStack) -> None:
+        runs = resumed.parent if resumed else job.config.local_results_path / "sacred"
         super().__init__(str(runs), copy_sources=False)
         self._start, self._resumed, self._held = start, resumed, held
+        self._transcript = job.console.transcript
         self._writing = threading.Lock()  # the heartbeat has a thread of its own
 
     def _make_run_dir(self, _id: Any) -> None:
@@ -40,6 +42,12 @@ class _Observer(FileStorageObserver):  # type: ignore[misc]
             folder = Path(self.dir)
             self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
             self._start.write(folder)
+
+    def save_cout(self) -> None:
+        """Sacred's own capture ends before a stopped run's last words."""
+        self.cout = "".join(f"{line}\n" for line in self._transcript)
+        self.cout = self.cout.encode(errors="replace").decode()  # a path may be no Unicode
+        super().save_cout()
 
     def save_json(self, obj: Any, filename: str) -> None:
         with self._writing, atomic(Path(self.dir, filename)) as draft:
@@ -65,11 +73,9 @@ def run_under_sacred(
     experiment.logger = logging.Logger("sacred")  # silent: errors are reported in one line
     experiment.logger.addHandler(logging.NullHandler())
     held = ExitStack()
-    runs = resumed.parent if resumed else config.local_results_path / "sacred"
-    observer = _Observer(runs, start, resumed, held)
+    observer = _Observer(job, start, resumed, held)
     experiment.observers.append(observer)
     experiment.add_config(start.settings)
-    experiment.captured_out_filter = lambda _: "\n".join(job.console.transcript) + "\n"
     earlier = _earlier_attempts(resumed) if resumed else []
     summary: dict[str, Any] = {}
 

@@ -1,0 +1,266 @@
+"""A stopped run, resumed, leaves what a run never stopped leaves."""
+
+import json
+import shutil
+import signal
+from functools import cache
+
+import pytest
+
+from sd_cql.cli.main import main
+from sd_cql.envs import engines
+from sd_cql.runners.locks import locked
+from tests.tiny_runs import (
+    at,
+    command,
+    contents,
+    enter_project,
+    events,
+    outcome,
+    read_json,
+    refusal,
+    saved_steps,
+    spawn,
+    status,
+    stopped,
+    write_data,
+)
+
+RESUME = ["resume", "results/sacred/1"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    return enter_project(tmp_path / "project", monkeypatch)
+
+
+@pytest.fixture
+def interrupted(run):
+    """A run with checkpoints at steps 10 and 14."""
+    assert stopped(command(), "update", 14) == 143
+    return run
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    @cache
+    def of(algorithm="sd_cql"):
+        with pytest.MonkeyPatch.context() as patch:
+            run = enter_project(tmp_path_factory.mktemp("unbroken"), patch)
+            assert main(command(algorithm)) == 0
+        return outcome(run)
+
+    return of
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(read_json(path) | changes))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "moment", "step", "number"),
+    [
+        ("sd_cql", "update", 4, signal.SIGINT),  # between two lines of the log
+        ("sd_cql", "update", 8, signal.SIGTERM),  # before a test
+        ("sd_cql", "save", 10, signal.SIGTERM),
+        ("sd_cql", "tested", 16, signal.SIGTERM),
+        ("sd_cql", "test", 20, signal.SIGTERM),  # the final one
+        ("odis", "update", -8, signal.SIGTERM),
+        ("odis", "update", 0, signal.SIGTERM),  # between the stages
+        ("odis", "update", 14, signal.SIGTERM),
+    ],
+)
+def test_a_signal_saves_and_resuming_ends_the_same(run, unbroken, algorithm, moment, step, number):
+    assert stopped(command(algorithm), moment, step, number) == 128 + number
+    assert (status(run), saved_steps(run)[-1]) == ("INTERRUPTED", step)
+    assert not (run / "summary.json").exists()
+    assert main(RESUME) == 0
+    assert outcome(run) == unbroken(algorithm)
+    assert [each.name for each in run.parent.iterdir()] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "moment", "step", "saved"),
+    [
+        ("sd_cql", "tested", 8, []),
+        ("sd_cql", "save", 20, [10]),
+        ("odis", "update", -2, [-10]),
+        ("odis", "tested", 8, [-10, 0]),
+        ("odis", "update", 18, [-10, 0, 10]),
+    ],
+)
+def test_a_killed_run_resumes_to_the_same_end(run, unbroken, algorithm, moment, step, saved):
+    stop = (moment, step, signal.SIGKILL)
+    assert spawn(run.parents[2], command(algorithm), stop=stop) == [-signal.SIGKILL]
+    assert (status(run), saved_steps(run)) == ("RUNNING", saved)
+    assert main(RESUME) == 0
+    assert outcome(run) == unbroken(algorithm)
+    assert not list(run.rglob("*.draft"))
+
+
+def test_a_run_stopped_at_every_update_ends_the_same(run, unbroken):
+    assert stopped(command("odis"), "update", -12) == 143
+    settings = (run / "config.json").read_text()
+    for step in range(-10, 21, 2):
+        assert stopped(RESUME, "update", step) == 143
+    assert main(RESUME) == 0
+    assert outcome(run) == unbroken("odis")
+    assert (run / "config.json").read_text() == settings
+    earlier = read_json(run / "run.json")["meta"]["earlier_attempts"]
+    assert [each["status"] for each in earlier] == ["INTERRUPTED"] * 17
+    assert (run / "cout.txt").read_text().count("Stopped at step") == 17
+
+
+@pytest.mark.parametrize("algorithm", ["bc_t", "bc_r", "updet", "stairs", "sd_cql_no_sd"])
+def test_the_other_algorithms_resume_exactly(run, algorithm):
+    words = command(algorithm, t_max=6, use_tensorboard=True)
+    assert stopped(words, "update", 2) == 143
+    assert main(RESUME) == main(words) == 0
+    assert outcome(run) == outcome(run.with_name("2"))
+
+
+def test_eight_runs_started_together_keep_separate_records(run, unbroken):
+    commands = [command(seed=seed) for seed in range(1, 9)]
+    assert spawn(run.parents[2], *commands) == [0] * 8
+    runs = {read_json(each / "config.json")["seed"]: each for each in run.parent.iterdir()}
+    assert sorted(each.name for each in runs.values()) == list("12345678")
+    for seed, each in runs.items():
+        assert read_json(each / "summary.json")["seed"] == seed
+        assert read_json(each / "models/20/checkpoint.json")["settings"]["seed"] == seed
+        lines = map(json.loads, (each / "metrics.jsonl").read_text().splitlines())
+        losses = [line["train/loss"] for line in lines if "train/loss" in line]
+        assert [v for _, name, v in events(each) if name == "train/loss"] == pytest.approx(losses)
+    assert len({(each / "models/20/agent.pt").read_bytes() for each in runs.values()}) == 8
+    assert outcome(runs[1]) == unbroken()
+
+
+def test_half_written_rows_and_an_empty_run_json_do_no_harm(interrupted, unbroken):
+    for name, text in (("metrics.jsonl", '{"step": 1'), ("episodes.csv", "1")):
+        with (interrupted / name).open("a") as file:
+            file.write(text)
+    for name in ("run.json", "metrics.json", "config.json"):
+        (interrupted / name).write_text("")
+    assert main(RESUME) == 0
+    assert outcome(interrupted) == unbroken()
+
+
+def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(interrupted, unbroken, capsys):
+    (interrupted / "models/14/training.pt").write_bytes(b"half")
+    assert main(RESUME) == 0
+    assert "models/14 is damaged" in capsys.readouterr().out
+    assert outcome(interrupted) == unbroken()
+    (kept,) = interrupted.glob("models/14.damaged-*/training.pt")
+    assert kept.read_bytes() == b"half"
+
+
+def test_a_run_that_saves_no_model_starts_again(run, unbroken, capsys):
+    assert stopped(command(save_model=False), "update", 14) == 143
+    assert main(RESUME) == 0
+    assert "starts again" in capsys.readouterr().out
+    for name in ("summary.json", "metrics.jsonl", "episodes.csv"):
+        assert (run / name).read_text() == unbroken()[name]
+
+
+def test_a_run_from_a_checkpoint_starts_again_from_that_one(interrupted):
+    words = ["with", "checkpoint_path=results/sacred/1", "use_cuda=False", "threads=1"]
+    assert main(words) == 0
+    assert stopped(words, "update", 16) == 143
+    shutil.rmtree(interrupted.with_name("3") / "models")
+    assert main(RESUME) == 0  # now the first run's latest checkpoint is another
+    assert main(["resume", "results/sacred/3"]) == 0
+    assert outcome(interrupted.with_name("3")) == outcome(interrupted.with_name("2"))
+
+
+def test_an_evaluation_can_be_resumed(interrupted):
+    assert main(["with", "checkpoint_path=results/sacred/1", "evaluate=True"]) == 0
+    run = interrupted.with_name("2")
+    summary, episodes = (run / "summary.json").read_text(), (run / "episodes.csv").read_text()
+    edit_json(run / "run.json", status="RUNNING")
+    assert main(["resume", str(run)]) == 0
+    assert (run / "summary.json").read_text() == summary
+    assert (status(run), (run / "episodes.csv").read_text()) == ("COMPLETED", episodes)
+
+
+def test_another_working_directory_will_do(interrupted, unbroken, tmp_path, monkeypatch):
+    write_data(tmp_path / "data", seed=1)  # not the run's data, though of the same name
+    monkeypatch.chdir(tmp_path)
+    assert main(["resume", "project/results/sacred/1/models/10"]) == 0
+    assert outcome(interrupted) == unbroken()
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_project_or_its_data_may_move(interrupted, unbroken, tmp_path, monkeypatch, capsys):
+    moved = interrupted.parents[2].rename(tmp_path / "moved")
+    monkeypatch.chdir(moved)
+    assert stopped(RESUME, "update", 16) == 143
+    (moved / "data").rename(tmp_path / "elsewhere")
+    assert "offline_data_folder data is not a folder" in refusal(RESUME, capsys)
+    assert main([*RESUME, "with", "offline_data_folder=../elsewhere"]) == 0
+    assert outcome(moved / "results/sacred/1") == unbroken()
+
+
+def test_the_settings_files_may_be_gone(run, unbroken):
+    own = run.parents[2] / "own.yaml"
+    own.write_text("extends: sd_cql\nname: sd_cql\n")
+    assert stopped([f"--config={own}", *command()[1:]], "update", 14) == 143
+    own.unlink()
+    assert main(RESUME) == 0
+    assert outcome(run) == unbroken()
+
+
+def test_a_game_installed_since_is_not_used(interrupted, unbroken, monkeypatch):
+    monkeypatch.setattr(engines, "game_is_installed", lambda: True)
+    assert main(RESUME) == 0
+    assert outcome(interrupted) == unbroken()
+
+
+def test_a_finished_run_is_left_alone(run, capsys):
+    assert main(command(t_max=2)) == 0
+    before = contents(run)
+    assert main(RESUME) == 0
+    assert "has finished already" in capsys.readouterr().out
+    assert contents(run) == before
+
+
+def test_a_run_still_going_is_left_alone(run, unbroken, capsys):
+    lines = []
+    with at("update", 12, lambda *_: lines.append(refusal(RESUME, capsys))):
+        assert main(command()) == 0
+    assert "is still running" in lines[0]
+    assert outcome(run) == unbroken()
+
+
+def test_refusals_change_nothing(interrupted, capsys):
+    start, card = interrupted / "start.json", interrupted / "models/14/checkpoint.json"
+    project = interrupted.parents[2]
+
+    def refused(*more):
+        before = contents(interrupted)
+        line = refusal([*RESUME, *more], capsys)
+        assert contents(interrupted) == before
+        return line
+
+    assert "to set t_max, go on in a new run with checkpoint_path=" in refused("t_max=40")
+    assert "threads must be a whole number" in refused("with", "threads=many")
+    with locked(interrupted / ".lock", ""):
+        assert "still running" in refused()
+    for path, changes, expected in (
+        (start, {"simulator_version": 0}, "version 0 of the simulator"),
+        (start, {"engine": "sc2"}, "StarCraft II"),
+        (start, {"format": 2}, "newer release"),
+        (start, {"settings": 3}, "start.json is missing or damaged"),
+        (card, {"format": 2}, "newer release"),
+    ):
+        original = path.read_text()
+        edit_json(path, **changes)
+        assert expected in refused()
+        path.write_text(original)
+    write_data(project / "data", seed=1)
+    assert "the data of 3m is not what" in refused()
+    start.unlink()
+    assert "checkpoint_path=" in refused()
+
+
+@pytest.mark.parametrize("path", ["nowhere", "data"])
+def test_what_is_no_run_is_refused(run, capsys, path):
+    assert "is not a run directory" in refusal(["resume", path], capsys)
