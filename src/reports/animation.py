@@ -19,6 +19,7 @@ FRAMES_PER_STEP = 3
 
 _FALLEN, _ZONE = "#aab0b7", "#f6e6d8"
 _FRAME_MS, _ENDING_MS = 80, 2000
+_DRAWN_SIZE = 0.75  # of a unit's true radius, to leave room for the bars in a crowd
 _MARGIN = 1.3  # map units around the units' paths
 
 Clusters = NDArray[np.int64]  # [step, agent], an index into SKILL_COLOURS
@@ -94,20 +95,20 @@ def _draw_battle(
     layout, health = scene.task.layout, scene.health[row]
     strength = scene.health + (0 if scene.shields is None else scene.shields)
     hit = strength[row] < strength[max(row - 1, 0)]
-    radii = [unit_types().get(each, {}).get("radius", 0.5) for each in scene.types]
+    radii = [_DRAWN_SIZE * unit_types().get(each, {}).get("radius", 0.5) for each in scene.types]
     for unit in np.flatnonzero(health == 0):
-        canvas.mark(places[unit], 0.6 * radii[unit], "cross", _FALLEN)
+        canvas.mark(places[unit], 0.7 * radii[unit], "cross", _FALLEN)
     if row < len(scene.actions):
         for agent, enemy in enumerate(scene.actions[row] - len(layout.family.fixed_actions)):
             if enemy >= 0:
-                canvas.line(places[agent], places[layout.n_agents + enemy], FAINT, 1)
+                canvas.line(places[agent], places[layout.n_agents + enemy], FAINT, 1.5)
     living = np.flatnonzero(health).tolist()
     for unit in living:
         shape, colour = ("disc", colours[unit]) if unit < layout.n_agents else ("square", ENEMY)
         letter = scene.types[unit][0].upper() if len(set(scene.types)) > 1 else ""
-        canvas.mark(places[unit], 0.9 * radii[unit], shape, colour, letter)
+        canvas.mark(places[unit], radii[unit], shape, colour, letter)
         if hit[unit]:
-            canvas.mark(places[unit], 0.9 * radii[unit] + 2.5 / canvas.scale, "ring", HIT)
+            canvas.mark(places[unit], radii[unit] + 2.5 / canvas.scale, "ring", HIT)
     for unit in living:
         canvas.bar(places[unit], radii[unit], health[unit], HEALTH)
         if scene.shields is not None:

@@ -84,7 +84,8 @@ class Canvas:
         x, y = self._pixel(above)
         half = radius * self.scale * _FINE
         y -= half + (6 + 4 * tier) * _FINE
-        self._draw.rectangle([x - half, y, x + half, y + 3 * _FINE], "#c5cad0")
+        edge = [x - half - _FINE, y - _FINE, x + half + _FINE, y + 4 * _FINE]
+        self._draw.rectangle(edge, PAPER, FAINT, _FINE)
         if share > 0:
             self._draw.rectangle([x - half, y, x + half * (2 * share - 1), y + 3 * _FINE], colour)
 

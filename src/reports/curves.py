@@ -1,6 +1,7 @@
 """Learning curves: the mean over seeds, in a band of one sample deviation."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from sd_cql.reports.labels import counted
 from sd_cql.reports.plots import COLOURS
 
 _DASHES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.")
+_TITLE_WIDTH = 30  # characters
 _FEW_POINTS = 12  # up to here, each test gets a dot
 
 Pens = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
@@ -74,7 +76,7 @@ def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | Non
         return _figure(f"{drawn[0].name}, in {engines[0]}", panels, pens)
     panels = [
         _Panel(
-            each.name + ("\nin " + each.engine.replace(", ", ",\n") if len(engines) > 1 else ""),
+            each.name + ("\nin " + each.engine if len(engines) > 1 else ""),
             each.groups,
             list(each.example.roles),
         )
@@ -100,7 +102,7 @@ def _figure(title: str, panels: Sequence[_Panel], pens: Pens) -> Figure:
     seeds: dict[str, set[int]] = {}
     for place, panel in enumerate(panels):
         axes = figure.add_subplot(n_rows, n_columns, place + 1)
-        axes.set(title=panel.title, ylim=(-3, 103))
+        axes.set(title=_wrapped(panel.title), ylim=(-3, 103), axisbelow=True)
         axes.grid(color="#e6e6e6")
         for group in panel.groups:
             if found := curve(group, panel.tasks):
@@ -131,6 +133,10 @@ def _draw(axes: Axes, found: Curve, colour: str, dashes: LineStyleType) -> None:
         deviation = found.rates.std(axis=0, ddof=1)
         low, high = (mean - deviation).clip(0), (mean + deviation).clip(max=100)
         axes.fill_between(found.steps, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _wrapped(title: str) -> str:
+    return "\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in title.split("\n"))
 
 
 def _seeds(counts: set[int]) -> str:

@@ -19,7 +19,7 @@ class Column:
 
     @property
     def heading(self) -> tuple[str, ...]:
-        return self.algorithm, *self.variant, *(() if self.group else ("paper, StarCraft II",))
+        return self.algorithm, *self.variant, *(() if self.group else ("paper", "StarCraft II"))
 
     @property
     def seeds(self) -> int:

@@ -106,18 +106,19 @@ def _rows(
         if each and columns[place].group
     }
     best = frozenset(place for place, mean in ours.items() if mean == max(ours.values()))
-    rows = [Row(label, list(map(_cell, estimates)), best if len(best) < len(ours) else frozenset())]
+    cells = [_cell(e, 1 if c.group else 2) for c, e in zip(columns, estimates, strict=True)]
+    rows = [Row(label, cells, best if len(best) < len(ours) else frozenset())]
     bounds = ["[{:.1f}, {:.1f}]".format(*e.interval) if e and e.interval else "" for e in estimates]
     if intervals and any(bounds):
         rows.append(Row("95% interval", bounds, minor=True))
     return rows
 
 
-def _cell(estimate: Estimate | None) -> str:
+def _cell(estimate: Estimate | None, places: int) -> str:
     if estimate is None:
         return ""
-    spread = "" if estimate.deviation is None else f" ± {estimate.deviation:.1f}"
-    return f"{estimate.mean:.1f}{spread}"
+    spread = "" if estimate.deviation is None else f" ± {estimate.deviation:.{places}f}"
+    return f"{estimate.mean:.{places}f}{spread}"
 
 
 def _captions(comparison: Comparison) -> list[str]:

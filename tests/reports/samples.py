@@ -34,7 +34,9 @@ def write_run(
     folder.mkdir()
     settings = _defaults(algorithm, task_set) | {"seed": seed} | changes
     tasks, last = settings["test_tasks"], settings["t_max"]
-    rates = dict(zip(tasks, rates if isinstance(rates, list) else [rates] * len(tasks), strict=True))
+    rates = dict(
+        zip(tasks, rates if isinstance(rates, list) else [rates] * len(tasks), strict=True)
+    )
     data = {
         task: {"quality": quality, "origin": "recorded", "episodes": 2000}
         | {"fingerprint": fingerprint}

@@ -1,0 +1,141 @@
+"""The numbers in tables and curves, ours and the paper's."""
+
+from statistics import fmean
+
+import numpy as np
+import pytest
+from scipy.stats import bootstrap
+
+from sd_cql.config.yaml_files import read_shipped
+from sd_cql.reports.curves import choose_pens, curve, curves_figure
+from sd_cql.reports.estimates import Estimate, estimate
+from sd_cql.reports.paper import _paper
+from sd_cql.reports.tables import lay_out
+from tests.reports.samples import report_of, write_run
+
+
+def cells(table):
+    return [(row.label, *row.cells) for block in table.blocks for row in block]
+
+
+def test_a_table_by_hand(tmp_path):
+    write_run(tmp_path, 1, [1.0, 0.5, 0.0])
+    write_run(tmp_path, 2, [0.8, 0.7, 0.6])
+    write_run(tmp_path, 1, [1.0, 0.25, 0.25], algorithm="bc_t")
+    (table,) = lay_out(report_of(tmp_path), task_intervals=False)
+    assert table.headings == [("bc_t",), ("sd_cql",)]
+    assert cells(table) == [
+        ("3m (source)", "100.0", "90.0 ± 14.1"),
+        ("4m", "25.0", "60.0 ± 14.1"),
+        ("5m", "25.0", "30.0 ± 42.4"),
+        ("source mean", "100.0", "90.0 ± 14.1"),
+        ("95% interval", "", "[80.0, 100.0]"),
+        ("unseen mean", "25.0", "45.0 ± 28.3"),
+        ("95% interval", "", "[25.0, 65.0]"),
+        ("overall mean", "50.0", "60.0 ± 14.1"),
+        ("95% interval", "", "[50.0, 70.0]"),
+        ("seeds", "1", "2"),
+        ("steps", "10,000", "10,000"),
+    ]
+    assert [row.best for row in table.blocks[0]] == [{0}, {1}, {1}]
+    (longer,) = lay_out(report_of(tmp_path), task_intervals=True)
+    assert cells(longer)[1] == ("95% interval", "", "[80.0, 100.0]")
+
+
+def test_several_task_sets_get_an_overview_for_each_engine(tmp_path):
+    write_run(tmp_path, 1, 0.25, task_set="marine-single")
+    write_run(tmp_path, 1, 0.75, task_set="marine-single-inv", algorithm="odis")
+    write_run(tmp_path, 1, 1.0, summary={"engine": "sc2", "simulator_version": None})
+    overview, *others = lay_out(report_of(tmp_path), task_intervals=False)
+    assert cells(overview) == [("marine-single", "", "25.0"), ("marine-single-inv", "75.0", "")]
+    assert others[-1].title == "toy: win rates (%) in StarCraft II"
+
+
+@pytest.mark.parametrize("seeds", [8, 300])
+def test_intervals_agree_with_scipys(seeds):
+    samples = np.random.default_rng(seeds).exponential(20, (seeds, 3))
+    theirs = bootstrap((samples,), np.mean, method="percentile", random_state=1, batch=500)
+    ours = np.array([each.interval for each in estimate(samples)]).T
+    assert (abs(ours - theirs.confidence_interval) < 0.2 * theirs.standard_error).all()
+    assert estimate(samples) == estimate(samples)
+
+
+def test_the_deviation_is_the_papers():
+    (found,) = estimate([[100], [100], [100], [100], [96.875]])
+    assert (round(found.mean, 2), round(found.deviation, 2)) == (99.38, 1.40)
+
+
+@pytest.mark.parametrize("task_set", _paper()["task_sets"])
+def test_the_papers_rows_are_our_tasks_and_average_to_its_means(task_set):
+    rows = dict(_paper()["task_sets"][task_set])
+    overall = rows.pop("overall")
+    assert rows.keys() == set(read_shipped("task_sets", f"{task_set}.yaml")["test_tasks"])
+    whole_columns = list(zip(*rows.values(), strict=False))
+    assert len(whole_columns) >= 4
+    for column, (mean, _) in zip(whole_columns, overall, strict=False):
+        assert fmean(cell[0] for cell in column) == pytest.approx(mean, abs=0.02)
+
+
+def test_the_papers_columns_are_labelled_and_never_best(tmp_path):
+    for algorithm, rate in (("sd_cql", 0.1), ("sd_cql_no_bc", 0.2)):
+        write_run(tmp_path, 1, rate, task_set="marine-single", algorithm=algorithm, bc_weight=0.3)
+    report = report_of(tmp_path, paper=True)
+    theirs = {
+        column.heading[:-2]: column.means
+        for column in report.results[0].columns
+        if column.heading[-2:] == ("paper", "StarCraft II")
+    }
+    assert len(theirs) == 7
+    assert theirs["sd_cql",]["overall"] == Estimate(60.75, 13.46)
+    assert theirs["sd_cql",]["unseen"].mean == pytest.approx((91.25 + 45 + 36.88 + 30.62) / 4)
+    assert theirs["sd_cql_no_bc",]["overall"] == Estimate(55.25, 11.22)
+    assert theirs["sd_cql", "bc_weight=0.3", "cql_weight=1.0"] == {"overall": Estimate(62.75, 14.8)}
+    (table,) = lay_out(report, task_intervals=False)
+    assert [table.headings[place] for place in table.blocks[0][0].best] == [("sd_cql_no_bc",)]
+
+
+def test_a_cell_that_the_paper_lacks_leaves_its_mean_empty(tmp_path):
+    write_run(tmp_path, task_set="marine-easy-medium")
+    column = report_of(tmp_path, paper=True).results[0].columns[-1]
+    assert "3m" not in column.tasks
+    assert column.means.keys() == {"unseen", "overall"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"task_set": "toy"}, {"test_tasks": ["3m"]}, {"train_tasks_data_quality": {"3m": "medium"}}],
+)
+def test_the_paper_is_not_quoted_for_another_experiment(tmp_path, change):
+    write_run(tmp_path, **{"task_set": "marine-single"} | change)
+    report = report_of(tmp_path, paper=True)
+    assert len(report.results[0].columns) == 1
+    assert "The paper has no figures" in report.notes[0]
+
+
+def test_a_curve_uses_the_steps_that_all_seeds_share(tmp_path):
+    write_run(tmp_path, 1, [1.0, 0.5, 0.0], test_interval=2500)
+    write_run(tmp_path, 2, [0.0, 1.0, 1.0], test_interval=1000)
+    found = curve(report_of(tmp_path).results[0].comparison.groups[0], ["4m", "5m"])
+    assert found.steps == [5000, 10_000]
+    assert found.rates.tolist() == [[12.5, 25], [50, 100]]
+
+
+def test_the_plot_shows_the_mean_and_one_deviation(tmp_path):
+    for seed, rate in ((1, 0.3), (2, 0.5), (3, 0.7)):
+        write_run(tmp_path, seed, rate)
+    comparisons = [report_of(tmp_path).results[0].comparison]
+    figure = curves_figure(comparisons, choose_pens(comparisons))
+    titles = [axes.get_title() for axes in figure.axes]
+    assert titles == ["overall mean", "3m (source)", "4m (unseen)", "5m (unseen)"]
+    assert "built-in simulator" in figure.get_suptitle()
+    assert figure.axes[0].lines[0].get_xydata()[-1] == pytest.approx([10_000, 50])
+    band = figure.axes[0].collections[0].get_paths()[0].vertices
+    assert np.unique(band[band[:, 0] == 10_000, 1].round(6)).tolist() == [30, 70]
+
+
+def test_no_two_of_many_curves_look_alike(tmp_path):
+    for place in range(12):
+        write_run(tmp_path, lr=place + 1, t_max=500)
+    write_run(tmp_path, algorithm="bc_t", t_max=500)
+    pens = choose_pens([report_of(tmp_path).results[0].comparison])
+    assert len(set(pens.values())) == 13

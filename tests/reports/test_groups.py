@@ -1,0 +1,121 @@
+import dataclasses
+
+import pytest
+
+from sd_cql.config.schema import Config
+from sd_cql.reports.groups import _HARMLESS
+from sd_cql.reports.tables import lay_out
+from tests.reports.samples import columns_of, report_of, write_run
+
+
+def test_runs_that_differ_only_in_how_they_were_run_are_pooled(tmp_path):
+    write_run(tmp_path, 1)
+    write_run(tmp_path, 2, threads=3, use_cuda=False, tuned=False, local_results_path="there")
+    write_run(tmp_path, 3, engine="builtin", offline_data_folder="moved", test_interval=1000)
+    write_run(tmp_path, 4, test_tasks=["5m", "4m", "3m"])
+    assert columns_of(tmp_path) == [{"sd_cql": [1, 2, 3, 4]}]
+
+
+def test_every_harmless_setting_exists():
+    assert {key.split(".")[0] for key in _HARMLESS} <= {f.name for f in dataclasses.fields(Config)}
+
+
+@pytest.mark.parametrize(
+    ("change", "headings"),
+    [
+        ({"lr": 0.0001}, ["sd_cql, lr=0.0001", "sd_cql, lr=0.005"]),
+        ({"t_max": 2000}, ["sd_cql, t_max=2000", "sd_cql, t_max=10000"]),
+        ({"test_nepisode": 4}, ["sd_cql, test_nepisode=4", "sd_cql, test_nepisode=32"]),
+        ({"a_users_own": 1}, ["sd_cql", "sd_cql, a_users_own=1"]),
+    ],
+)
+def test_any_other_setting_makes_a_column_that_names_it(tmp_path, change, headings):
+    write_run(tmp_path, 1)
+    write_run(tmp_path, 2, **change)
+    (table,) = columns_of(tmp_path)
+    assert list(table) == headings
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"summary": {"engine": "sc2", "simulator_version": None}},
+        {"summary": {"simulator_version": 2}},
+        {"train_tasks_data_quality": {"3m": "expert"}},
+        {"test_tasks": ["3m", "8m"]},
+    ],
+)
+def test_other_engines_and_tasks_get_a_table_of_their_own(tmp_path, change):
+    write_run(tmp_path, 1)
+    write_run(tmp_path, 2, **change)
+    assert columns_of(tmp_path) == [{"sd_cql": [1]}, {"sd_cql": [2]}]
+    titles = [table.title for table in lay_out(report_of(tmp_path), task_intervals=False)]
+    assert len(set(titles)) == len(titles)
+    assert all("StarCraft II" in title for title in titles)
+
+
+@pytest.mark.parametrize("algorithm", ["sd_cql", "bc_t"])
+def test_other_data_is_marked_even_between_algorithms(tmp_path, algorithm):
+    write_run(tmp_path, 1)
+    write_run(tmp_path, 2, algorithm=algorithm, fingerprint="beef")
+    (table,) = lay_out(report_of(tmp_path), task_intervals=False)
+    marks = [mark for _, mark in table.headings]
+    assert len(set(marks)) == 2
+    assert all(f"With {mark}, trained on 3m medium" in " ".join(table.captions) for mark in marks)
+
+
+def test_random_subsets_of_one_folder_are_one_experiment(tmp_path):
+    for seed, folder in ((1, "a"), (2, "a"), (3, "b")):
+        own = {"fingerprint": str(seed), "offline_data_folder": folder}
+        write_run(tmp_path, seed, offline_data_shuffle=True, **own)
+    assert sorted(columns_of(tmp_path)[0].values()) == [[1, 2], [3]]
+
+
+def test_shuffling_does_not_excuse_other_data_when_all_of_it_is_read(tmp_path):
+    for seed in (1, 2):
+        write_run(
+            tmp_path, seed, offline_data_shuffle=True, offline_data_size=0, fingerprint=str(seed)
+        )
+    assert sorted(columns_of(tmp_path)[0].values()) == [[1], [2]]
+
+
+def test_a_repeated_seed_counts_once_as_its_latest_run(tmp_path):
+    late = write_run(tmp_path, 1, 0.25, finished="2025-03-01T00:00:00")
+    early = write_run(tmp_path, 1, 1.0)
+    write_run(tmp_path, 2, 0.75)
+    report = report_of(tmp_path)
+    assert report.results[0].columns[0].means["overall"].mean == 50
+    assert report.notes == [f"Repeated, left out: {early} (seed 1 counts once: {late})"]
+
+
+def test_evaluations_stand_apart_and_count_by_the_policys_seed(tmp_path):
+    policies = [write_run(tmp_path, seed) for seed in (1, 2)]
+    for seed, policy in ((0, policies[0]), (0, policies[1]), (9, policies[1])):
+        write_run(tmp_path, seed, evaluate=True, origin=policy)
+    assert columns_of(tmp_path) == [{"sd_cql": [1, 2], "sd_cql, evaluation of step 10,000": [1, 2]}]
+
+
+def test_evaluations_of_differently_trained_policies_are_not_pooled(tmp_path):
+    for seed, lr in ((1, 0.1), (2, 0.2)):
+        policy = write_run(tmp_path / "trained", seed, lr=lr)
+        write_run(tmp_path / "tested", seed, evaluate=True, origin=policy)
+    assert list(columns_of(tmp_path / "tested")[0].values()) == [[1], [2]]
+
+
+def test_evaluations_of_unknown_policies_are_not_pooled(tmp_path):
+    for seed in (1, 2):
+        write_run(tmp_path, seed, evaluate=True, checkpoint_path=f"runs/{seed}")
+    assert list(columns_of(tmp_path)[0].values()) == [[1], [2]]
+
+
+def test_continued_runs_are_pooled_only_after_the_same_beginning(tmp_path):
+    write_run(tmp_path / "later", 4)
+    for seed, first in ((1, 1000), (2, 1000), (3, 2000)):
+        write_run(tmp_path / "later", seed, origin=write_run(tmp_path / "first", seed, t_max=first))
+    assert columns_of(tmp_path / "later") == [
+        {
+            "sd_cql": [4],
+            "sd_cql, after a checkpoint, earlier step=1000, earlier t_max=1000": [1, 2],
+            "sd_cql, after a checkpoint, earlier step=2000, earlier t_max=2000": [3],
+        }
+    ]
