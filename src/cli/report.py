@@ -1,5 +1,6 @@
 """`sd-cql report`: tables, curves and a web page from run directories."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,14 +49,12 @@ def run(words: Sequence[str]) -> int:
     runs, notes = read_runs(paths)
     if not runs:
         sys.stderr.writelines(f"{note}\n" for note in notes)
-        fix = "finish one with sd-cql resume" if notes else "give the folder that holds sacred/"
+        fix = "resume or restore those above" if notes else "give the folder that holds sacred/"
         raise InputError(f"no finished run in {', '.join(map(str, paths))}; {fix}")
     report = build_report(runs, notes, paper=arguments.paper)
     tables = lay_out(report, task_intervals=arguments.task_intervals)
 
-    encoding = sys.stdout.encoding or "utf-8"
-    printed = _FORMATS[arguments.format](report, tables)
-    print(printed.encode(encoding, "replace").decode(encoding), end="", flush=True)
+    _show(_FORMATS[arguments.format](report, tables))
     if arguments.format in ("csv", "latex"):  # whose readers would never see the notes
         sys.stderr.writelines(f"{note}\n" for note in report.notes)
     if arguments.out:
@@ -64,3 +63,12 @@ def run(words: Sequence[str]) -> int:
         write_report(arguments.out, report, tables, pdf=arguments.pdf)
         print(f"\nWrote {arguments.out / 'report.html'} and the files beside it", file=sys.stderr)
     return 0
+
+
+def _show(text: str) -> None:
+    """Print to a terminal of any encoding, or into a pipe whose reader may leave early."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

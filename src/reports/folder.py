@@ -25,7 +25,7 @@ def write_report(folder: Path, report: Report, tables: Sequence[Table], *, pdf: 
         names[comparison,] = _file_name(comparison, list(names.values()))
     names[every] = "curves"
 
-    pens, shown, pictures = choose_pens(every), [tuple(each.comparisons) for each in tables], {}
+    pens, shown, pictures = choose_pens(every), [each.comparisons for each in tables], {}
     with plain_style():
         for comparisons in dict.fromkeys([*shown, every]):
             if figure := curves_figure(comparisons, pens):

@@ -34,7 +34,7 @@ _CSV_COLUMNS = (
 
 def as_text(report: Report, tables: Sequence[Table]) -> str:
     parts = [_text_table(table) for table in tables]
-    parts += [textwrap.fill(" ".join(method(report)), 100), "\n".join(report.notes)]
+    parts += [textwrap.fill(method(tables), 100), "\n".join(report.notes)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -51,7 +51,7 @@ def as_markdown(report: Report, tables: Sequence[Table]) -> str:
             "\n".join(f"| {' | '.join(line)} |" for line in grid),
             _markdown(" ".join(table.captions)),
         ]
-    parts += ["## Notes", " ".join(method(report))]
+    parts += ["## Notes", method(tables)]
     parts.append("\n".join(f"- {_markdown(note)}" for note in report.notes))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -60,7 +60,7 @@ def as_latex(report: Report, tables: Sequence[Table]) -> str:
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     lines += [f"% {note}" for note in report.notes]
     for table in tables:
-        caption = " ".join([f"{table.title}.", *table.captions, *method(report)])
+        caption = " ".join([f"{table.title}.", *table.captions, method([table])])
         headings = [
             r"\shortstack[r]{" + r"\\".join(rf"\strut {_latex(line)}" for line in each) + "}"
             for each in table.headings

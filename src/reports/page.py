@@ -20,7 +20,7 @@ _HEAD = """\
 <title>sd-cql report</title>
 <style>
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2126; background: #fff;
-       max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+       max-width: 88rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
 h2 { font-size: 1.15rem; margin-top: 2.5rem; }
 p, details, .minor, th small { color: #555e66; }
 .notes { background: #fff6e0; border-left: 4px solid #e69f00; padding: .6rem 1rem .6rem 2rem;
@@ -29,9 +29,9 @@ p, details, .minor, th small { color: #555e66; }
 table { border-collapse: collapse; border-block: 2px solid #1c2126;
         font-variant-numeric: tabular-nums; white-space: nowrap; }
 tbody { border-top: 1px solid #9aa3ab; }
-tbody tr:hover { background: #f1f4f7; }
+tbody tr:hover > * { background: #f1f4f7; }
 th, td { padding: .15rem .8rem; text-align: right; vertical-align: top; }
-th:first-child { text-align: left; }
+th:first-child { text-align: left; position: sticky; left: 0; background: #fff; }
 tbody th, th small { font-weight: normal; }
 th small { display: block; }
 .minor { font-size: .8em; }
@@ -46,7 +46,7 @@ summary { cursor: pointer; }
 
 def as_page(report: Report, tables: Sequence[Table], pictures: Sequence[bytes | None]) -> str:
     """`pictures` holds the curves of each table, as PNG."""
-    lines = [_HEAD, f"<p>{escape(' '.join(method(report)))}</p>"]
+    lines = [_HEAD, f"<p>{escape(method(tables))}</p>"]
     if report.notes:
         lines += ['<ul class="notes">', *(f"<li>{escape(n)}</li>" for n in report.notes), "</ul>"]
     for table, picture in zip(tables, pictures, strict=True):

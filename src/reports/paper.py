@@ -11,8 +11,8 @@ from sd_cql.reports.estimates import Estimate
 from sd_cql.reports.groups import Comparison, training_settings
 
 CREDIT = (
-    'Columns marked "paper" are StarCraft II figures from Wang, Li, Zhong and Huang, '
-    '"Few is More", arXiv:2502.08985. Their source and unseen means are computed from its rows.'
+    "The paper's columns are StarCraft II figures from Wang, Li, Zhong and Huang, Few is More "
+    "(arXiv:2502.08985); their source and unseen means are computed from its rows."
 )
 _WEIGHTS = ("bc_weight", "cql_weight")
 

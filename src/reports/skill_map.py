@@ -96,12 +96,12 @@ def write_map(path: Path, points: Points, title: str, about: Mapping[str, object
 def map_figure(points: Points, title: str) -> Figure:
     """The same points in up to three panels. In each, the shape gives the kind of action."""
     count = 2 + ("health" in points)
-    figure = Figure((3.7 * count, 4.9), layout="constrained")
+    figure = Figure((3.7 * count, 5.1), layout="constrained")
     panels = figure.subplots(1, count)
     figure.suptitle(title, fontsize=11)
     figure.supxlabel(
-        "t-SNE of one vector per agent and step. Marks come from the recorded actions and states;\n"
-        "the network does not name its skills.",
+        "t-SNE of one vector per agent and step.\n"
+        "Marks come from the recorded actions and states; the network does not name its skills.",
         fontsize=8.5,
     )
 

@@ -27,7 +27,11 @@ class Table:
     headings: Sequence[tuple[str, ...]]  # lines
     blocks: Sequence[Sequence[Row]]  # a rule stands between them
     captions: Sequence[str]
-    comparisons: Sequence[Comparison]  # what it shows
+    results: Sequence[Results]  # what it shows
+
+    @property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        return tuple(each.comparison for each in self.results)
 
 
 def lay_out(report: Report, *, task_intervals: bool) -> list[Table]:
@@ -40,19 +44,19 @@ def lay_out(report: Report, *, task_intervals: bool) -> list[Table]:
     return tables
 
 
-def method(report: Report) -> list[str]:
-    """How to read the tables."""
-    columns = [column for each in report.results for column in each.columns]
+def method(tables: Sequence[Table]) -> str:
+    """How to read these tables."""
+    columns = [column for table in tables for each in table.results for column in each.columns]
     sentences = [
         "Cells give the final policy's mean ± sample deviation over seeds; tasks have equal weight."
     ]
     if any(column.group and column.seeds > 1 for column in columns):
         sentences.append(f"Intervals are percentile bootstraps over seeds ({RESAMPLES:,} draws).")
     if any(1 < column.seeds < _FEW_SEEDS for column in columns):
-        sentences.append(f"With fewer than {_FEW_SEEDS} seeds they are much too narrow.")
+        sentences.append(f"With fewer than {_FEW_SEEDS} seeds they are too narrow.")
     if any(column.group is None for column in columns):
         sentences.append(CREDIT)
-    return sentences
+    return " ".join(sentences)
 
 
 def _by_task(results: Results, task_intervals: bool) -> Table:
@@ -75,7 +79,7 @@ def _by_task(results: Results, task_intervals: bool) -> Table:
         [column.heading for column in columns],
         [tasks, means, facts],
         _captions(comparison),
-        [comparison],
+        [results],
     )
 
 
@@ -92,7 +96,7 @@ def _overview(alike: Sequence[Results]) -> Table:
         [column.heading for column in columns],
         [rows],
         [],
-        [each.comparison for each in alike],
+        alike,
     )
 
 
