@@ -6,7 +6,9 @@ import os
 import signal
 import struct
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
@@ -32,6 +34,7 @@ SETTINGS = {
     "use_cuda": False,
     "threads": 1,
 }
+CHEAPEST = "bc_t"
 OWN_SETTINGS = {
     "sd_cql": {"target_update_interval": 6, "cql_samples": 4},
     "odis": {"target_update_interval": 6, "pretrain_steps": 14},
@@ -51,13 +54,13 @@ def enter_project(folder, monkeypatch):
     return folder / "results" / "sacred" / "1"
 
 
-def settings(algorithm="sd_cql", **changes):
+def settings(algorithm=CHEAPEST, **changes):
     """As words. A setting changed to None is left out."""
     chosen = SETTINGS | OWN_SETTINGS.get(algorithm, {}) | changes
     return [f"{key}={value}" for key, value in chosen.items() if value is not None]
 
 
-def command(algorithm="sd_cql", **changes):
+def command(algorithm=CHEAPEST, **changes):
     return [f"--config={algorithm}", "with", *settings(algorithm, **changes)]
 
 
@@ -169,6 +172,15 @@ def outcome(run):
         },
         "events": events(run),
     }
+
+
+@cache
+def unbroken(algorithm=CHEAPEST):
+    """The outcome of `command(algorithm)` when nothing stops it."""
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        run = enter_project(Path(folder), patch)
+        assert main(command(algorithm)) == 0
+        return outcome(run)
 
 
 def contents(folder):

@@ -70,8 +70,9 @@ def run_under_sacred(
 
     # Sacred's own git look-up fails without git, and in a repository without a commit.
     experiment = sacred.Experiment(config.name, interactive=True, save_git_info=False)
-    experiment.logger = logging.Logger("sacred")  # silent: errors are reported in one line
-    experiment.logger.addHandler(logging.NullHandler())
+    experiment.logger = logging.getLogger(__name__)
+    experiment.logger.handlers = [logging.NullHandler()]  # errors are reported in one line
+    experiment.logger.propagate = False
     held = ExitStack()
     observer = _Observer(job, start, resumed, held)
     experiment.observers.append(observer)

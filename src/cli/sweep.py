@@ -1,6 +1,7 @@
 """`sweep`: algorithms x task sets x seeds x settings, from a file or from flags."""
 
 import argparse
+import os
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -44,13 +45,7 @@ def run(words: Sequence[str]) -> int:
     if not arguments.slurm and (arguments.sbatch or arguments.no_wait):
         parser.error("--sbatch and --no-wait need --slurm")
     jobs = convert("--jobs", arguments.jobs, Count | None)
-    name, settings = None, arguments.words
-    if (
-        settings
-        and settings[0] != "with"
-        and ("=" not in settings[0] or Path(settings[0]).exists())
-    ):
-        name, *settings = settings
+    name, settings = _name_and_settings(arguments)
     sweep = read_sweep(name, _flags(arguments, settings))
     say = partial(print, flush=True)
     runs = plan(sweep, configure, check_experiment, say)
@@ -94,6 +89,20 @@ def _parser() -> CommandParser:
     add("--no-wait", action="store_true", help="return once the jobs are queued")
     add(WORKER_FLAG, type=Path, help=argparse.SUPPRESS)
     return parser
+
+
+def _name_and_settings(arguments: argparse.Namespace) -> tuple[str | None, list[str]]:
+    words: list[str] = arguments.words
+    if not words or words[0] == "with" or ("=" in words[0] and not os.path.lexists(words[0])):
+        return None, words
+    name = words[0]
+    has_lists = arguments.algorithms or arguments.task_sets or arguments.seeds or arguments.vary
+    if has_lists and not (name.lower() in shipped("sweeps") or os.path.lexists(name)):
+        raise InputError(
+            f"{name} is no sweep file, nor one of {', '.join(shipped('sweeps'))}; if it is a "
+            "value, join a flag's values with commas and no spaces, as in --seeds 1,2,3"
+        )
+    return name, words[1:]
 
 
 def _flags(arguments: argparse.Namespace, settings: Sequence[str]) -> dict[str, Any]:

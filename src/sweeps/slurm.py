@@ -1,12 +1,13 @@
 """Running a sweep as Slurm job arrays, through submitit. It asks squeue, and needs no sacct."""
 
-import getpass
+import io
+import os
 import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from sd_cql.runners.interrupts import signals_wait
 from sd_cql.sweeps.runs import PlannedRun
 from sd_cql.sweeps.slurm_options import DEFAULTS, WARNING_SECONDS
 
-_JOB_NAME = "sd-cql"
 _ARRAY_SIZE = 1000  # Slurm's default limit is 1001
 _MOST_TIME_OUTS = 20
 _POLL_SECONDS = 15
@@ -35,8 +35,9 @@ class Job:
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
         # Slurm warns every process of a job, so the worker inherits an order to ignore it.
         requeue = signal.signal(warning, signal.SIG_IGN)
+        cores = {"OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_PER_TASK", "1")}
         with Path(self._log).open("ab") as log:
-            worker = subprocess.Popen(self._command, stdout=log, stderr=log)
+            worker = subprocess.Popen(self._command, stdout=log, stderr=log, env=cores | os.environ)
         warned = []
 
         def stop(number: int, frame: object) -> None:
@@ -49,7 +50,7 @@ class Job:
         if status and warned:
             signal.raise_signal(warning)  # submitit requeues the job, and exits
         if status in (128 + signal.SIGTERM, -signal.SIGTERM):
-            time.sleep(_LINGER_SECONDS)  # pre-empted or cancelled: Slurm, not we, ends the job
+            time.sleep(_LINGER_SECONDS)  # a job that ends by itself may not be requeued
         if status:
             raise RunError(f"the run ended with status {status}; see {self._log}")
 
@@ -85,9 +86,11 @@ def queued(runs: Sequence[PlannedRun]) -> dict[str, str]:
             jobs[run.name] = run.file("job").read_text(errors="replace").strip()
     if not jobs or not shutil.which("squeue"):
         return {}
-    command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--name={_JOB_NAME}"]
     answer = subprocess.run(
-        [*command, f"--user={getpass.getuser()}"], capture_output=True, text=True
+        ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--user={os.getuid()}"],
+        env={key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")},
+        capture_output=True,
+        text=True,
     )
     if answer.returncode:
         raise RunError(f"squeue failed ({answer.stderr.strip()}); try again when Slurm answers")
@@ -102,7 +105,7 @@ def submit(runs: Sequence[PlannedRun], options: Mapping[str, Any], jobs: int | N
     options = {**DEFAULTS, **options}
     executor = submitit.SlurmExecutor(runs[0].results / "sweeps" / "slurm", _MOST_TIME_OUTS)
     executor.update_parameters(
-        job_name=_JOB_NAME,
+        job_name="sd-cql",
         time=options.pop("time"),
         signal_delay_s=WARNING_SECONDS,
         array_parallelism=jobs or _ARRAY_SIZE,
@@ -114,7 +117,8 @@ def submit(runs: Sequence[PlannedRun], options: Mapping[str, Any], jobs: int | N
     arrays = []
     for first in range(0, len(runs), _ARRAY_SIZE):
         group = runs[first : first + _ARRAY_SIZE]
-        with signals_wait():  # a job whose id was not kept would be queued again
+        # A job whose id was not kept would be queued again. submitit prints what it raises.
+        with signals_wait(), redirect_stderr(io.StringIO()):
             try:
                 handles = executor.submit_array([Job(r.command(), r.file("log")) for r in group])
             except submitit.core.utils.FailedJobError as error:

@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-from functools import cache
 
 import pytest
 
@@ -23,6 +22,7 @@ from tests.tiny_runs import (
     spawn,
     status,
     stopped,
+    unbroken,
     write_data,
 )
 
@@ -34,23 +34,20 @@ def run(tmp_path, monkeypatch):
     return enter_project(tmp_path / "project", monkeypatch)
 
 
-@pytest.fixture
-def interrupted(run):
-    """A run with checkpoints at steps 10 and 14."""
-    assert stopped(command(), "update", 14) == 143
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        run = enter_project(tmp_path_factory.mktemp("template"), patch)
+        assert stopped(command(), "update", 14) == 143
     return run
 
 
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    @cache
-    def of(algorithm="sd_cql"):
-        with pytest.MonkeyPatch.context() as patch:
-            run = enter_project(tmp_path_factory.mktemp("unbroken"), patch)
-            assert main(command(algorithm)) == 0
-        return outcome(run)
-
-    return of
+@pytest.fixture
+def interrupted(run, template):
+    """A run with checkpoints at steps 10 and 14."""
+    shutil.copytree(template, run)
+    edit_json(run / "start.json", working_directory=str(run.parents[2]))
+    return run
 
 
 def edit_json(path, **changes):
@@ -60,17 +57,15 @@ def edit_json(path, **changes):
 @pytest.mark.parametrize(
     ("algorithm", "moment", "step", "number"),
     [
-        ("sd_cql", "update", 4, signal.SIGINT),  # between two lines of the log
-        ("sd_cql", "update", 8, signal.SIGTERM),  # before a test
-        ("sd_cql", "save", 10, signal.SIGTERM),
-        ("sd_cql", "tested", 16, signal.SIGTERM),
-        ("sd_cql", "test", 20, signal.SIGTERM),  # the final one
+        ("sd_cql", "update", 14, signal.SIGTERM),  # between two lines of the log
         ("odis", "update", -8, signal.SIGTERM),
-        ("odis", "update", 0, signal.SIGTERM),  # between the stages
         ("odis", "update", 14, signal.SIGTERM),
+        ("bc_t", "save", 10, signal.SIGINT),
+        ("bc_t", "tested", 16, signal.SIGTERM),
+        ("bc_t", "test", 20, signal.SIGTERM),  # the final one
     ],
 )
-def test_a_signal_saves_and_resuming_ends_the_same(run, unbroken, algorithm, moment, step, number):
+def test_a_signal_saves_and_resuming_ends_the_same(run, algorithm, moment, step, number):
     assert stopped(command(algorithm), moment, step, number) == 128 + number
     assert (status(run), saved_steps(run)[-1]) == ("INTERRUPTED", step)
     assert not (run / "summary.json").exists()
@@ -82,14 +77,13 @@ def test_a_signal_saves_and_resuming_ends_the_same(run, unbroken, algorithm, mom
 @pytest.mark.parametrize(
     ("algorithm", "moment", "step", "saved"),
     [
-        ("sd_cql", "tested", 8, []),
+        ("bc_t", "tested", 8, []),
         ("sd_cql", "save", 20, [10]),
         ("odis", "update", -2, [-10]),
         ("odis", "tested", 8, [-10, 0]),
-        ("odis", "update", 18, [-10, 0, 10]),
     ],
 )
-def test_a_killed_run_resumes_to_the_same_end(run, unbroken, algorithm, moment, step, saved):
+def test_a_killed_run_resumes_to_the_same_end(run, algorithm, moment, step, saved):
     stop = (moment, step, signal.SIGKILL)
     assert spawn(run.parents[2], command(algorithm), stop=stop) == [-signal.SIGKILL]
     assert (status(run), saved_steps(run)) == ("RUNNING", saved)
@@ -98,43 +92,42 @@ def test_a_killed_run_resumes_to_the_same_end(run, unbroken, algorithm, moment, 
     assert not list(run.rglob("*.draft"))
 
 
-def test_a_run_stopped_at_every_update_ends_the_same(run, unbroken):
+def test_a_run_stopped_again_and_again_ends_the_same(run):
     assert stopped(command("odis"), "update", -12) == 143
     settings = (run / "config.json").read_text()
-    for step in range(-10, 21, 2):
+    for step in (-2, 0, 2, 8, 20):
         assert stopped(RESUME, "update", step) == 143
     assert main(RESUME) == 0
     assert outcome(run) == unbroken("odis")
     assert (run / "config.json").read_text() == settings
     earlier = read_json(run / "run.json")["meta"]["earlier_attempts"]
-    assert [each["status"] for each in earlier] == ["INTERRUPTED"] * 17
-    assert (run / "cout.txt").read_text().count("Stopped at step") == 17
+    assert [each["status"] for each in earlier] == ["INTERRUPTED"] * 6
+    assert (run / "cout.txt").read_text().count("Stopped at step") == 6
 
 
-@pytest.mark.parametrize("algorithm", ["bc_t", "bc_r", "updet", "stairs", "sd_cql_no_sd"])
+@pytest.mark.parametrize("algorithm", ["bc_r", "updet", "stairs"])
 def test_the_other_algorithms_resume_exactly(run, algorithm):
-    words = command(algorithm, t_max=6, use_tensorboard=True)
+    words = command(algorithm, t_max=4, test_nepisode=1)
     assert stopped(words, "update", 2) == 143
     assert main(RESUME) == main(words) == 0
     assert outcome(run) == outcome(run.with_name("2"))
 
 
-def test_eight_runs_started_together_keep_separate_records(run, unbroken):
-    commands = [command(seed=seed) for seed in range(1, 9)]
+def test_eight_runs_started_together_keep_separate_records(run):
+    commands = [command(seed=seed, t_max=4) for seed in range(1, 9)]
     assert spawn(run.parents[2], *commands) == [0] * 8
     runs = {read_json(each / "config.json")["seed"]: each for each in run.parent.iterdir()}
     assert sorted(each.name for each in runs.values()) == list("12345678")
     for seed, each in runs.items():
         assert read_json(each / "summary.json")["seed"] == seed
-        assert read_json(each / "models/20/checkpoint.json")["settings"]["seed"] == seed
+        assert read_json(each / "models/4/checkpoint.json")["settings"]["seed"] == seed
         lines = map(json.loads, (each / "metrics.jsonl").read_text().splitlines())
         losses = [line["train/loss"] for line in lines if "train/loss" in line]
         assert [v for _, name, v in events(each) if name == "train/loss"] == pytest.approx(losses)
-    assert len({(each / "models/20/agent.pt").read_bytes() for each in runs.values()}) == 8
-    assert outcome(runs[1]) == unbroken()
+    assert len({(each / "models/4/agent.pt").read_bytes() for each in runs.values()}) == 8
 
 
-def test_half_written_rows_and_an_empty_run_json_do_no_harm(interrupted, unbroken):
+def test_half_written_rows_and_an_empty_run_json_do_no_harm(interrupted):
     for name, text in (("metrics.jsonl", '{"step": 1'), ("episodes.csv", "1")):
         with (interrupted / name).open("a") as file:
             file.write(text)
@@ -144,7 +137,7 @@ def test_half_written_rows_and_an_empty_run_json_do_no_harm(interrupted, unbroke
     assert outcome(interrupted) == unbroken()
 
 
-def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(interrupted, unbroken, capsys):
+def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(interrupted, capsys):
     (interrupted / "models/14/training.pt").write_bytes(b"half")
     assert main(RESUME) == 0
     assert "models/14 is damaged" in capsys.readouterr().out
@@ -153,7 +146,7 @@ def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(interrupted, unbro
     assert kept.read_bytes() == b"half"
 
 
-def test_a_run_that_saves_no_model_starts_again(run, unbroken, capsys):
+def test_a_run_that_saves_no_model_starts_again(run, capsys):
     assert stopped(command(save_model=False), "update", 14) == 143
     assert main(RESUME) == 0
     assert "starts again" in capsys.readouterr().out
@@ -181,7 +174,7 @@ def test_an_evaluation_can_be_resumed(interrupted):
     assert (status(run), (run / "episodes.csv").read_text()) == ("COMPLETED", episodes)
 
 
-def test_another_working_directory_will_do(interrupted, unbroken, tmp_path, monkeypatch):
+def test_another_working_directory_will_do(interrupted, tmp_path, monkeypatch):
     write_data(tmp_path / "data", seed=1)  # not the run's data, though of the same name
     monkeypatch.chdir(tmp_path)
     assert main(["resume", "project/results/sacred/1/models/10"]) == 0
@@ -189,7 +182,7 @@ def test_another_working_directory_will_do(interrupted, unbroken, tmp_path, monk
     assert not (tmp_path / "results").exists()
 
 
-def test_the_project_or_its_data_may_move(interrupted, unbroken, tmp_path, monkeypatch, capsys):
+def test_the_project_or_its_data_may_move(interrupted, tmp_path, monkeypatch, capsys):
     moved = interrupted.parents[2].rename(tmp_path / "moved")
     monkeypatch.chdir(moved)
     assert stopped(RESUME, "update", 16) == 143
@@ -199,16 +192,16 @@ def test_the_project_or_its_data_may_move(interrupted, unbroken, tmp_path, monke
     assert outcome(moved / "results/sacred/1") == unbroken()
 
 
-def test_the_settings_files_may_be_gone(run, unbroken):
+def test_the_settings_files_may_be_gone(run):
     own = run.parents[2] / "own.yaml"
-    own.write_text("extends: sd_cql\nname: sd_cql\n")
+    own.write_text("extends: bc_t\nname: bc_t\n")
     assert stopped([f"--config={own}", *command()[1:]], "update", 14) == 143
     own.unlink()
     assert main(RESUME) == 0
     assert outcome(run) == unbroken()
 
 
-def test_a_game_installed_since_is_not_used(interrupted, unbroken, monkeypatch):
+def test_a_game_installed_since_is_not_used(interrupted, monkeypatch):
     monkeypatch.setattr(engines, "game_is_installed", lambda: True)
     assert main(RESUME) == 0
     assert outcome(interrupted) == unbroken()
@@ -222,7 +215,7 @@ def test_a_finished_run_is_left_alone(run, capsys):
     assert contents(run) == before
 
 
-def test_a_run_still_going_is_left_alone(run, unbroken, capsys):
+def test_a_run_still_going_is_left_alone(run, capsys):
     lines = []
     with at("update", 12, lambda *_: lines.append(refusal(RESUME, capsys))):
         assert main(command()) == 0

@@ -22,6 +22,7 @@ from tests.tiny_runs import (
     saved_steps,
     status,
     stopped,
+    unbroken,
 )
 
 
@@ -69,13 +70,14 @@ def test_a_logged_figure_is_the_mean_since_the_last_one(run):
     assert logged(run, "train/loss") == {6: pytest.approx(sum(each.values()) / 3)}
 
 
-def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(run, capsys):
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(run, capsys, caplog):
     with at("update", 14, poison):
         line = refusal(command(), capsys, 1)
     assert "NaN or infinite by step 16" in line
     assert "models/10" in line
     assert (status(run), saved_steps(run)) == ("FAILED", [10])
     assert max(logged(run, "train/loss")) == 12
+    assert "Failed after" not in caplog.text  # Sacred's own words would be a second line
     assert not (run / "summary.json").exists()
 
 
@@ -115,8 +117,8 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_can_be_resumed(run, capsys, r
     assert "free space" in line
     assert contents(run / "models") == kept
     assert status(run) == ("FAILED" if room == 100_000 else "RUNNING")
-    assert main(["resume", str(run)]) == main(command()) == 0
-    assert outcome(run) == outcome(run.with_name("2"))
+    assert main(["resume", str(run)]) == 0
+    assert outcome(run) == unbroken()
 
 
 def test_a_run_needs_no_git(run, monkeypatch):

@@ -1,0 +1,134 @@
+import subprocess
+import sys
+
+import pytest
+
+from sd_cql.cli.main import main
+from sd_cql.runners.locks import locked
+from sd_cql.sweeps import driver
+from sd_cql.sweeps.runs import BUSY_STATUS, WORKER_FLAG
+from tests.tiny_runs import (
+    command,
+    contents,
+    enter_project,
+    outcome,
+    read_json,
+    refusal,
+    settings,
+    status,
+    stopped,
+    unbroken,
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    return enter_project(tmp_path / "project", monkeypatch)
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Workers without the seconds that a new process takes to import torch."""
+
+    def run_here(runs, jobs, started, ended):
+        for each in runs:
+            started(each)
+            ended(each, main(each.command()[2:]))
+
+    monkeypatch.setattr(driver, "run_locally", run_here)
+
+
+def sweep(*flags, **changes):
+    return ["sweep", "--algorithms=bc_t", *flags, "with", *settings(seed=None, **changes)]
+
+
+def states(capsys, *flags, **changes):
+    capsys.readouterr()
+    assert main(sweep("--dry-run", *flags, **changes)) == 0
+    return [line.split()[0] for line in capsys.readouterr().out.splitlines()[:-1]]
+
+
+def test_run_again_it_resumes_what_stopped_and_skips_what_finished(run, capsys):
+    """The one test with a real worker process."""
+    assert stopped(command(), "update", 14) == 143
+    assert main(command(seed=2)) == 0
+    finished = contents(run.with_name("2"))
+    assert states(capsys, "--seeds=1-3") == ["stopped", "finished", "new"]
+    assert not (run.parents[1] / "sweeps").exists()
+    assert main(sweep("--seeds=1,2")) == 0
+    assert outcome(run) == unbroken()
+    assert contents(run.with_name("2")) == finished
+    assert main(sweep("--seeds=1,2")) == 0
+    assert capsys.readouterr().out.count("Started") == 1
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_one_failed_run_stops_no_other_and_is_tried_again(run, capsys):
+    words = sweep("--vary=train_tasks=4m,3m", train_tasks=None, t_max=1)
+    part = run.parents[2] / "data/4m/medium/run/part_0.h5"
+    whole = part.read_bytes()
+    part.write_bytes(whole[:100])
+    assert main(words) == 1
+    output = capsys.readouterr()
+    assert "[1/2] FAILED bc_t toy train_tasks=4m" in output.out
+    assert "[2/2] Finished bc_t toy train_tasks=3m" in output.out
+    assert "1 finished, 1 new" in output.err
+    part.write_bytes(whole)
+    assert main(words) == 0
+    assert [status(each) for each in run.parent.iterdir()] == ["COMPLETED"] * 2
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_only_the_same_experiment_counts_as_done(run, capsys, monkeypatch, tmp_path):
+    assert main(sweep(t_max=2)) == 0
+    assert states(capsys, t_max=2, threads=2, use_tensorboard=False) == ["finished"]
+    assert states(capsys, t_max=2, offline_data_folder=run.parents[2] / "data") == ["finished"]
+    assert states(capsys, t_max=4) == states(capsys, t_max=2, offline_data_folder=None) == ["new"]
+    monkeypatch.chdir(run.parents[2].rename(tmp_path / "moved"))
+    assert states(capsys, t_max=2) == ["finished"]
+    monkeypatch.setattr("sd_cql.envs.engines.BuiltinEngine.simulator_version", -1)
+    assert states(capsys, t_max=2) == ["new"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_worker_neither_repeats_a_run_nor_joins_one(run, capsys):
+    assert main(sweep(t_max=2)) == 0
+    (ticket,) = run.parents[1].glob("sweeps/*.json")
+    worker = ["sweep", f"{WORKER_FLAG}={ticket}"]
+    assert main(worker) == 0
+    assert [each.name for each in run.parent.iterdir()] == ["1"]
+    (run / "summary.json").unlink()
+    for lock in (ticket.with_suffix(".lock"), run / ".lock"):
+        with locked(lock, ""):
+            assert states(capsys, t_max=2) == ["running"]
+            assert main(worker) == BUSY_STATUS
+    assert main(worker) == 0
+    assert read_json(run / "summary.json")["step"] == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["tabel2"], "did you mean 'table2'?"),
+        (["missing.yaml"], "cannot read the sweep file"),
+        (["--jobs=0"], "--jobs must be a whole number"),
+        (["--vary", "lr"], "write --vary KEY=VALUE"),
+        (["--vary=lr=1", "--vary=lr=2"], "given twice"),
+        (["--sbatch=time=5"], "need --slurm"),
+        (["--seeds", "1", "2", "3"], "commas"),
+        (["--colour"], "unrecognized arguments"),
+    ],
+)
+def test_bad_flags_are_refused(run, capsys, words, message):
+    assert message in refusal(["sweep", *words], capsys)
+    assert not run.parents[1].exists()
+
+
+def test_help_dry_runs_and_refusals_import_no_torch(run):
+    commands = [["sweep"], ["sweep", "table10", "--dry-run"], ["resume", "nowhere"]]
+    program = (
+        "import sys; from sd_cql.cli.main import main; "
+        f"print([main(words) for words in {commands}], 'torch' in sys.modules)"
+    )
+    answer = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert answer.stdout.splitlines()[-1] == "[2, 0, 2] False"
