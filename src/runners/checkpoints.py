@@ -116,7 +116,7 @@ def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
 
 def last_intact(models: Path) -> tuple[Checkpoint | None, list[Path]]:
     """The latest checkpoint whose files are whole, and the folders of damaged ones after it."""
-    damaged = []
+    damaged: list[Path] = []
     for _, folder in sorted(_by_step(models, also_empty=True).items(), reverse=True):
         try:
             checkpoint = _read_card(folder)

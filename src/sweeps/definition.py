@@ -99,7 +99,7 @@ def _settings(key: str, value: object) -> dict[str, Any]:
         return {}
     if not isinstance(value, Mapping):
         raise InputError(f"{key} holds 'key: value' lines, indented under it, not {value!r}")
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, each in value.items():
         if name in ("env_args", QUALITY_KEY) and isinstance(each, Mapping):
             flat |= {f"{name}.{inner}": setting for inner, setting in each.items()}
