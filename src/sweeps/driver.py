@@ -1,6 +1,7 @@
 """Taking a sweep's runs from where they stand to their end, and saying how each went."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -99,9 +100,8 @@ class Driver:
                 f"not every run has finished ({self._tally()}); "
                 "the same command goes on with them, and --dry-run lists them"
             )
-        self._say(
-            f"All finished. For tables and curves: sd-cql report {_short(self._runs[0].results)}"
-        )
+        results = shlex.quote(_short(self._runs[0].results))
+        self._say(f"All finished. For tables and curves: sd-cql report {results}")
 
 
 def _where(folder: Path | None) -> str:
