@@ -1,6 +1,5 @@
 """From settings to a finished run. What can be refused is, before torch is imported."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sd_cql.components.cores import thread_count
 from sd_cql.components.errors import InputError
+from sd_cql.components.files import can_write_in
 from sd_cql.config.checks import tasks_of
 from sd_cql.config.layers import load_config
 from sd_cql.config.schema import Config
@@ -89,8 +89,7 @@ def _checkpoint(config: Config) -> Checkpoint | None:
 
 
 def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+    if not can_write_in(folder):
         raise InputError(f"cannot write to {folder}; set local_results_path to a writable folder")
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from sd_cql.components.errors import InputError
+from sd_cql.components.files import can_write_in
 
 
 def user_path(text: str) -> Path:
@@ -13,8 +14,7 @@ def user_path(text: str) -> Path:
 
 def check_folder(folder: Path) -> None:
     """Refuse an `--out` whose folder cannot be made or written to."""
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+    if not can_write_in(folder):
         raise InputError(f"cannot write to {folder}; point --out into a writable folder")
 
 

@@ -35,3 +35,9 @@ def write_json(path: Path, content: object) -> None:
     """Write standard JSON atomically."""
     with atomic(path) as draft:
         draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def can_write_in(folder: Path) -> bool:
+    """Whether this folder is writable, or can be made."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)

@@ -1,7 +1,6 @@
 """A bounded set of StarCraft II processes, lent out one episode at a time."""
 
 import logging
-import os
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from sd_cql.components.errors import InputError
-from sd_cql.components.files import atomic
+from sd_cql.components.files import atomic, can_write_in
 from sd_cql.envs.starcraft.game import Game, GameLostError
 from sd_cql.envs.starcraft.installation import check_smac_loads, game_folder
 
@@ -156,8 +155,7 @@ class GamePool:
 
 
 def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+    if not can_write_in(folder):
         raise InputError(
             f"replays cannot be written to {folder}; set env_args.replay_dir to a writable folder"
         )
