@@ -1,0 +1,1 @@
+"""What `make bench` measures. Each measurement runs in a process of its own, on one thread."""

@@ -1,0 +1,99 @@
+"""A learner with its data, held by a worker process and timed one update at a time."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import sd_cql
+from benchmarks.speed.processes import peak_megabytes
+from sd_cql.config.checks import tasks_of
+from sd_cql.config.layers import load_config
+from sd_cql.controllers.policy import Policy
+from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.datasets.writing import write_dataset
+from sd_cql.envs.registry import find_task, open_builtin_engine
+from sd_cql.runners.evaluation import evaluate_team
+from sd_cql.runners.machine import tuned_machine
+from sd_cql.runners.source_data import Source, load_sources
+from sd_cql.runners.updates import build_learner, update_once
+
+_CPU = torch.device("cpu")
+_held: dict[str, Any] = {"machine": ExitStack()}
+
+
+def medium_data(task: str, folder: Path | None, size: int) -> Source:
+    options = {"folder": folder, "size": size, "shuffle": False, "run_name": None, "seed": 0}
+    return load_sources([(find_task(task), "medium")], **options, say=lambda _: None)[0]
+
+
+def prepare(algorithm: str, task: str, folder: Path | None, size: int, tuned: bool) -> Any:
+    """Load the data and build a learner. Returns the load's seconds and megabytes."""
+    _held["machine"].enter_context(tuned_machine(1))
+    settings = {"seed": 0, "train_tasks": task, "test_tasks": task, "tuned": tuned}
+    config = load_config(algorithm, None, settings)
+    _held["learner"] = build_learner(config, find_task(task).layout.family, _CPU)
+    _held["learner"].step = 0  # past any first stage
+    before, start = peak_megabytes(), time.process_time()
+    _held["buffers"] = [OfflineBuffer(medium_data(task, folder, size).episodes, _CPU)]
+    return time.process_time() - start, peak_megabytes() - before
+
+
+def update_seconds() -> float:
+    """One whole update: draw, losses, gradients and optimiser."""
+    start = time.process_time()
+    update_once(_held["learner"], _held["buffers"])
+    return time.process_time() - start
+
+
+def matrix_share(updates: int) -> tuple[float, float]:
+    """The GFLOP of PyTorch's matrix products in an update, and their rate as a share of the best.
+
+    The best is that of one large product. The compiled kernels' arithmetic is not counted.
+    """
+    square, shares, counts = torch.randn(1024, 1024), [], []
+    for _ in range(updates):
+        with FlopCounterMode(display=False) as counter:
+            update_once(_held["learner"], _held["buffers"])
+        _held["learner"].step -= 1  # the same draw again, this time on the clock
+        rate = counter.get_total_flops() / update_seconds()
+        start = time.process_time()
+        for _ in range(3):
+            square @ square
+        shares.append(rate / (3 * 2 * 1024**3 / (time.process_time() - start)))
+        counts.append(counter.get_total_flops() / 1e9)
+    return float(np.median(counts)), float(np.median(shares))
+
+
+def write_copies(folder: Path, copies: int) -> None:
+    """A dataset of this many copies of 2,000 generated episodes of 3m."""
+    source = medium_data("3m", None, 2000)
+    episodes = source.episodes.select(np.tile(np.arange(2000), copies))
+    card = {"engine": "builtin", "simulator_version": source.simulator_version, "seed": 0}
+    run = folder / "3m/medium/copies"
+    write_dataset(run, source.task, episodes, **card, policy="copies", win_rate=0)
+
+
+def whole_run(folder: Path, task_set: str) -> float:
+    """The peak megabytes of a short run at the default sizes, data and evaluation included."""
+    options = {"t_max": 15, "seed": 0, "threads": 1, "engine": "builtin", "use_cuda": False}
+    sd_cql.train(task_set=task_set, local_results_path=folder, **options)
+    return peak_megabytes()
+
+
+def evaluation_seconds(task_set: str) -> tuple[float, int, int]:
+    """One evaluation of an untrained SD-CQL: its seconds, tasks and environment steps."""
+    config = load_config(None, None, {"task_set": task_set, "seed": 0})
+    tasks = tasks_of(config, "test_tasks")
+    family, engine = tasks[0].layout.family, open_builtin_engine(tasks[0])
+    policy = Policy(build_learner(config, family, _CPU).agent, family)
+    with tuned_machine(1), engine.make(tasks[0], 1, 0) as env:
+        env.step(env.reset().avail_actions.argmax(-1))  # loads the compiled simulator
+        start = time.process_time()
+        results = evaluate_team(policy, config, engine)
+    steps = sum(int(each.outcomes.lengths.sum()) for each in results)
+    return time.process_time() - start, len(tasks), steps
