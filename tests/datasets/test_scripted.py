@@ -9,7 +9,7 @@ from sd_cql.runners.episode_runner import play, record
 STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(1, 7)
 
 
-def marine_action(health, enemies, allies):
+def marine_action(health, enemies, allies, last_health=None, fired=False):
     """The choice of one marine that sees these units, each (x, y, health)."""
     obs, available = [1, 1, 1, 1], [False, True, True, True, True, True]
     for units in (enemies, allies):
@@ -19,7 +19,8 @@ def marine_action(health, enemies, allies):
             obs += [flag, distance / 9, x / 9, y / 9, life] if distance < 9 else [0] * 5
     available += [np.hypot(x, y) <= 6 for x, y, _ in enemies]
     layout = battle_task(f"{len(allies) + 1}m_vs_{len(enemies)}m").layout
-    return decide(np.float32([[*obs, health]]), np.array([available]), layout).item()
+    seen = np.float32([[*obs, health]]), np.array([available])
+    return decide(layout, *seen, np.float32([last_health or health]), np.array([fired])).item()
 
 
 @pytest.mark.parametrize(
@@ -39,19 +40,26 @@ def test_rules(health, enemies, allies, action):
     assert marine_action(health, enemies, allies) == action
 
 
+def test_an_outnumbered_marine_falls_back_while_it_is_being_hit():
+    units = [(5, 0, 1), (5, 1, 1), (5, 2, 1)], [(0, 1, 1)]
+    assert marine_action(0.4, *units) == ATTACK
+    assert marine_action(0.4, *units, last_health=0.8, fired=True) == WEST
+
+
 @pytest.mark.parametrize("name", ["5m_vs_6m", "2s3z"])
 def test_the_order_of_units_does_not_matter(name):
     task = battle_task(name)
     episodes, _ = record(BattleEnvironment(task, 8, 0), ScriptedTeam(np.linspace(0, 0.3, 8)))
     living = episodes.avail_actions[..., STOP]
     obs, available, layout = episodes.obs[living], episodes.avail_actions[living], task.layout
-    expected = decide(obs, available, layout)
+    memory = np.ones(len(obs), np.float32), np.arange(len(obs)) % 2 == 0
+    expected = decide(layout, obs, available, *memory)
     for kind, count in (("enemy", layout.n_enemies), ("ally", layout.n_agents - 1)):
         columns = np.reshape(layout.obs_columns(kind), (count, -1))
         obs[:, columns] = obs[:, columns[::-1]]
     available[:, ATTACK:] = available[:, ATTACK:][:, ::-1]
     mirrored = np.where(expected < ATTACK, expected, ATTACK + layout.n_actions - 1 - expected)
-    assert np.array_equal(decide(obs, available, layout), mirrored)
+    assert np.array_equal(decide(layout, obs, available, *memory), mirrored)
 
 
 @pytest.mark.parametrize(
@@ -63,12 +71,12 @@ def test_any_team_size_takes_only_available_actions(name):
     assert episodes.returns[0] > 0
 
 
-@pytest.mark.parametrize("name", ["3m", "10m", "9m_vs_10m", "2s3z", "3s5z"])
+@pytest.mark.parametrize("name", ["3m", "10m", "5m_vs_6m", "9m_vs_10m", "2s3z", "3s5z"])
 def test_the_qualities_are_in_order(name):
     task = battle_task(name)
     expert, medium, replay = (
         play(BattleEnvironment(task, 64, 0), ScriptedTeam(noise_levels(task, quality, 64)))
         for quality in ("expert", "medium", "medium-replay")
     )
-    assert expert.won.mean() > 0.8
+    assert expert.won.mean() > (0.35 if name == "5m_vs_6m" else 0.8)
     assert expert.returns.mean() > medium.returns.mean() + 0.5 > replay.returns.mean() + 1
