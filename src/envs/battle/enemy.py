@@ -15,13 +15,13 @@ HELP_RANGE = 4.0
 
 @rule
 def look(units: Units, index: int) -> None:
-    """Reconsider the target at regular intervals and when alerted, but not during a wind-up."""
+    """Reconsider the target at intervals and when alerted, once any attack is quite over."""
     unit = units[index]
     unit.look_left -= 1
     if unit.look_left == 0:
         unit.look_left = LOOK_INTERVAL
         unit.alerted = True
-    if unit.alerted and unit.wind_up_left == 0:
+    if unit.alerted and unit.wind_up_left == 0 and unit.recovery_left == 0:
         unit.alerted = False
         _take(unit, _choose_target(units, index))
 
@@ -72,6 +72,8 @@ def _choose_target(units: Units, index: int) -> int:
 
 @rule
 def _take(unit: Unit, target: int) -> None:
+    """Turn on a target. A unit that had none loses a tick of walking."""
     if unit.target != target:
+        unit.stalled |= unit.target == NOBODY
         unit.target = target
         unit.side = 0.0

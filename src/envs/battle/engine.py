@@ -9,7 +9,7 @@ from sd_cql.envs.battle.enemy import look
 from sd_cql.envs.battle.movement import move
 from sd_cql.envs.battle.observation import write_observations, write_state
 from sd_cql.envs.battle.orders import order_action, order_attack, order_move, order_stop
-from sd_cql.envs.battle.unit import NOBODY, RESOLUTION, TICKS_PER_STEP, Units
+from sd_cql.envs.battle.unit import NOBODY, RESOLUTION, TICKS_PER_STEP, Units, length
 
 KILL_REWARD = 10.0
 WIN_REWARD = 200.0
@@ -118,6 +118,8 @@ def _act(units: Units, index: int) -> None:
     if not unit.is_ally:
         look(units, index)
     must_stand = use_weapon(units, index)
+    if not must_stand and unit.target == NOBODY and unit.has_goal:
+        unit.has_goal = length(unit.goal_x - unit.x, unit.goal_y - unit.y) > unit.speed
     unit.walking = not must_stand and (unit.target != NOBODY or unit.has_goal)
 
 

@@ -3,31 +3,19 @@
 import math
 
 from sd_cql.envs.battle.compiled import rule
-from sd_cql.envs.battle.unit import (
-    NOBODY,
-    Unit,
-    Units,
-    contact_distance,
-    length,
-    rotated,
-    uniform,
-)
+from sd_cql.envs.battle.unit import NOBODY, Unit, Units, contact_distance, length, rotated, uniform
 
-SQUEEZE = 0.15  # a route may cut this far into an obstacle
+SQUEEZE = 0.2  # a route may cut this far into an obstacle
 LOOK_AHEAD = 1.5
-LOOK_AHEAD_ON_MOVE = 0.65
-LOOK_BEYOND = 0.4
-PAST_RANGE = 1.0
-SHORT_OF_GOAL = 1.2
-RIGHT_BIAS = 0.05
-SIDE_MEMORY = 0.7
-SIDE_DECAY = 0.6
-SIDE_NOISE = 0.1
-WIDEST_DETOUR = 1.8
+SHORT_OF_GOAL = 1.2  # obstacles this close to the goal are ignored
+SIDE_MEMORY = 0.7  # radians in favour of the side that the walker last took
+SIDE_NOISE = 0.1  # radians
+WIDEST_DETOUR = 1.8  # radians; rather than turn further, a walker presses straight on
 
 
 @rule
 def is_idle(unit: Unit) -> bool:
+    """Whether a unit has neither a target nor a point to reach."""
     return bool(unit.target == NOBODY and not unit.has_goal)
 
 
@@ -37,21 +25,16 @@ def route(units: Units, index: int) -> None:
     unit = units[index]
     if unit.target == NOBODY:
         east, north = unit.goal_x - unit.x, unit.goal_y - unit.y
-        distance = length(east, north)
-        way_left = distance - SHORT_OF_GOAL
     else:
-        target = units[unit.target]
-        east, north = target.x - unit.x, target.y - unit.y
-        distance = length(east, north)
-        way_left = distance - unit.radius - target.radius - unit.weapon_range + PAST_RANGE
+        east, north = units[unit.target].x - unit.x, units[unit.target].y - unit.y
+    distance = max(length(east, north), 1e-9)
     unit.heading_x, unit.heading_y = east / distance, north / distance
 
-    look_ahead = LOOK_AHEAD_ON_MOVE if unit.is_ally and unit.has_goal else LOOK_AHEAD
-    if not _is_blocked(units, index, min(look_ahead, way_left)):
-        unit.side *= SIDE_DECAY
+    reach = min(LOOK_AHEAD, distance - SHORT_OF_GOAL) if unit.target == NOBODY else LOOK_AHEAD
+    if not _is_blocked(units, index, reach):
         return
-    left, right = _edges(units, index, min(look_ahead + LOOK_BEYOND, way_left))
-    lean = RIGHT_BIAS - SIDE_MEMORY * unit.side + uniform(unit, -SIDE_NOISE, SIDE_NOISE)
+    left, right = _edges(units, index, reach)
+    lean = uniform(unit, -SIDE_NOISE, SIDE_NOISE) - SIDE_MEMORY * unit.side
     detour = left if left + right + lean < 0 else right
     unit.side = math.copysign(1.0, detour)
     if abs(detour) <= WIDEST_DETOUR:
@@ -60,6 +43,7 @@ def route(units: Units, index: int) -> None:
 
 @rule
 def _is_obstacle(units: Units, index: int, other_index: int) -> bool:
+    """Whether the other unit stands and will not be pushed. A target is never in the way."""
     unit, other = units[index], units[other_index]
     if other.walking or other.health <= 0 or other_index == unit.target:
         return False
@@ -77,6 +61,7 @@ def _sight(unit: Unit, other: Unit) -> tuple[float, float, float]:
 
 @rule
 def _is_blocked(units: Units, index: int, reach: float) -> bool:
+    """Whether an obstacle within reach lies across the heading."""
     for other in range(len(units)):
         if _is_obstacle(units, index, other):
             ahead, aside, berth = _sight(units[index], units[other])

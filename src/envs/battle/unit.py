@@ -34,12 +34,12 @@ UNIT = np.dtype(
         # Orders
         ("target", "i2"),  # a unit's index, or NOBODY
         ("has_goal", "?"),  # whether it walks to the goal while it has no target
-        # Walking, within one tick
+        # Walking
         ("walking", "?"),
-        ("side", "f8"),
+        ("stalled", "?"),  # it loses this tick's step
         ("heading_x", "f8"),
         ("heading_y", "f8"),
-        ("turn", "f8"),
+        ("side", "f8"),  # of its last detour: 1 for left, -1 for right, 0 for none
         ("speed", "f8"),
         ("goal_x", "f8"),
         ("goal_y", "f8"),
