@@ -1,0 +1,73 @@
+"""Print the fidelity tables of docs/simulator.md."""
+
+import argparse
+import os
+from pathlib import Path
+from statistics import mean
+
+from benchmarks.fidelity.policies import random_policy, trained_policies
+from benchmarks.fidelity.positions import one_step_prediction, replay_prediction
+
+NEEDED = ("policies.json", "random-policy.json", "replays", "dataset/3m/medium")
+SCORES = {"wins": ".1%", "return": ".2f", "length": ".1f"}
+
+
+def print_scores(rows):
+    _print_head("Policy", "Wins (real)", "Return (real)", "Steps (real)")
+    for row in rows:
+        cells = [
+            f"{row[key]:{style}} ({_cell(row[f'real_{key}'], style)})"
+            for key, style in SCORES.items()
+        ]
+        _print_row(row["name"], *cells)
+
+
+def print_positions(rows):
+    _print_head("Games", "Allies' error", "Enemies' error", "Health exact", "Killer aims")
+    for row in rows:
+        shares = [_cell(row.get(key), ".0%") for key in ("right_health", "killer_aims")]
+        _print_row(row["name"], f"{row['allies']:.3f}", f"{row['enemies']:.3f}", *shares)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser("python -m benchmarks.fidelity", description=__doc__)
+    parser.add_argument("--episodes", type=int, default=1000, help="for each policy")
+    parser.add_argument("--seed", type=int, default=2026)
+    options = parser.parse_args(arguments)
+    if options.episodes < 1 or options.seed < 0:
+        parser.error("give at least 1 episode, and a seed of at least 0")
+    data = Path(os.environ.get("SD_CQL_REFERENCE_DATA", "")).expanduser()
+    if missing := [name for name in NEEDED if not (data / name).exists()]:
+        parser.exit(
+            1,
+            f"{data / missing[0]} is missing; "
+            "set SD_CQL_REFERENCE_DATA to the folder of real-game recordings\n",
+        )
+
+    rows = trained_policies(data, options.episodes, options.seed)
+    print_scores(rows)
+    errors = [100 * abs(row["wins"] - row["real_wins"]) for row in rows]
+    print(f"\nWin-rate error: {mean(errors):.1f} points on average, {max(errors):.1f} at most.\n")
+    rows = random_policy(data, options.episodes, options.seed)
+    print_scores(rows)
+    worst = max(abs(row["return"] / row["real_return"] - 1) for row in rows)
+    print(f"\nReturn error: {worst:.1%} at most.\n")
+    recordings = one_step_prediction(data, None, options.seed)
+    print_positions([recordings, *replay_prediction(data, options.seed)])
+
+
+def _cell(value, style):
+    return "-" if value is None else format(value, style)
+
+
+def _print_head(*titles):
+    _print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def _print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
