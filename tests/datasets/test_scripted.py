@@ -75,7 +75,7 @@ def test_any_team_size_takes_only_available_actions(name):
 def test_the_qualities_are_in_order(name):
     task = battle_task(name)
     expert, medium, replay = (
-        play(BattleEnvironment(task, 64, 0), ScriptedTeam(noise_levels(task, quality, 64)))
+        play(BattleEnvironment(task, 200, 0), ScriptedTeam(noise_levels(task, quality, 200)))
         for quality in ("expert", "medium", "medium-replay")
     )
     assert expert.won.mean() > (0.35 if name == "5m_vs_6m" else 0.8)
