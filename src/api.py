@@ -48,7 +48,7 @@ def train(
     """Train as the command line does, and return the run directory."""
     from sd_cql.cli.experiment import configure, run_experiment
 
-    algorithm, environment = (each and os.fspath(each) for each in (config, env_config))
+    algorithm, environment = (os.fspath(each) if each else None for each in (config, env_config))
     return run_experiment(configure(algorithm, environment, settings))[0]
 
 

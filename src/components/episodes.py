@@ -47,7 +47,8 @@ class Episodes:
         """The rows of the given episodes, end to end."""
         counts = self.lengths[episodes] + 1
         shift = self.starts[episodes] - (np.cumsum(counts) - counts)
-        return np.repeat(shift, counts) + np.arange(counts.sum())
+        rows: NDArray[np.int64] = np.repeat(shift, counts) + np.arange(counts.sum())
+        return rows
 
     def select(self, episodes: NDArray[np.int64]) -> "Episodes":
         """A copy that holds the given episodes, in that order."""

@@ -25,7 +25,7 @@ class OfflineBuffer:
         self._fields = {name: torch.from_numpy(each).to(device) for name, each in fields.items()}
 
         finals = episodes.starts + episodes.lengths
-        self._active = episodes.avail_actions[..., 1:].any(-1)
+        self._active = np.asarray(episodes.avail_actions[..., 1:].any(-1))
         self._active[finals[episodes.terminated[finals - 1]]] = False
         living = self._active.sum(1)
         living[finals] = 0

@@ -96,7 +96,7 @@ def _draw_battle(
     strength = scene.health + (0 if scene.shields is None else scene.shields)
     hit = strength[row] < strength[max(row - 1, 0)]
     radii = [_DRAWN_SIZE * unit_types().get(each, {}).get("radius", 0.5) for each in scene.types]
-    for unit in np.flatnonzero(health == 0):
+    for unit in np.flatnonzero(health == 0).tolist():
         canvas.mark(places[unit], 0.7 * radii[unit], "cross", _FALLEN)
     if row < len(scene.actions):
         for agent, enemy in enumerate(scene.actions[row] - len(layout.family.fixed_actions)):

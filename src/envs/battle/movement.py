@@ -1,6 +1,5 @@
 """One tick of walking in a crowd: route, veer, move, and resolve contacts."""
 
-
 from sd_cql.envs.battle.compiled import rule
 from sd_cql.envs.battle.routing import is_idle, route
 from sd_cql.envs.battle.unit import (

@@ -65,7 +65,8 @@ class _History(torch.autograd.Function):
         sizes = [WIDTH] * 6 + [hidden_width, score_columns(packing)]
         work = [tokens.new_zeros(steps, size) for size in sizes] + [tokens.new_empty(2, steps)]
         inputs = arrays(tokens, packing.members, packing.log_counts)
-        _forward(packing.widths, *inputs, arrays(*map(torch.atleast_2d, weights)), arrays(*work))
+        inputs += (arrays(*map(torch.atleast_2d, weights)), arrays(*work))
+        _forward(packing.widths, *inputs)
         context.packing = packing
         context.save_for_backward(tokens, *weights, *work)
         return work[0]
@@ -83,14 +84,14 @@ class _History(torch.autograd.Function):
             torch.zeros_like, (first, first, first, hidden, tokens)
         )
         at_affines = tokens.new_zeros(2, 2, WIDTH)
-        _backward(
-            packing.widths,
-            *arrays(tokens, packing.members, packing.log_counts, at_affines),
+        inputs = arrays(tokens, packing.members, packing.log_counts, at_affines)
+        inputs += (
             arrays(query_key.T, value_output.T, expand.T, contract.T, output.T),
             arrays(first_affine, second_affine),
             arrays(*work),
             arrays(at_history, at_queries, at_first, at_second, at_hidden, at_tokens),
         )
+        _backward(packing.widths, *inputs)
         return (
             None,
             at_tokens,

@@ -48,7 +48,7 @@ def suits_kernels(tensor: Tensor, width: int = WIDTH) -> bool:
         tensor.device.type == "cpu"
         and tensor.dtype == torch.float32
         and tensor.shape[-1] == width
-        and not numba.config.DISABLE_JIT
+        and not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
     )
 
 

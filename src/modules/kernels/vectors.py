@@ -18,16 +18,17 @@ Vector = Any  # exists only inside compiled code
 Emitter = Callable[..., Any]
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(name=f"float32x{lanes}")
 
 
 @register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
+        kind = ir.VectorType(ir.FloatType(), vector.lanes)
+        super().__init__(manager, vector, kind)  # type: ignore[no-untyped-call]
 
 
 def _primitive(result: Callable[..., Any], emit: Emitter) -> Any:
