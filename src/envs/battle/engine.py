@@ -89,7 +89,7 @@ def observe(
 
 
 @rule
-def _advance(units: Units, ticks: np.int64) -> None:
+def _advance(units: Units, ticks: int | np.int64) -> None:
     for _ in range(ticks):
         for index in range(len(units)):
             _act(units, index)
