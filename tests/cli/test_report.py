@@ -23,19 +23,20 @@ def in_empty_folder(tmp_path, monkeypatch):
 def test_real_runs_and_their_evaluations(capsys):
     tiny_runs.write_data(Path("data"))
     for seed in (1, 2):
-        assert main(tiny_runs.command(seed=seed, use_tensorboard=False)) == 0
+        assert main(tiny_runs.command("bc_t", seed=seed, use_tensorboard=False)) == 0
         again = f"with evaluate=True checkpoint_path=results/sacred/{2 * seed - 1} seed=0 threads=1"
         assert main([*again.split(), "use_tensorboard=False"]) == 0
-    assert tiny_runs.stopped(tiny_runs.command(seed=3, use_tensorboard=False), "update", 12) == 143
+    assert (
+        tiny_runs.stopped(tiny_runs.command("bc_t", seed=3, use_tensorboard=False), "update", 12)
+        == 143
+    )
     shutil.move("results", "copied")
-    assert columns_of(Path("copied")) == [
-        {"sd_cql": [1, 2], "sd_cql, evaluation of step 20": [1, 2]}
-    ]
+    assert columns_of(Path("copied")) == [{"bc_t": [1, 2], "bc_t, evaluation of step 20": [1, 2]}]
 
     capsys.readouterr()
     assert main(["report", "copied", "--format", "csv", "--out", "out", "--pdf"]) == 0
     printed = capsys.readouterr()
-    assert "copied/sacred/5 (sd_cql on toy, seed 3: interrupted at step 12 of 20)" in printed.err
+    assert "copied/sacred/5 (bc_t on toy, seed 3: interrupted at step 12 of 20)" in printed.err
     summaries = [json.loads(Path(f"copied/sacred/{n}/summary.json").read_text()) for n in (1, 3)]
     row = next(csv.DictReader(io.StringIO(printed.out)))
     assert float(row["mean"]) == sum(50 * each["tasks"]["3m"]["win_rate"] for each in summaries)
