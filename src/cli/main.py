@@ -69,7 +69,7 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
     arguments = parse_arguments(words)
     config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
     if arguments.print_config:
-        print(yaml.safe_dump(config.to_dict(), sort_keys=False), end="")
+        print(yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True), end="")
     else:
         run_experiment(config)
     return 0

@@ -17,7 +17,7 @@ from sd_cql.config.schema import (
     read_settings,
     setting_types,
 )
-from sd_cql.config.values import Names, choose, convert, is_null
+from sd_cql.config.values import Names, choose, convert, is_null, spelling
 from sd_cql.config.yaml_files import read_algorithm, read_named, read_shipped, shipped
 from sd_cql.datasets.qualities import QUALITIES
 
@@ -131,13 +131,13 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
             misspelt = suggest(key, settings).startswith("did") and len(settings) > 0
             fix = "check its spelling" if misspelt else f"add a line such as '{key}: [3m]'"
             raise InputError(f"{name}: {key} is missing; {fix}")
-    by_algorithm = settings.pop("algorithms", None) or {}
+    entries = settings.pop("algorithms", None) or {}
+    if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
+        raise InputError(f"{name}: write algorithms as in 'algorithms: {{sd_cql: {{lr: 0.002}}}}'")
+    entries = {spelling(key): entry or {} for key, entry in entries.items()}
     own: dict[str, Any] = {}
     for layer in lineage:  # a variant takes its base's entry, except what its own file sets
-        entry = isinstance(by_algorithm, dict) and (by_algorithm.get(layer.get("name")) or {})
-        if not isinstance(entry, dict):
-            example = "algorithms: {sd_cql: {lr: 0.002}}"
-            raise InputError(f"{name}: write algorithms as in '{example}'")
+        entry = entries.get(spelling(layer.get("name")), {})
         own = {key: value for key, value in own.items() if key not in layer.values} | entry
     shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
     return [*layers, _Layer(name, {**shared, **own, "task_set": name})]

@@ -5,6 +5,7 @@ import os
 import re
 import types
 import typing
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -71,11 +72,16 @@ def convert(key: str, value: object, hint: Any) -> Any:
     return Path(os.path.expanduser(text)) if hint is Path else text  # noqa: PTH111 - never raises
 
 
+def spelling(name: str) -> str:
+    """The same for a name in any case or letter width, with - or _."""
+    return unicodedata.normalize("NFKC", name).lower().replace("_", "-")
+
+
 def choose(key: str, name: str, options: typing.Iterable[str]) -> str:
-    """The option that `name` spells, whatever its case and whether it has - or _."""
-    spellings = {option.lower().replace("_", "-"): option for option in options}
+    """The option that `name` spells."""
+    spellings = {spelling(option): option for option in options}
     try:
-        return spellings[name.lower().replace("_", "-")]
+        return spellings[spelling(name)]
     except KeyError:
         raise InputError(f"unknown {key} {name!r}; {suggest(name, spellings.values())}") from None
 

@@ -21,6 +21,7 @@ train_tasks_data_quality:
   5m: medium
 test_tasks: [3m, 8m]
 lr: 5e-4
+algorithms: {SD-CQL: {bc_weight: 0.7}, bc_t: }
 """
 
 
@@ -146,15 +147,15 @@ def test_a_task_file_in_odis_form_however_it_was_saved(folder, encoding):
     (folder / "my set.yaml").write_bytes(text.encode(encoding))
     config = load("with 'task_set=my set.yaml'")
     assert config["train_tasks_data_quality"] == {"3m": "expert", "5m": "medium"}
-    assert (config["test_tasks"], config["lr"]) == (["3m", "8m"], 0.0005)
+    assert (config["test_tasks"], config["lr"], config["bc_weight"]) == (["3m", "8m"], 0.0005, 0.7)
 
 
 @pytest.mark.parametrize(
     ("text", "fault"),
     [
         ("", "not one YAML document"),
-        (TASK_FILE + "lr: 1\n", "line 9: 'lr' is set twice"),
-        (TASK_FILE + "seed: [1\n", "line 10"),
+        (TASK_FILE + "lr: 1\n", "line 10: 'lr' is set twice"),
+        (TASK_FILE + "seed: [1\n", "line 11"),
         (TASK_FILE + "seed: !!python/object/apply:os.getpid []\n", "seed needs a single value"),
         (TASK_FILE.replace("test_tasks", "test_task"), "test_tasks is missing"),
         (TASK_FILE.replace("medium", "mediun"), "did you mean 'medium'"),
