@@ -10,9 +10,9 @@ import sys
 import time
 from statistics import median
 
-BATCH_SIZES = (16, 64, 256, 1024)
-REPEATS = 5
-STEPS = 32  # in one compiled call
+BATCH_SIZES = (4, 16, 128, 1024)
+REPEATS = 3
+STEPS = 4096  # in one compiled call, over the whole batch
 SECONDS = 0.2  # of CPU time in each repeat, at least
 
 
@@ -36,7 +36,7 @@ def rate(name, n_envs):
         return (key, obs, state), sum(each.sum() for each in obs.values())
 
     def run(carried):
-        return jax.lax.scan(step, carried, length=STEPS)
+        return jax.lax.scan(step, carried, length=STEPS // n_envs)
 
     keys = jax.random.split(jax.random.PRNGKey(0), n_envs)
     carried = (keys, *jax.vmap(env.reset)(keys))
@@ -46,7 +46,7 @@ def rate(name, n_envs):
         steps, start = 0, time.process_time()
         while time.process_time() - start < SECONDS:
             carried, _ = jax.block_until_ready(compiled(carried))
-            steps += STEPS * n_envs
+            steps += STEPS
         rates.append(steps / (time.process_time() - start))
     return median(rates)
 
