@@ -1,19 +1,16 @@
 """The scripted team of each suite, whose episodes stand in for a missing dataset."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sd_cql.components.fingerprints import source_fingerprint
 from sd_cql.datasets.navigators import Navigators, stray_chances
 from sd_cql.datasets.scripted import ScriptedTeam, noise_levels
 from sd_cql.envs.base import Task, Team
 from sd_cql.envs.registry import is_task, suite_of
-
-_PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -26,11 +23,7 @@ class Script:
 
     def code_hash(self) -> str:
         """Changes with any edit to the team or to the rules of its environment."""
-        digest = hashlib.sha256()
-        for pattern in self.code:
-            for path in sorted(filter(Path.is_file, _PACKAGE.glob(pattern))):
-                digest.update(path.read_bytes())
-        return digest.hexdigest()[:16]
+        return source_fingerprint(*self.code)
 
 
 SCRIPTS = {

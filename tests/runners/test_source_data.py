@@ -8,8 +8,9 @@ import h5py
 import numpy as np
 import pytest
 
+from sd_cql.components import fingerprints
 from sd_cql.components.errors import InputError
-from sd_cql.datasets import memory, scripts
+from sd_cql.datasets import memory
 from sd_cql.envs.base import Task
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
 from sd_cql.envs.registry import find_task
@@ -158,10 +159,10 @@ def test_another_seed_is_another_entry(monkeypatch, cache):
 )
 def test_edited_rules_are_never_served_old_data(monkeypatch, tmp_path, name, edited):
     copy = tmp_path / "package"
-    shutil.copytree(scripts._PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(fingerprints._PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
     sources = [(find_task(name), "expert")]
     load(sources)
-    monkeypatch.setattr(scripts, "_PACKAGE", copy)
+    monkeypatch.setattr(fingerprints, "_PACKAGE", copy)
     assert "read from" in load(sources)[1][0]
     (copy / edited).write_bytes((copy / edited).read_bytes() + b"# edited")
     assert "now cached" in load(sources)[1][0]

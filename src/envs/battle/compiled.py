@@ -21,7 +21,7 @@ def rule(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it together with the rules it uses."""
-    function.__qualname__ += f"_{source_fingerprint('sd_cql.envs.battle')}"
+    function.__qualname__ += f"_{source_fingerprint('envs/battle/*.py')}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the package nor the user's cache folder can be written

@@ -30,7 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where there is a place to write."""
-    function.__qualname__ += f"_{source_fingerprint('sd_cql.modules.kernels')}"
+    function.__qualname__ += f"_{source_fingerprint('modules/kernels/*.py')}"
     try:
         return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
     except RuntimeError:
