@@ -8,7 +8,7 @@ from typing import Any
 
 from sd_cql.components.errors import InputError, suggest
 from sd_cql.config.checks import check_config, check_parts
-from sd_cql.config.parts import REGISTRY
+from sd_cql.config.parts import REGISTRY, part_settings
 from sd_cql.config.schema import (
     QUALITY_KEY,
     Config,
@@ -32,7 +32,6 @@ _NOT_INHERITED = (
     *("engine", "game_processes", "save_replay", "env_args", "save_model", "use_tensorboard"),
 )
 _RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.")
-_ENTRIES = [entry for entries in REGISTRY.values() for entry in entries.values()]
 
 StoredSettings = Callable[[Path, int], Mapping[str, Any]]
 
@@ -71,7 +70,7 @@ class _Layer:
                     choose("data quality", convert(key, value, str), QUALITIES)
                 elif key not in types:
                     hint = suggest(key, [*types, QUALITY_KEY])
-                    if any(key in setting_types(entry.settings) for entry in _ENTRIES):
+                    if key in part_settings():
                         raise InputError(f"{key} is not a setting of this algorithm; leave it out")
                     hint = hint if hint.endswith("?") else "print_config lists the settings"
                     raise InputError(f"unknown setting {key!r}; {hint}")

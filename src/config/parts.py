@@ -4,7 +4,7 @@ It names classes without importing them, so that settings are checked before tor
 """
 
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from sd_cql.components.layout import Family
@@ -47,6 +47,12 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "sum": Entry("modules.mixers.sum:SumMixer"),
     },
 }
+
+
+def part_settings() -> set[str]:
+    """The settings that only some algorithms have."""
+    schemas = (entry.settings for entries in REGISTRY.values() for entry in entries.values())
+    return {field.name for schema in schemas for field in fields(schema)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sd_cql.components.errors import InputError
-from sd_cql.config.parts import REGISTRY
+from sd_cql.config.parts import part_settings
 from sd_cql.config.schema import Config
 from sd_cql.envs.engines import Engine
 from sd_cql.runners.run_directory import data_folder
@@ -39,7 +39,7 @@ def plan(
             place = " ".join(filter(None, [algorithm, task_set, *_shown(point)]))
             raise InputError(f"{place}: {error}" if place else str(error)) from None
         settings = config.to_dict()
-        lacking[config.name] |= (overrides.keys() & _part_settings()) - settings.keys()
+        lacking[config.name] |= (overrides.keys() & part_settings()) - settings.keys()
         varied = {key: value for key, value in point.items() if key not in lacking[config.name]}
         runs.append(
             PlannedRun(
@@ -83,12 +83,6 @@ def _shown(point: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _part_settings() -> set[str]:
-    """The settings that only some algorithms have."""
-    schemas = (entry.settings for entries in REGISTRY.values() for entry in entries.values())
-    return {field.name for schema in schemas for field in dataclasses.fields(schema)}
-
-
 def _configure(
     configure: Configure, algorithm: str | None, environment: str | None, overrides: dict[str, Any]
 ) -> Config:
@@ -96,7 +90,7 @@ def _configure(
     try:
         return configure(algorithm, environment, overrides)
     except InputError:
-        special = _part_settings()
+        special = part_settings()
         common = {key: value for key, value in overrides.items() if key not in special}
         own = configure(algorithm, environment, common).to_dict()
     kept = {key: value for key, value in overrides.items() if key in common or key in own}
