@@ -81,7 +81,7 @@ class Game:
         return self._finalizer.alive and self._deadline is None
 
     def send(self, command: str, *arguments: object) -> None:
-        """Start a method of the worker's session. Any failure shows in `receive`."""
+        """Start a method of the worker's `HostedGame`. Any failure shows in `receive`."""
         self._seconds = STEP_SECONDS if command == "step" else LAUNCH_SECONDS
         self._deadline = time.monotonic() + self._seconds
         self._write((command, arguments))

@@ -21,7 +21,7 @@ class GameError(Exception):
     """The game died or misbehaved. Not an OSError, which pysc2 would take for a network fault."""
 
 
-class Session:
+class HostedGame:
     """One game process, launched at the first episode and kept from map to map."""
 
     def __init__(self, difficulty: str, game_version: str | None, save_replay: bool) -> None:
@@ -161,12 +161,12 @@ def main() -> None:
     search_path, options = connection.recv()
     sys.path[:] = search_path
     signal.signal(signal.SIGTERM, _wait_for_game_and_exit)
-    session = None
+    hosted = None
     while True:
         command, arguments = connection.recv()
         try:
-            session = session or Session(**options)
-            reply = "ok", None if command == "check" else getattr(session, command)(*arguments)
+            hosted = hosted or HostedGame(**options)
+            reply = "ok", None if command == "check" else getattr(hosted, command)(*arguments)
         except RefusedError as error:
             reply = "refused", str(error)
         except GameError as error:
