@@ -109,6 +109,11 @@ def _prepare(
 
         return Evaluation(config, engine, checkpoint, console)
 
+    if config.online:
+        from sd_cql.runners.jobs import Training
+
+        return Training(config, engine, (), checkpoint, console)
+
     from sd_cql.runners.source_data import load_sources
 
     qualities = config.train_tasks_data_quality

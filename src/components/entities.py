@@ -26,6 +26,7 @@ class Extras(NamedTuple):
 
     id_bits: int = 0  # binary digits of the agent's number
     return_to_go: bool = False
+    one_hot_id: bool = False  # as wide as the team, so `token_sizes` leaves it out
 
 
 def entity_counts(layout: Layout) -> tuple[int, int, int]:
@@ -67,6 +68,8 @@ def observation_tokens(
     if extras.id_bits:
         places = torch.arange(extras.id_bits - 1, -1, -1, device=obs.device)
         added.append(((agents[:, None] + 1) >> places) & 1)
+    if extras.one_hot_id:
+        added.append(agents[:, None] == torch.arange(layout.n_agents, device=obs.device))
     if extras.return_to_go:
         added.append(returns[:, None])
     own = torch.cat([own, *(each[:, None].to(obs.dtype) for each in added)], dim=-1)

@@ -64,9 +64,23 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
                 "keep train_tasks and test_tasks to one family"
             )
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
+    _check_one_task(config, tasks)
     if stored is not None:
         _check_fits_checkpoint(config, stored)
     _check_everything_trains(config)
+
+
+def _check_one_task(config: Config, tasks: list[Task]) -> None:
+    agent, mixer = config.parts["agent"], config.parts.get("mixer")
+    one_source = config.online or (mixer is not None and mixer.layout is not None)
+    names = list(dict.fromkeys(task.name for task in tasks))
+    if (agent.layout and len(names) > 1) or (one_source and len(config.train_tasks) > 1):
+        raise InputError(
+            f"{config.name} is made for one task, not {', '.join(names)}; "
+            f"set env_args.map_name={names[0]} in place of other tasks"
+        )
+    if config.online and config.parts["learner"].settings.buffer_size < config.batch_size:
+        raise InputError(f"buffer_size is below batch_size={config.batch_size}; raise it")
 
 
 def _check_everything_trains(config: Config) -> None:

@@ -20,6 +20,7 @@ from sd_cql.config.schema import (
 from sd_cql.config.values import Names, choose, convert, is_null, spelling
 from sd_cql.config.yaml_files import read_algorithm, read_named, read_shipped, shipped
 from sd_cql.datasets.qualities import QUALITIES
+from sd_cql.envs.registry import find_task, suite_of
 
 DEFAULT_ALGORITHM = "sd_cql"
 DEFAULT_ENVIRONMENT = "sc2_offline"
@@ -31,7 +32,8 @@ _NOT_INHERITED = (
     *("checkpoint_path", "load_step", "evaluate", "local_results_path", "use_cuda", "threads"),
     *("engine", "game_processes", "save_replay", "env_args", "save_model", "use_tensorboard"),
 )
-_RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.")
+_MAP_KEY = "env_args.map_name"  # PyMARL's way to name a task set of one task; it is not stored
+_RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.") | {_MAP_KEY: str}
 
 StoredSettings = Callable[[Path, int], Mapping[str, Any]]
 
@@ -105,7 +107,7 @@ def load_config(
         task_set = layers.pop()
         inherited = {key: value for key, value in stored.items() if key not in _NOT_INHERITED}
         layers.append(_Layer(f"the checkpoint in {path}", inherited))
-        if "task_set" in command.values:
+        if {"task_set", _MAP_KEY} & command.values.keys():
             layers.append(task_set)
             if evaluating:  # the policy's source tasks are what they were
                 sources = {key: stored[key] for key in ("train_tasks", QUALITY_KEY)}
@@ -124,7 +126,7 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
         _Layer(*read_named("--env-config", "envs", environment or DEFAULT_ENVIRONMENT)),
         *lineage,
     ]
-    name, settings = read_named("task_set", "task_sets", _top([*layers, command], "task_set"))
+    name, settings = _task_set([*layers, command])
     for key in ("train_tasks", "test_tasks"):
         if key not in settings and key not in command.values:
             misspelt = suggest(key, settings).startswith("did") and len(settings) > 0
@@ -140,6 +142,17 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
         own = {key: value for key, value in own.items() if key not in layer.values} | entry
     shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
     return [*layers, _Layer(name, {**shared, **own, "task_set": name})]
+
+
+def _task_set(layers: list[_Layer]) -> tuple[str, dict[str, Any]]:
+    """The name and content of the task set, or of the one map, that the highest layer names."""
+    layer = next(each for each in reversed(layers) if {"task_set", _MAP_KEY} & each.values.keys())
+    if _MAP_KEY not in layer.values:
+        return read_named("task_set", "task_sets", layer.get("task_set"))
+    if "task_set" in layer.values:
+        raise layer.error(f"task_set and {_MAP_KEY} both name the tasks; leave one out")
+    name = find_task(layer.get(_MAP_KEY)).name
+    return name, {"env": suite_of(name), "train_tasks": [name], "test_tasks": [name]}
 
 
 def _top(layers: list[_Layer], key: str) -> Any:
@@ -159,15 +172,17 @@ def _build(layers: list[_Layer]) -> Config:
         for role, name in [*_part_names(layers[:count]).items(), *names.items()]:
             types |= setting_types(REGISTRY[role][name].settings)
         layer.check(types)
-    if not REGISTRY["learner"][names["learner"]].pretrains:
+    learner = REGISTRY["learner"][names["learner"]]
+    if not learner.pretrains:
         values["pretrain_steps"] = 0
     if is_null(values["seed"]):
         values["seed"] = secrets.randbelow(10**9)
+    sources = _top(layers, "train_tasks")
     return read_settings(
         Config,
         values,
         env_args=read_settings(EnvArguments, values, "env_args."),
-        train_tasks_data_quality=_qualities(layers, _top(layers, "train_tasks")),
+        train_tasks_data_quality={} if learner.online else _qualities(layers, sources),
         parts={role: read_part(role, values) for role in names},
     )
 

@@ -7,7 +7,7 @@ import pkgutil
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sd_cql.components.layout import Family
+from sd_cql.components.layout import Family, Layout
 from sd_cql.config import settings
 
 
@@ -19,6 +19,9 @@ class Entry:
     agent: str | None = None  # the only agent that it can train; None: any
     mixes: bool = True
     pretrains: bool = False
+    online: bool = False
+    # For agents and mixers:
+    one_task: bool = False  # is built from a task's layout, not from its family
 
 
 REGISTRY: dict[str, dict[str, Entry]] = {
@@ -28,6 +31,7 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "updet": Entry("learners.updet:UpdetLearner", settings.UpdetSettings),
         "odis": Entry("learners.odis:OdisLearner", settings.OdisSettings, "odis", pretrains=True),
         "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, "stairs"),
+        "qmix": Entry("learners.qmix:QmixLearner", settings.QmixSettings, online=True),
     },
     "agent": {
         "sd_cql": Entry("modules.agents.sd_cql:SkillAgent", settings.SkillAgentSettings),
@@ -39,12 +43,14 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         ),
         "odis": Entry("modules.agents.odis:OdisAgent", settings.OdisAgentSettings),
         "stairs": Entry("modules.agents.stairs:StairsAgent", settings.StairsAgentSettings),
+        "rnn": Entry("modules.agents.rnn:RnnAgent", settings.RnnAgentSettings, one_task=True),
     },
     "mixer": {
         "attention": Entry(
             "modules.mixers.attention:AttentionMixer", settings.AttentionMixerSettings
         ),
         "sum": Entry("modules.mixers.sum:SumMixer"),
+        "qmix": Entry("modules.mixers.qmix:QmixMixer", settings.QmixMixerSettings, one_task=True),
     },
 }
 
@@ -62,6 +68,7 @@ class Part:
     role: str
     name: str
     settings: Any
+    layout: Layout | None = None  # of the only task that it fits
 
     def load(self) -> Any:
         """Import the class."""
@@ -69,4 +76,4 @@ class Part:
 
     def build(self, family: Family) -> Any:
         """A new agent or mixer."""
-        return self.load()(family, self.settings)
+        return self.load()(self.layout or family, self.settings)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from sd_cql.components.errors import InputError
 from sd_cql.config.parts import REGISTRY, Part
 from sd_cql.config.values import Count, Names, Positive, Range, Whole, choose, convert
+from sd_cql.envs.registry import find_task
 
 Settings = TypeVar("Settings")
 Seed = Annotated[int, Range(0, 2**32 - 1)]
@@ -77,6 +78,10 @@ class Config:
     def steps_per_update(self) -> int:
         return len(self.train_tasks) if self.step_unit == "task_batch" else 1
 
+    @property
+    def online(self) -> bool:
+        return REGISTRY["learner"][self.parts["learner"].name].online
+
     def to_dict(self) -> dict[str, Any]:
         """The settings as they would stand in one YAML file, in JSON's types."""
         settings = dataclasses.asdict(dataclasses.replace(self, parts={}))
@@ -109,7 +114,10 @@ def read_settings(
 def read_part(role: str, values: Mapping[str, object]) -> Part:
     """The learner, agent or mixer that `values` name, with its settings."""
     name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
-    return Part(role, name, read_settings(REGISTRY[role][name].settings, values))
+    entry = REGISTRY[role][name]
+    sources = convert("train_tasks", values.get("train_tasks"), Names) if entry.one_task else ()
+    layout = find_task(sources[0]).layout if sources else None
+    return Part(role, name, read_settings(entry.settings, values), layout)
 
 
 def _plain(value: Any) -> Any:

@@ -50,6 +50,20 @@ class StairsSettings(QLearningSettings):
     token_dropout: Share
 
 
+@dataclass(frozen=True)
+class QmixSettings(QLearningSettings):
+    batch_size_run: Annotated[int, Range(1, 100_000)]
+    buffer_size: Count
+    epsilon_start: Share
+    epsilon_finish: Share
+    epsilon_anneal_time: Count
+
+    def epsilon(self, step: int) -> float:
+        """The chance of a random action after this many environment steps."""
+        progress = min(step / self.epsilon_anneal_time, 1)
+        return self.epsilon_start + progress * (self.epsilon_finish - self.epsilon_start)
+
+
 # --- Agents ---
 
 
@@ -80,11 +94,20 @@ class StairsAgentSettings(TransformerSettings):
     slow_history_interval: Annotated[int, Range(1, 10**6)]
 
 
+@dataclass(frozen=True)
+class RnnAgentSettings:
+    rnn_hidden_dim: Width
+
+
 # --- Mixers ---
 
 
 @dataclass(frozen=True)
-class AttentionMixerSettings:
+class QmixMixerSettings:
     hypernet_embed: Width
     mixing_embed_dim: Width
+
+
+@dataclass(frozen=True)
+class AttentionMixerSettings(QmixMixerSettings):
     attn_embed_dim: Width

@@ -31,6 +31,11 @@ class Policy:
                 f"this policy was trained on {self._family.name} tasks, but {task.name} is a "
                 f"{task.layout.family.name} task; choose a {self._family.name} one"
             )
+        if (own := self._agent.layout) and own != task.layout:
+            raise InputError(
+                f"this policy plays only {own.n_agents} agents against {own.n_enemies}, which "
+                f"{task.name} is not; choose the task that it was trained on"
+            )
         check_id_bits(self._agent.extras.id_bits, task)
         self._layout = task.layout
         self._previous_actions = np.full((env.n_envs, task.layout.n_agents), NO_ACTION)

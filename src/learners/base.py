@@ -26,6 +26,7 @@ class Learner(nn.Module, ABC):
         self.settings = config.parts["learner"].settings
         self.agent: Agent = config.parts["agent"].build(family)
         self.step = -config.pretrain_steps // config.steps_per_update * config.steps_per_update
+        self.stride = config.steps_per_update  # how far an update moves `step`
         self.generator = torch.Generator()
 
     @abstractmethod
@@ -41,7 +42,7 @@ class Learner(nn.Module, ABC):
 
     def is_due(self, interval: int) -> bool:
         """Whether the last update reached or passed a multiple of `interval`."""
-        return self.step % interval < self.config.steps_per_update
+        return self.step % interval < self.stride
 
     def start(self, device: torch.device) -> None:
         """Move to the device and get ready to update."""
@@ -69,7 +70,7 @@ class Learner(nn.Module, ABC):
             norm = nn.utils.clip_grad_norm_(self._trained, self.config.grad_norm_clip, foreach=True)
             figures["grad_norm"] = figures.get("grad_norm", 0) + norm / len(groups)
             self.optimiser.step()
-        self.step += self.config.steps_per_update
+        self.step += self.stride
         self.after_update()
         return figures
 

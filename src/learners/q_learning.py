@@ -49,5 +49,8 @@ class QLearner(Learner, ABC):
 
     def after_update(self) -> None:
         if self.is_due(self.settings.target_update_interval):
-            self.target_agent.load_state_dict(self.agent.state_dict())
-            self.target_mixer.load_state_dict(self.mixer.state_dict())
+            self.copy_to_targets()
+
+    def copy_to_targets(self) -> None:
+        self.target_agent.load_state_dict(self.agent.state_dict())
+        self.target_mixer.load_state_dict(self.mixer.state_dict())

@@ -9,15 +9,18 @@ from typing import Any
 
 from sd_cql.components.cores import thread_count
 from sd_cql.components.files import write_json
+from sd_cql.config.checks import tasks_of
 from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import Policy
 from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.envs.engines import Engine
+from sd_cql.learners.qmix import QmixLearner
 from sd_cql.runners.checkpoints import Checkpoint
 from sd_cql.runners.console import Console
 from sd_cql.runners.evaluation import TaskResult, closing_table, evaluate_team, summarise
 from sd_cql.runners.machine import choose_device, tuned_machine
 from sd_cql.runners.offline import OfflineLoop
+from sd_cql.runners.online import OnlineLoop
 from sd_cql.runners.records import Records
 from sd_cql.runners.run_directory import SUMMARY
 from sd_cql.runners.source_data import Source
@@ -63,14 +66,19 @@ class Training(Job):
         console: Console,
     ) -> None:
         super().__init__(config, engine, {s.task.name: _describe(s) for s in sources}, console)
-        family = sources[0].task.layout.family
+        family = tasks_of(config, "train_tasks")[0].layout.family
         self._learner = build_learner(config, family, self.device)
         if checkpoint:
             checkpoint.restore(self._learner)
-            same = "the same" if checkpoint.data == self.data else "other"
-            console.say(f"Going on from {checkpoint.folder}, on {same} data")
-        buffers = [OfflineBuffer(source.episodes, self.device) for source in sources]
-        self._loop = OfflineLoop(self._learner, buffers, family, self.data, engine, console)
+            same = "the same data" if checkpoint.data == self.data else "other data"
+            data = "an empty replay buffer" if config.online else same
+            console.say(f"Going on from {checkpoint.folder}, on {data}")
+        self._loop: OfflineLoop
+        if isinstance(self._learner, QmixLearner):
+            self._loop = OnlineLoop(self._learner, engine, console)
+        else:
+            buffers = [OfflineBuffer(source.episodes, self.device) for source in sources]
+            self._loop = OfflineLoop(self._learner, buffers, family, self.data, engine, console)
 
     def take_up(self, checkpoint: Checkpoint) -> None:
         self._loop.take_up(checkpoint)

@@ -82,7 +82,7 @@ class OfflineLoop:
                 if self._has_trained and self._test_is_due:
                     self._test(records)
                 with signals_wait():
-                    self._unlogged.append(update_once(learner, self._buffers))
+                    self._unlogged.append(self._update())
                     saving = learner.step >= config.t_max or learner.is_due(
                         config.save_model_interval
                     )
@@ -91,8 +91,11 @@ class OfflineLoop:
                         self._log(records)
                     if saving:
                         self._save(records)
-                self._console.advance(config.steps_per_update)
+                self._console.advance(learner.stride)
             return self._test(records)
+
+    def _update(self) -> dict[str, Tensor]:
+        return update_once(self._learner, self._buffers)
 
     @property
     def _has_trained(self) -> bool:
@@ -122,7 +125,7 @@ class OfflineLoop:
     def _log(self, records: Records) -> None:
         """Record the means since last time."""
         figures = {
-            name: fmean(column) / (1 if name == "grad_norm" else len(self._buffers))
+            name: fmean(column) / (1 if name == "grad_norm" else len(self._config.train_tasks))
             for name, column in self._finite_columns().items()
         }
         self._unlogged.clear()

@@ -87,7 +87,7 @@ def data_folder(config: Config) -> Path | None:
     """Where the run reads its episodes; None if it generates them, or needs none."""
     from sd_cql.runners.source_data import DEFAULT_FOLDER  # imports h5py
 
-    if config.evaluate:
+    if config.evaluate or config.online:
         return None
     folder = config.offline_data_folder or DEFAULT_FOLDER
     missing, wanted = [], 0

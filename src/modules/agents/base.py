@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras
+from sd_cql.components.layout import Layout
 from sd_cql.modules.layers.padded import step_by_step
 
 
@@ -14,6 +15,7 @@ class Agent(nn.Module, ABC):
 
     history_size: int  # a history starts as this many zeros
     extras: Extras
+    layout: Layout | None = None  # of the only task that it can play; None: any of its family
     target_return: float | None = None  # the first return-to-go in play; None: the task's best
 
     @abstractmethod

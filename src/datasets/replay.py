@@ -1,0 +1,33 @@
+"""The replay buffer of online training."""
+
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sd_cql.components.episodes import Episodes
+
+
+class ReplayBuffer:
+    """The latest `capacity` episodes, oldest first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._episodes: deque[Episodes] = deque(maxlen=capacity)
+        self._won: deque[bool] = deque(maxlen=capacity)
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def add(self, episodes: Episodes, won: NDArray[np.bool_]) -> None:
+        self._episodes.extend(episodes.select(np.array([each])) for each in range(len(episodes)))
+        self._won.extend(won.tolist())
+
+    def sample(self, generator: np.random.Generator, size: int) -> Episodes:
+        """`size` episodes, uniformly without replacement."""
+        drawn = generator.choice(len(self), size, replace=False)
+        return Episodes.concatenate([self._episodes[each] for each in drawn])
+
+    def latest(self, count: int) -> tuple[Episodes, float]:
+        """The last `count` episodes, or all if there are fewer, and their win rate."""
+        episodes, won = list(self._episodes)[-count:], list(self._won)[-count:]
+        return Episodes.concatenate(episodes), sum(won) / len(won)

@@ -1,0 +1,49 @@
+"""Online training: the offline loop, on a replay buffer that grows before each update."""
+
+import numpy as np
+from torch import Tensor
+
+from sd_cql.config.checks import tasks_of
+from sd_cql.controllers.exploration import ExploringPolicy
+from sd_cql.datasets.replay import ReplayBuffer
+from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.envs.engines import Engine
+from sd_cql.learners.qmix import QmixLearner
+from sd_cql.runners.console import Console
+from sd_cql.runners.episode_runner import record
+from sd_cql.runners.offline import OfflineLoop
+from sd_cql.runners.updates import update_once
+
+_PLAYING = 2  # keeps these random numbers apart from those of `update_once`
+
+
+class OnlineLoop(OfflineLoop):
+    """Checkpoints leave the replay buffer out, so a run that goes on fills it anew."""
+
+    _learner: QmixLearner
+
+    def __init__(self, learner: QmixLearner, engine: Engine, console: Console) -> None:
+        (self._task,) = tasks_of(learner.config, "train_tasks")
+        super().__init__(learner, (), self._task.layout.family, {}, engine, console)
+        self.replay = ReplayBuffer(learner.settings.buffer_size)
+
+    def _update(self) -> dict[str, Tensor]:
+        """Play one round of episodes, or as many as a first batch needs, and learn once."""
+        learner, config = self._learner, self._config
+        generator = np.random.default_rng([config.seed, _PLAYING, learner.step])
+        episodes = steps = 0
+        while not episodes or len(self.replay) < config.batch_size:
+            steps += self._play(learner.settings.epsilon(learner.step + steps), generator)
+            episodes += learner.settings.batch_size_run
+        learner.count_played(episodes, steps)
+        drawn = self.replay.sample(generator, config.batch_size)
+        return update_once(learner, [OfflineBuffer(drawn, learner.generator.device)])
+
+    def _play(self, epsilon: float, generator: np.random.Generator) -> int:
+        """Add a round to the buffer, and return its number of steps."""
+        env_seed, team_seed = generator.integers(2**31, size=2).tolist()
+        team = ExploringPolicy(self._learner.agent, self._family, epsilon, team_seed)
+        with self._engine.make(self._task, self._learner.settings.batch_size_run, env_seed) as env:
+            episodes, outcomes = record(env, team)
+        self.replay.add(episodes, outcomes.won)
+        return int(outcomes.lengths.sum())
