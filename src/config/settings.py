@@ -53,6 +53,7 @@ class StairsSettings(QLearningSettings):
 @dataclass(frozen=True)
 class QmixSettings(QLearningSettings):
     batch_size_run: Annotated[int, Range(1, 100_000)]
+    updates_per_run: Annotated[int, Range(1, 1000)]
     buffer_size: Count
     epsilon_start: Share
     epsilon_finish: Share

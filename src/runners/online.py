@@ -28,7 +28,7 @@ class OnlineLoop(OfflineLoop):
         self.replay = ReplayBuffer(learner.settings.buffer_size)
 
     def _update(self) -> dict[str, Tensor]:
-        """Play one round of episodes, or as many as a first batch needs, and learn once."""
+        """Play one run of episodes, or as many as a first batch needs, and then learn."""
         learner, config = self._learner, self._config
         generator = np.random.default_rng([config.seed, _PLAYING, learner.step])
         episodes = steps = 0
@@ -36,11 +36,15 @@ class OnlineLoop(OfflineLoop):
             steps += self._play(learner.settings.epsilon(learner.step + steps), generator)
             episodes += learner.settings.batch_size_run
         learner.count_played(episodes, steps)
-        drawn = self.replay.sample(generator, config.batch_size)
-        return update_once(learner, [OfflineBuffer(drawn, learner.generator.device)])
+        count, device = learner.settings.updates_per_run, learner.generator.device
+        draws = [self.replay.sample(generator, config.batch_size) for _ in range(count)]
+        figures = update_once(learner, [OfflineBuffer(drawn, device) for drawn in draws])
+        return {
+            name: each if name == "grad_norm" else each / count for name, each in figures.items()
+        }
 
     def _play(self, epsilon: float, generator: np.random.Generator) -> int:
-        """Add a round to the buffer, and return its number of steps."""
+        """Add a run to the buffer, and return its number of steps."""
         env_seed, team_seed = generator.integers(2**31, size=2).tolist()
         team = ExploringPolicy(self._learner.agent, self._family, epsilon, team_seed)
         with self._engine.make(self._task, self._learner.settings.batch_size_run, env_seed) as env:

@@ -11,7 +11,8 @@ learner: qmix
 gamma: 0.99
 td_lambda: 0.6
 target_update_interval: 200 # episodes
-batch_size_run: 8 # episodes played before each update
+batch_size_run: 8 # episodes played side by side
+updates_per_run: 1 # updates after each such run
 buffer_size: 5000 # episodes
 epsilon_start: 1.0
 epsilon_finish: 0.05

@@ -8,6 +8,7 @@ from sd_cql.components.entities import Entities, Extras
 from sd_cql.components.layout import Layout
 from sd_cql.config.settings import RnnAgentSettings
 from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.kernels.gru import unroll_gru
 
 
 class RnnAgent(Agent):
@@ -32,10 +33,7 @@ class RnnAgent(Agent):
         if not tuned:
             return super().values(batch, tuned=False)
         embedded = self._embed(batch.tokens(self.extras))
-        histories = [embedded.new_zeros(int(batch.widths[0]), self.history_size)]
-        for living in torch.split(embedded, batch.widths.tolist()):
-            histories.append(self.cell(living, histories[-1][: len(living)]))
-        values: Tensor = self.head(torch.cat(histories[1:]))
+        values: Tensor = self.head(unroll_gru(self.cell, embedded, batch.widths))
         return values
 
     def _embed(self, features: Entities) -> Tensor:

@@ -1,6 +1,6 @@
 """Fixed-length float32 vectors for numba kernels.
 
-A vector lives in SIMD registers and supports +, - and * with vectors and numbers. Numba's own
+A vector lives in SIMD registers and supports +, -, * and / with vectors and numbers. Numba's own
 loops run several times slower on rows this short, because their length is unknown when they
 are compiled. LLVM maps these vectors to whatever the processor has.
 """
@@ -119,6 +119,7 @@ def _define_operator(instruction: str, *operators: Callable[..., Any]) -> None:
 _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
 
 # load(matrix, row, column, lanes): `lanes` is a constant. The matrix is float32 and contiguous.
 load = _primitive(lambda matrix, row, column, lanes: _VectorType(lanes.literal_value), _emit_load)
