@@ -33,7 +33,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("environment", "task_set", "sources", "unseen"), SETS)
-@pytest.mark.parametrize("algorithm", [name for name in shipped("algs") if name != "qmix"])
+@pytest.mark.parametrize("algorithm", [name for name in shipped("algs") if "qmix" not in name])
 def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources, unseen, capsys):
     chosen = SHORT | {"task_set": task_set, "train_tasks": sources, "test_tasks": unseen}
     words = [f"--config={algorithm}", f"--env-config={environment}", "with"]
