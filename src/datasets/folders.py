@@ -6,7 +6,8 @@ from pathlib import Path
 from sd_cql.components.errors import InputError, suggest
 from sd_cql.datasets.cards import CARD_NAME
 
-_SUFFIXES = (".h5", ".hdf5")
+PART_SUFFIXES = (".h5", ".hdf5", ".pkl")
+_DEEPEST = 4  # dataset, task, quality, run
 _PART = re.compile(r"part_([0-9]+)", re.IGNORECASE)
 
 
@@ -28,12 +29,14 @@ def find_run(folder: Path, run_name: str | None) -> Path:
 
 
 def find_parts(run: Path) -> list[Path]:
-    """A run's parts in numeric order; where none is named like a part, all its HDF5 files."""
-    entries = _entries(run)
-    files = [entry for entry in entries if entry.suffix.lower() in _SUFFIXES]
+    """A run's parts in numeric order; where none is named like a part, all its data files.
+
+    A .pkl file gives way to an HDF5 one of the same name, which is taken for its conversion.
+    """
+    files = [entry for entry in _entries(run) if entry.suffix.lower() in PART_SUFFIXES]
+    converted = {file.stem.lower() for file in files if not is_pickle(file)}
+    files = [file for file in files if not (is_pickle(file) and file.stem.lower() in converted)]
     if not files:
-        if any(entry.suffix == ".pkl" for entry in entries):
-            raise InputError(f"{run} holds .pkl parts, which are not read; convert them to HDF5")
         raise InputError(f"{run} has no part_0.h5; copy the dataset's parts into it")
     numbered: dict[int, Path] = {}
     for file in files:
@@ -46,12 +49,25 @@ def find_parts(run: Path) -> list[Path]:
                 f"{run / f'part_{number}.h5'} is missing, although {numbered[max(numbered)].name} "
                 "exists; restore it, or number the parts from 0 without gaps"
             )
-    return [numbered[number] for number in range(len(numbered))] or files
+    hdf5 = [file for file in files if not is_pickle(file)]
+    return [numbered[number] for number in range(len(numbered))] or hdf5 or files
+
+
+def find_runs(folder: Path, depth: int = _DEEPEST) -> list[Path]:
+    """Every run in or under a folder, in alphabetical order."""
+    entries = _entries(folder)
+    below = [run for e in entries if depth and e.is_dir() for run in find_runs(e, depth - 1)]
+    has_parts = any(_PART.fullmatch(entry.stem) and entry.is_file() for entry in entries)
+    return [folder, *below] if _holds_data(folder) and (has_parts or not below) else below
+
+
+def is_pickle(path: Path) -> bool:
+    return path.suffix.lower() == ".pkl"
 
 
 def _holds_data(folder: Path) -> bool:
     return any(
-        entry.name == CARD_NAME or entry.suffix.lower() in (*_SUFFIXES, ".pkl")
+        entry.name == CARD_NAME or entry.suffix.lower() in PART_SUFFIXES
         for entry in _entries(folder)
     )
 

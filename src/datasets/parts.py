@@ -1,4 +1,4 @@
-"""One HDF5 part: padded arrays of shape [episode, slot, ...], read a block at a time."""
+"""One part: padded arrays of shape [episode, slot, ...], read a block at a time."""
 
 import math
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from sd_cql.components.episodes import ROW_FIELDS
 from sd_cql.components.errors import InputError
 from sd_cql.components.layout import Layout
+from sd_cql.datasets.folders import is_pickle
+from sd_cql.datasets.pickles import as_hdf5
 from sd_cql.envs.base import Task
 
 BLOCK_BYTES = 16 << 20
@@ -126,7 +128,8 @@ def count_episodes(path: Path, task: Task) -> int:
             if file[name].shape[2:] not in (shape, (*shape, 1)):
                 raise InputError(
                     f"{path} is not data of {task.name}: a step of '{name}' has shape "
-                    f"{file[name].shape[2:]}, not {shape}; move it to its own map's folder"
+                    f"{file[name].shape[2:]}, not {shape}; move it to its own task's folder, or "
+                    "correct the layout if the family is your own"
                 )
     return int(episodes)
 
@@ -160,7 +163,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty; {_REPLACE}")
         # Without a lock, which network file systems often refuse.
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(as_hdf5(path) if is_pickle(path) else path, "r", locking=False) as file:
             yield file
     except InputError:
         raise

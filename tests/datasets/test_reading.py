@@ -214,8 +214,6 @@ def test_bad_folders(run):
     assert "did you mean 'medium'?" in refusal(run, quality="meduim")
     run.mkdir(parents=True)
     assert f"{run} has no part_0.h5" in refusal(run)
-    (run / "part_0.pkl").write_text("never loaded")
-    assert ".pkl parts" in refusal(run)
     save(run / "part_0.h5", padded(EPISODES))
     save(run / "part_00.h5", padded(EPISODES))
     assert "are the same part" in refusal(run)
