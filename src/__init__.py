@@ -3,7 +3,7 @@
 The names below are the whole public Python interface; docs/api.md describes them.
 """
 
-from sd_cql.api import evaluate, load_policy, make_env, train
+from sd_cql.api import evaluate, load_policy, make_env, register_env, train
 from sd_cql.components.errors import InputError, RunError
 
-__all__ = ["InputError", "RunError", "evaluate", "load_policy", "make_env", "train"]
+__all__ = ["InputError", "RunError", "evaluate", "load_policy", "make_env", "register_env", "train"]

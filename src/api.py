@@ -1,6 +1,7 @@
 """The public functions. Each imports what it needs when called, so `import sd_cql` is instant."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ def make_env(
     from sd_cql.config.schema import Config, setting_types
     from sd_cql.config.values import convert
     from sd_cql.envs.engines import EngineRequest
+    from sd_cql.envs.registered import open_registered_engine, registered_task
     from sd_cql.envs.registry import SUITES, find_task, suite_of
 
     types = setting_types(Config)
@@ -28,9 +30,28 @@ def make_env(
         convert("seed", seed, types["seed"]),
         thread_count(convert("threads", threads, types["threads"])),
     )
-    found = find_task(convert("task", task, str))
-    suite = SUITES[suite_of(found.name)]
-    return suite.open_engine(request, [found]).make(found, n_envs, request.seed, last=True)
+    name = convert("task", task, str)
+    own = registered_task(name)
+    found = own or find_task(name)
+    open_engine = open_registered_engine if own else SUITES[suite_of(found.name)].open_engine
+    return open_engine(request, [found]).make(found, n_envs, request.seed, last=True)
+
+
+def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
+    """Let this process play the family that a task set's file describes.
+
+    `make(task, seed)` returns an object with `reset()`, `get_obs()`, `get_state()`,
+    `get_avail_actions()` and `step(actions) -> (reward, done, info)`, as in PyMARL.
+    """
+    from sd_cql.components.errors import InputError
+    from sd_cql.config.family import read_family
+    from sd_cql.config.values import convert
+    from sd_cql.envs.registered import Registration, register
+
+    if not callable(make):
+        raise InputError(f"make is {make!r}; pass a function or class that takes (task, seed)")
+    family = read_family("task_set", convert("task_set", task_set, str))
+    register(Registration(family.entities, family.tasks, make))
 
 
 def load_policy(run_dir: PathLike, *, load_step: int = 0) -> "Policy":

@@ -60,6 +60,7 @@ def test_the_public_names():
         "evaluate",
         "load_policy",
         "make_env",
+        "register_env",
         "train",
     ]
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from sd_cql.components.cores import thread_count
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import can_write_in
-from sd_cql.config.checks import tasks_of
+from sd_cql.config.checks import suite_for, tasks_of
 from sd_cql.config.layers import load_config
 from sd_cql.config.schema import Config
 from sd_cql.envs.engines import Engine, EngineRequest
-from sd_cql.envs.registry import SUITES
 from sd_cql.envs.starcraft.pool import GameSettings
 from sd_cql.runners.checkpoints import Checkpoint, find_checkpoint
 from sd_cql.runners.console import Console
@@ -74,11 +73,12 @@ def _checkpoint(config: Config) -> Checkpoint | None:
     if config.checkpoint_path is None:
         return None
     checkpoint = find_checkpoint(config.checkpoint_path, config.load_step)
-    task = tasks_of(config, "test_tasks")[0]
+    task = (tasks_of(config, "test_tasks") or tasks_of(config, "train_tasks"))[0]
     if task.layout.family != checkpoint.family:
         raise InputError(
             f"{checkpoint.folder} was trained on {checkpoint.family.name} tasks, but {task.name} "
-            f"is a {task.layout.family.name} task; choose tasks of the checkpoint's family"
+            f"is a {task.layout.family.name_beside(checkpoint.family)} task; "
+            "choose tasks of the checkpoint's family"
         )
     if not config.evaluate and checkpoint.step >= config.t_max:
         raise InputError(
@@ -98,7 +98,7 @@ def _open_engine(config: Config) -> Engine:
         processes=config.game_processes, save_replay=config.save_replay, **vars(config.env_args)
     )
     request = EngineRequest(config.engine, config.seed, thread_count(config.threads), game)
-    return SUITES[config.env].open_engine(request, tasks_of(config, "test_tasks"))
+    return suite_for(config).open_engine(request, tasks_of(config, "test_tasks"))
 
 
 def _prepare(

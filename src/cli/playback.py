@@ -42,6 +42,11 @@ class Player:
             message = str(error).removeprefix("checkpoint_path ")
             raise InputError(message.replace("load_step", "--load-step")) from None
         settings = self.checkpoint.settings
+        if "family" in settings:
+            raise InputError(
+                f"{run_dir} was trained on a family of your own, which cannot be drawn; "
+                "play it with sd_cql.load_policy"
+            )
         self.algorithm = plain(str(settings["name"]))
         self.sources: list[str] = list(settings["train_tasks"])
         self.unseen = [each for each in settings.get("test_tasks", ()) if each not in self.sources]

@@ -13,6 +13,7 @@ from sd_cql.cli.parser import CommandParser
 from sd_cql.components.errors import InputError
 from sd_cql.config.schema import Config, setting_types
 from sd_cql.config.values import convert
+from sd_cql.envs.registered import UnregisteredError
 from sd_cql.runners.checkpoints import find_checkpoint, last_intact, set_aside
 from sd_cql.runners.console import Console
 from sd_cql.runners.locks import locked
@@ -45,7 +46,13 @@ def run(words: Sequence[str]) -> int:
     settings = parse_arguments(arguments.settings)
     if settings.algorithm or settings.environment or settings.print_config:
         parser.error("resume takes its algorithm and environment from the run")
-    resume(Path(arguments.run_dir).expanduser(), settings.overrides)
+    try:
+        resume(Path(arguments.run_dir).expanduser(), settings.overrides)
+    except UnregisteredError:
+        raise InputError(
+            f"{arguments.run_dir} is tested in an environment that only your code can register; "
+            f"there, go on in a new run with sd_cql.train(checkpoint_path={arguments.run_dir!r})"
+        ) from None
     return 0
 
 

@@ -80,13 +80,13 @@ def run_under_sacred(
     earlier = _earlier_attempts(resumed) if resumed else []
     summary: dict[str, Any] = {}
 
-    def main(_run: Any) -> float:
+    def main(_run: Any) -> float | None:
         _run.info["commit"] = commit
         records = Records(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
         with closing(records):
             summary.update(job.run(records))
         _run.info["summary"] = summary
-        return float(summary["mean_win_rate"]["overall"])
+        return float(summary["mean_win_rate"]["overall"]) if summary["tasks"] else None
 
     commit = _commit()
     attempt = {"commit": commit, "device": job.device.type, "threads": job.threads}

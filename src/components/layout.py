@@ -47,6 +47,10 @@ class Family:
         """Size of an action with all attacks merged into one entry."""
         return len(self.fixed_actions) + self.attacks
 
+    def name_beside(self, other: "Family") -> str:
+        """The name, marked if `other` has it too, as when a user has edited a family."""
+        return f"differently laid out {self.name}" if self.name == other.name else self.name
+
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Family":
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
@@ -85,6 +89,14 @@ class Layout:
     def state_columns(self, kind: Kind) -> list[int]:
         """Columns of the state that describe entities of one kind, entity by entity."""
         return _columns([(b, self._in_state(b.kind)) for b in self.family.state], kind)
+
+    def observed_entities(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The observation in column order: each entity's name, with its features."""
+        return [
+            ("own" if block.kind == "own" else f"{block.kind} {number}", block.features)
+            for block in self.family.observation
+            for number in range(self._observed(block.kind))
+        ]
 
     def _observed(self, kind: Kind) -> int:
         return {"own": 1, "enemy": self.n_enemies, "ally": self.n_agents - 1}[kind]

@@ -8,14 +8,23 @@ from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import Config
 from sd_cql.config.values import choose
 from sd_cql.envs.base import Task
-from sd_cql.envs.registry import SUITES, find_task
+from sd_cql.envs.registered import open_registered_engine
+from sd_cql.envs.registry import SUITES, Suite, find_task
+
+
+def suite_for(config: Config) -> Suite:
+    """That of the user's own family, if the run has one, and otherwise the one that `env` names."""
+    if config.family:
+        return Suite(config.family.find_task, open_registered_engine)
+    name = choose("env", config.env, SUITES)
+    return Suite(lambda task: find_task(task, name), SUITES[name].open_engine)
 
 
 def tasks_of(config: Config, key: str) -> list[Task]:
     """The tasks that `train_tasks` or `test_tasks` names."""
-    suite = choose("env", config.env, SUITES)
+    suite = suite_for(config)
     try:
-        return [find_task(name, suite) for name in getattr(config, key)]
+        return [suite.find_task(name) for name in getattr(config, key)]
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
 
@@ -53,8 +62,11 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
         raise InputError(f"{asked} needs a checkpoint; add checkpoint_path=RUN_DIR")
     tasks = []
     for key in ("train_tasks", "test_tasks"):
-        if not getattr(config, key):
-            raise InputError(f"{key} is empty; name at least one task, as in {key}=3m")
+        # A family of the user's own may have no environment to test in.
+        optional = config.family and key == "test_tasks" and not (config.evaluate or config.online)
+        if not (getattr(config, key) or optional):
+            example = config.family.tasks[0].name if config.family else "3m"
+            raise InputError(f"{key} is empty; name at least one task, as in {key}={example}")
         tasks += tasks_of(config, key)
     for task in tasks:
         if task.layout.family != tasks[0].layout.family:
@@ -65,9 +77,18 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
             )
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
     _check_one_task(config, tasks)
+    if config.family:
+        _check_own_family(config)
     if stored is not None:
         _check_fits_checkpoint(config, stored)
     _check_everything_trains(config)
+
+
+def _check_own_family(config: Config) -> None:
+    if config.offline_data_folder is None and not (config.evaluate or config.online):
+        raise InputError(f"no data can be generated for {config.env}; set offline_data_folder")
+    if getattr(config.parts["agent"].settings, "target_return", 0) is None:
+        raise InputError(f"the best return of {config.env} tasks is unknown; set target_return")
 
 
 def _check_one_task(config: Config, tasks: list[Task]) -> None:

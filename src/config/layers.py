@@ -8,6 +8,7 @@ from typing import Any
 
 from sd_cql.components.errors import InputError, suggest
 from sd_cql.config.checks import check_config, check_parts
+from sd_cql.config.family import FAMILY_KEY, parse_family
 from sd_cql.config.parts import REGISTRY, part_settings
 from sd_cql.config.schema import (
     QUALITY_KEY,
@@ -70,8 +71,10 @@ class _Layer:
             for key, value in self.values.items():
                 if key.startswith(f"{QUALITY_KEY}."):
                     choose("data quality", convert(key, value, str), QUALITIES)
+                elif key == FAMILY_KEY:
+                    parse_family(value)
                 elif key not in types:
-                    hint = suggest(key, [*types, QUALITY_KEY])
+                    hint = suggest(key, [*types, QUALITY_KEY, FAMILY_KEY])
                     if key in part_settings():
                         raise InputError(f"{key} is not a setting of this algorithm; leave it out")
                     hint = hint if hint.endswith("?") else "print_config lists the settings"
@@ -127,7 +130,7 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
         *lineage,
     ]
     name, settings = _task_set([*layers, command])
-    for key in ("train_tasks", "test_tasks"):
+    for key in ("train_tasks",) if FAMILY_KEY in settings else ("train_tasks", "test_tasks"):
         if key not in settings and key not in command.values:
             misspelt = suggest(key, settings).startswith("did") and len(settings) > 0
             fix = "check its spelling" if misspelt else f"add a line such as '{key}: [3m]'"
@@ -177,6 +180,8 @@ def _build(layers: list[_Layer]) -> Config:
         values["pretrain_steps"] = 0
     if is_null(values["seed"]):
         values["seed"] = secrets.randbelow(10**9)
+    if family := parse_family(values.get(FAMILY_KEY)):
+        values["env"] = family.entities.name
     sources = _top(layers, "train_tasks")
     return read_settings(
         Config,
@@ -184,6 +189,7 @@ def _build(layers: list[_Layer]) -> Config:
         env_args=read_settings(EnvArguments, values, "env_args."),
         train_tasks_data_quality={} if learner.online else _qualities(layers, sources),
         parts={role: read_part(role, values) for role in names},
+        family=family,
     )
 
 

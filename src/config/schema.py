@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from sd_cql.components.errors import InputError
+from sd_cql.config.family import FAMILY_KEY, OwnFamily, parse_family
 from sd_cql.config.parts import REGISTRY, Part
 from sd_cql.config.values import Count, Names, Positive, Range, Whole, choose, convert
 from sd_cql.envs.registry import find_task
@@ -73,6 +74,7 @@ class Config:
     env_args: EnvArguments
     train_tasks_data_quality: Mapping[str, str]
     parts: Mapping[str, Part]  # by role; their settings are top-level keys in YAML
+    family: OwnFamily | None = None  # None for the package's own tasks
 
     @property
     def steps_per_update(self) -> int:
@@ -85,7 +87,9 @@ class Config:
     def to_dict(self) -> dict[str, Any]:
         """The settings as they would stand in one YAML file, in JSON's types."""
         settings = dataclasses.asdict(dataclasses.replace(self, parts={}))
-        del settings["parts"]
+        del settings["parts"], settings[FAMILY_KEY]
+        if self.family:
+            settings[FAMILY_KEY] = self.family.to_dict()
         settings |= dict.fromkeys(REGISTRY)
         for role, part in self.parts.items():
             settings |= {role: part.name, **dataclasses.asdict(part.settings)}
@@ -95,7 +99,7 @@ class Config:
 def setting_types(schema: type, prefix: str = "") -> dict[str, Any]:
     """The type of each setting that holds one value or one list."""
     hints = typing.get_type_hints(schema, include_extras=True)
-    nested = ("env_args", QUALITY_KEY, "parts")
+    nested = ("env_args", QUALITY_KEY, "parts", FAMILY_KEY)
     return {prefix + key: hint for key, hint in hints.items() if key not in nested}
 
 
@@ -116,7 +120,8 @@ def read_part(role: str, values: Mapping[str, object]) -> Part:
     name = choose(role, convert(role, values.get(role), str), REGISTRY[role])
     entry = REGISTRY[role][name]
     sources = convert("train_tasks", values.get("train_tasks"), Names) if entry.one_task else ()
-    layout = find_task(sources[0]).layout if sources else None
+    own = parse_family(values.get(FAMILY_KEY))
+    layout = (own.find_task if own else find_task)(sources[0]).layout if sources else None
     return Part(role, name, read_settings(entry.settings, values), layout)
 
 

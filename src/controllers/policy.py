@@ -29,7 +29,8 @@ class Policy:
         if task.layout.family != self._family:
             raise InputError(
                 f"this policy was trained on {self._family.name} tasks, but {task.name} is a "
-                f"{task.layout.family.name} task; choose a {self._family.name} one"
+                f"{task.layout.family.name_beside(self._family)} task; "
+                f"choose a {self._family.name} one"
             )
         if (own := self._agent.layout) and own != task.layout:
             raise InputError(

@@ -78,8 +78,7 @@ class NavigationEngine(Engine):
     description = "the cooperative navigation grid"
 
     def __init__(self, request: EngineRequest, tasks: Sequence[Task]) -> None:
-        if key := "engine=sc2" if request.choice == "sc2" else _game_only_setting(request.game):
-            raise InputError(f"{key} is for StarCraft II, not for navigation; leave it out")
+        refuse_game_settings(request, "navigation")
 
     def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
         from sd_cql.envs.navigation.environment import NavigationEnvironment  # imports scipy
@@ -92,6 +91,12 @@ def open_battle_engine(request: EngineRequest, tasks: Sequence[Task]) -> Engine:
     if request.choice == "sc2" or (request.choice == "auto" and game_is_installed()):
         return StarCraftEngine(request, tasks)
     return BuiltinEngine(request)
+
+
+def refuse_game_settings(request: EngineRequest, tasks: str) -> None:
+    """For engines of `tasks` that StarCraft II cannot play."""
+    if key := "engine=sc2" if request.choice == "sc2" else _game_only_setting(request.game):
+        raise InputError(f"{key} is for StarCraft II, not for {tasks}; leave it out")
 
 
 def _game_only_setting(game: GameSettings) -> str | None:

@@ -107,6 +107,8 @@ def _read_run(folder: Path, notes: list[str]) -> Run:
         if _field(summary, "format", int) > NEWEST_FORMAT:
             raise _LeftOutError("From a newer release", "upgrade sd-cql")
         tasks = _field(summary, "tasks", dict)
+        if not tasks and summary.get("engine") == "none":
+            raise _LeftOutError("Not tested", "evaluate it in a registered environment")
         roles = {plain(name): _field(task, "role", str) for name, task in tasks.items()}
         if not roles or set(roles.values()) - {"source", "unseen"}:
             raise KeyError("tasks")

@@ -79,6 +79,8 @@ def summarise(
 
 def closing_table(summary: dict[str, Any], engine: Engine) -> str:
     """The summary for a terminal."""
+    if not summary["tasks"]:
+        return "{algorithm} on {task_set} at step {step:,}: trained, not tested".format_map(summary)
     width = max(len("overall mean"), *map(len, summary["tasks"]))
     lines = [
         f"{summary['algorithm']} on {summary['task_set']} at step {summary['step']:,}, "

@@ -145,12 +145,14 @@ class OfflineLoop:
     def _test(self, records: Records) -> list[TaskResult]:
         policy = Policy(self._learner.agent, self._family)
         results = evaluate_team(policy, self._config, self._engine)
-        records.evaluation(self._learner.step, results)
+        if results:
+            records.evaluation(self._learner.step, results)
         rates = ", ".join(f"{name} {rate:.0%}" for name, rate in mean_win_rates(results).items())
         self._console.say(
             f"step {self._learner.step:,} of {self._config.t_max:,}: "
             f"loss {records.latest.get('train/loss', math.nan):.3f}; "
-            f"wins ({self._engine.name}) {rates}; {self._console.time_left()} left"
+            + (f"wins ({self._engine.name}) {rates}; " if results else "")
+            + f"{self._console.time_left()} left"
         )
         return results
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import write_json
+from sd_cql.config.family import FAMILY_KEY, parse_family
 from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import QUALITY_KEY, Config, EnvArguments, read_part, read_settings
 from sd_cql.config.yaml_files import read_shipped
@@ -80,6 +81,7 @@ def stored_config(settings: Mapping[str, Any]) -> Config:
         env_args=read_settings(EnvArguments, values["env_args"]),
         train_tasks_data_quality=values[QUALITY_KEY],
         parts={role: read_part(role, values) for role in REGISTRY if values.get(role)},
+        family=parse_family(values.get(FAMILY_KEY)),
     )
 
 
