@@ -85,10 +85,8 @@ def select(
     return selection
 
 
-def select_run(
-    folder: Path, task: Task, size: int | None = None, rng: np.random.Generator | None = None
-) -> Run:
-    """Like `select`, for one run folder."""
+def count_run(folder: Path, task: Task) -> tuple[Card | None, dict[Path, int]]:
+    """A run folder's card, and the episodes in each part, once both are seen to fit the task."""
     card = read_card(folder)
     if card and card.map != task.name:
         raise InputError(
@@ -102,7 +100,15 @@ def select_run(
             f"{folder} holds {total} episodes, but its {CARD_NAME} says {card.episodes}; "
             f"restore part_{len(counts)}.h5 and any later parts, or correct the card"
         )
+    return card, counts
 
+
+def select_run(
+    folder: Path, task: Task, size: int | None = None, rng: np.random.Generator | None = None
+) -> Run:
+    """Like `select`, for one run folder."""
+    card, counts = count_run(folder, task)
+    total = sum(counts.values())
     size = total if size is None else min(size, total)
     what, per_row = f"{size} episodes of {folder}", row_bytes(task.layout)
     check_memory(2 * size * per_row, what)  # the least that they can take

@@ -1,0 +1,101 @@
+"""`sd-cql inspect`: check datasets, and say what they hold."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sd_cql.cli.outputs import check_file, user_path
+from sd_cql.cli.parser import CommandParser
+from sd_cql.components.errors import InputError
+from sd_cql.config.family import read_family
+from sd_cql.datasets.cards import CARD_NAME, read_card
+from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
+from sd_cql.envs.base import Task
+from sd_cql.envs.registry import find_task
+from sd_cql.reports.labels import plain
+from sd_cql.reports.surveys import Survey, describe, describe_columns, survey
+
+MOST_PANELS = 60
+
+_DESCRIPTION = """\
+Check every episode of each dataset in PATH as training would. Print its size, returns, win rate
+and lengths, and the name of every observation column. The exit status is 2 if any has a fault."""
+_EXAMPLES = """\
+examples:
+  sd-cql inspect dataset
+  sd-cql inspect dataset/3m/medium --out returns.png
+  sd-cql inspect my-data --task-set my-family.yaml"""
+
+
+def run(words: Sequence[str]) -> int:
+    parser = CommandParser("inspect", _DESCRIPTION, _EXAMPLES)
+    add = parser.add_argument
+    add("path", type=user_path, metavar="PATH", help="a dataset's root, a folder in it, or a part")
+    add("--task", help="default: the one that a dataset's path or card names")
+    add("--task-set", metavar="FILE", help="the task set that describes a family of your own")
+    add("--out", type=user_path, metavar="FILE", help="draw the returns' histogram: .png or .pdf")
+    arguments = parser.parse_args(words)
+    family = read_family("--task-set", arguments.task_set) if arguments.task_set else None
+    find = family.find_task if family else find_task
+    given = find(arguments.task) if arguments.task else None
+    paths = _datasets(arguments.path)
+    if arguments.out:
+        check_file(arguments.out, (".png", ".pdf"))
+        if len(paths) > MOST_PANELS:
+            raise InputError(
+                f"{arguments.path} holds {len(paths)} datasets, and --out draws at most "
+                f"{MOST_PANELS}; give one of its folders"
+            )
+
+    sound: list[Survey] = []
+    for path in paths:
+        try:
+            sound.append(survey(path, given or _task_of(path, find), infer_wins=family is None))
+        except InputError as error:  # go on, so that one call finds every faulty dataset
+            print(plain(f"error: {error}"), file=sys.stderr)
+        else:
+            print(describe(sound[-1]), end="\n\n", flush=True)
+    for task in dict.fromkeys(each.task for each in sound):
+        print(describe_columns(task.name, task.layout), end="\n\n")
+    if sound:
+        print(f"Passed every check: {len(sound)} of {len(paths)}")
+    if sound and arguments.out:
+        from sd_cql.reports.histograms import write_histograms  # imports matplotlib
+
+        write_histograms(arguments.out, sound)
+        print(plain(f"Wrote {arguments.out}"))
+    return 0 if len(sound) == len(paths) else 2
+
+
+def _datasets(path: Path) -> list[Path]:
+    """The run folders in or under `path`, or the one part that it is."""
+    if path.is_file() and path.name == CARD_NAME:
+        path = path.parent
+    if path.is_dir() and (runs := find_runs(path)):
+        return runs
+    if path.is_file() and path.suffix.lower() in PART_SUFFIXES:
+        return [path]
+    raise InputError(
+        f"{path} {'holds no dataset' if path.exists() else 'does not exist'}; give a part "
+        f"({', '.join(PART_SUFFIXES)}), or a folder of <task>/<quality>/<run>/part_0.h5"
+    )
+
+
+def _task_of(path: Path, find: Callable[[str], Task]) -> Task:
+    """The task whose folder this lies in, as training sees it; or else the one on its card."""
+    folder = Path(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100
+    card = read_card(folder)
+    names = [
+        each.name
+        for run in (folder, folder.resolve())  # a link's own place counts first
+        for each in (run.parent.parent, run.parent, run)
+    ]
+    for name in [*names, card.map] if card else names:
+        with suppress(InputError):
+            return find(name)
+    raise InputError(
+        f"the path {path} names no known task; add --task NAME, and for a family of your own "
+        "the --task-set FILE that lists the task"
+    )
