@@ -5,13 +5,20 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import write_json
 from sd_cql.config.family import FAMILY_KEY, parse_family
 from sd_cql.config.parts import REGISTRY
-from sd_cql.config.schema import QUALITY_KEY, Config, EnvArguments, read_part, read_settings
+from sd_cql.config.schema import (
+    QUALITY_KEY,
+    Config,
+    EngineChoice,
+    EnvArguments,
+    read_part,
+    read_settings,
+)
 from sd_cql.config.yaml_files import read_shipped
 from sd_cql.datasets.qualities import shares
 from sd_cql.runners.checkpoints import CARD
@@ -75,6 +82,8 @@ def state_of(folder: Path) -> State:
 def stored_config(settings: Mapping[str, Any]) -> Config:
     """The inverse of `Config.to_dict`. It reads no file of the user, which may have changed."""
     values = {**read_shipped("default.yaml"), **settings}  # for settings added by later releases
+    if values["engine"] not in get_args(EngineChoice):  # the only engine of its tasks, by name
+        values["engine"] = "auto"
     return read_settings(
         Config,
         values,
