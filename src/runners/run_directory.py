@@ -20,7 +20,6 @@ from sd_cql.config.schema import (
     read_settings,
 )
 from sd_cql.config.yaml_files import read_shipped
-from sd_cql.datasets.qualities import shares
 from sd_cql.runners.checkpoints import CARD
 from sd_cql.runners.locks import is_locked
 
@@ -96,22 +95,10 @@ def stored_config(settings: Mapping[str, Any]) -> Config:
 
 def data_folder(config: Config) -> Path | None:
     """Where the run reads its episodes; None if it generates them, or needs none."""
-    from sd_cql.runners.source_data import DEFAULT_FOLDER  # imports h5py
+    from sd_cql.runners.source_data import choose_folder  # imports h5py
 
     if config.evaluate or config.online:
         return None
-    folder = config.offline_data_folder or DEFAULT_FOLDER
-    missing, wanted = [], 0
-    for task, quality in config.train_tasks_data_quality.items():
-        for name in shares(quality, config.offline_data_size):
-            wanted += 1
-            if not (folder / task / name).is_dir():
-                missing.append(f"{task}/{name}")
-    if not missing:
-        return folder.resolve()
-    if config.offline_data_folder is None and len(missing) == wanted:
-        return None
-    raise InputError(
-        f"{folder} lacks {', '.join(missing)}; set offline_data_folder to a folder that holds "
-        "<task>/<quality>/ for every source task"
-    )
+    sources = config.train_tasks_data_quality.items()
+    folder = choose_folder(sources, config.offline_data_folder, config.offline_data_size)
+    return folder.resolve() if folder else None

@@ -13,7 +13,7 @@ from sd_cql.envs.registry import find_task
 from sd_cql.reports.animation import FRAMES_PER_STEP
 from sd_cql.reports.recordings import read_recording
 from sd_cql.runners.checkpoints import save_checkpoint
-from sd_cql.runners.source_data import generate
+from sd_cql.runners.generation import generate
 from tests.datasets.samples import padded, save, write
 from tests.tiny_runs import refusal
 from tests.training import make_learner

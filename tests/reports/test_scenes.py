@@ -17,7 +17,7 @@ from sd_cql.reports.scenes import MAP_SCALE, Scene, action_kinds, scenes_of
 from sd_cql.reports.skill_map import Sample, gather, project
 from sd_cql.reports.skill_vectors import skill_vectors
 from sd_cql.runners.episode_runner import record
-from sd_cql.runners.source_data import generate
+from sd_cql.runners.generation import generate
 from tests.training import make_learner
 
 NO_OP, STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(7)

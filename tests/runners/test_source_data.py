@@ -10,11 +10,11 @@ import pytest
 
 from sd_cql.components import fingerprints
 from sd_cql.components.errors import InputError
-from sd_cql.datasets import memory
+from sd_cql.datasets import behaviour, memory
 from sd_cql.envs.base import Task
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
 from sd_cql.envs.registry import find_task
-from sd_cql.runners import source_data
+from sd_cql.runners import generation, source_data
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 
 FIVE = battle_task("5m")
@@ -128,12 +128,12 @@ def test_data_is_generated_once_whatever_the_seed(monkeypatch, cache):
     assert f"8 generated episodes (mean return {first.episodes.returns.mean():.2f})" in line
     shutil.rmtree(cache)
     assert load(seed=2, shuffle=True)[0][0].fingerprint == first.fingerprint
-    monkeypatch.delattr(source_data, "generate")
+    monkeypatch.delattr(generation, "generate")
     assert_same(load(seed=3)[0][0].episodes, first.episodes)
 
 
 def test_generated_medium_expert_is_its_two_halves(monkeypatch):
-    monkeypatch.setattr(source_data, "_BATCH_EPISODES", 3)
+    monkeypatch.setattr(behaviour, "BATCH_EPISODES", 3)
     [mixed], [_] = load([(TASK, "medium-expert")])
     halves, _ = load([(TASK, "medium"), (TASK, "expert")], size=4)
     for first, half in zip((0, 4), halves, strict=True):
@@ -142,7 +142,7 @@ def test_generated_medium_expert_is_its_two_halves(monkeypatch):
 
 def test_another_seed_is_another_entry(monkeypatch, cache):
     load()
-    monkeypatch.setattr(source_data, "DATA_SEED", 99)
+    monkeypatch.setattr(generation, "DATA_SEED", 99)
     assert "now cached" in load()[1][0]
     assert len(list(cache.rglob("card.json"))) == 2
 
@@ -150,7 +150,7 @@ def test_another_seed_is_another_entry(monkeypatch, cache):
 @pytest.mark.parametrize(
     ("name", "edited"),
     [
-        ("3m", "datasets/scripted.py"),
+        ("4m", "datasets/scripted.py"),
         ("3m", "envs/battle/units.yaml"),
         ("3m", "envs/battle/movement.py"),
         ("cn-2", "datasets/navigators.py"),
@@ -241,13 +241,13 @@ print(source.fingerprint, "numba" in sys.modules, "torch" in sys.modules)
 
 
 def test_losing_the_race_to_write_is_harmless(monkeypatch, cache):
-    generate = source_data.generate
+    generate = generation.generate
 
     def overtaken(*arguments):
-        monkeypatch.setattr(source_data, "generate", generate)
+        monkeypatch.setattr(generation, "generate", generate)
         load()
         return generate(*arguments)
 
-    monkeypatch.setattr(source_data, "generate", overtaken)
+    monkeypatch.setattr(generation, "generate", overtaken)
     assert "now cached" in load()[1][0]
     assert len(list((cache / "datasets/3m/medium").iterdir())) == 1

@@ -51,7 +51,7 @@ def test_a_setting_applies_to_the_algorithms_that_have_it():
         ({"settings": {"bc_weight": "2"}}, "bc_weight must be a number"),
         ({"settings": {"bc_wieght": "1"}}, "did you mean 'bc_weight'"),
         ({"algorithms": "bc_t", "settings": {"bc_weight": "1"}}, "not a setting of bc_t"),
-        ({"settings": {"offline_data_folder": "nowhere"}}, "nowhere lacks 3m/medium"),
+        ({"settings": {"offline_data_folder": "nowhere"}}, "nowhere is not a folder"),
         ({"settings": {"engine": "sc2"}}, "StarCraft II"),
         ({"settings": {"checkpoint_path": "nowhere"}}, "not a folder"),
         ({"vary": {"threads": "1,2"}}, "does not tell runs apart"),

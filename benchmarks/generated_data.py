@@ -5,7 +5,7 @@ import time
 
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
 from sd_cql.envs.registry import find_task
-from sd_cql.runners.source_data import FULL_SIZE, generate
+from sd_cql.runners.generation import FULL_SIZE, generate
 
 QUALITIES = ("expert", "medium", "medium-replay")
 # Mean returns in StarCraft II, from Table 3 of the SD-CQL paper.
