@@ -86,7 +86,7 @@ def state_tokens(layout: Layout, state: Tensor, previous_actions: Tensor) -> tup
     actions = compact_action(layout.family, previous_actions).to(state.dtype)
     return (
         torch.cat([allies.unflatten(-1, (layout.n_agents, -1)), actions], dim=-1),
-        enemies.unflatten(-1, (layout.n_enemies, -1)),
+        enemies.unflatten(-1, (layout.n_enemies, layout.family.state_features("enemy"))),
     )
 
 

@@ -10,6 +10,7 @@ from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.kernels.attention import attend
 from sd_cql.modules.kernels.history import unroll_history
+from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.padded import step_by_step
 from sd_cql.modules.layers.transformer import TransformerBlock
 
@@ -21,7 +22,7 @@ class PerKind(nn.Module):
 
     def __init__(self, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> None:
         super().__init__()
-        self.own, self.enemy, self.ally = map(nn.Linear, inputs, outputs)
+        self.own, self.enemy, self.ally = map(entity_linear, inputs, outputs)
 
     def __iter__(self) -> Iterator[nn.Linear]:
         return iter((self.own, self.enemy, self.ally))

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from sd_cql.modules.layers.linear import entity_linear
+
 
 class StateEncoder(nn.Module):
     def __init__(self, ally_size: int, enemy_size: int, width: int, attention_width: int) -> None:
         super().__init__()
         self.ally = nn.Linear(ally_size, width)
-        self.enemy = nn.Linear(enemy_size, width)
+        self.enemy = entity_linear(enemy_size, width)
         self.query = nn.Linear(width, attention_width)
         # A bias here would shift all of a query's scores alike, and so get no gradient.
         self.key = nn.Linear(width, attention_width, bias=False)
