@@ -6,14 +6,13 @@ import numpy as np
 
 from sd_cql.components.errors import InputError
 from sd_cql.datasets.cards import read_card
-from sd_cql.datasets.folders import find_parts, find_run
+from sd_cql.datasets.folders import PART_SUFFIXES, find_parts, find_run
 from sd_cql.datasets.parts import Part, count_episodes, read_lengths
 from sd_cql.datasets.reading import Run, Selection
 from sd_cql.envs.registry import find_task, is_task
 from sd_cql.reports.labels import engine_label, plain
 from sd_cql.reports.scenes import Scene, scenes_of
 
-_SUFFIXES = (".h5", ".hdf5")
 _LEVELS = 4  # task, quality, run, part
 
 
@@ -52,9 +51,9 @@ def read_recording(path: Path, task_name: str | None, number: int) -> tuple[Scen
 
 def _first_part(path: Path) -> Path | None:
     if path.is_file():
-        return path if path.suffix.lower() in _SUFFIXES else None
+        return path if path.suffix.lower() in PART_SUFFIXES else None
     for depth in range(_LEVELS):
-        for each in sorted(path.glob("*/" * depth + "[!.]*.[hH]*5")):
-            if each.suffix.lower() in _SUFFIXES:
+        for each in sorted(path.glob("*/" * depth + "[!.]*.*")):
+            if each.suffix.lower() in PART_SUFFIXES:
                 return each
     return None
