@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sd_cql.cli.outputs import check_file, user_path
+from sd_cql.cli.outputs import check_file, show, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.components.errors import InputError
 from sd_cql.config.family import read_family
@@ -56,16 +56,16 @@ def run(words: Sequence[str]) -> int:
         except InputError as error:  # go on, so that one call finds every faulty dataset
             print(plain(f"error: {error}"), file=sys.stderr)
         else:
-            print(describe(sound[-1]), end="\n\n", flush=True)
+            show(describe(sound[-1]) + "\n\n")
     for task in dict.fromkeys(each.task for each in sound):
-        print(describe_columns(task.name, task.layout), end="\n\n")
+        show(describe_columns(task.name, task.layout) + "\n\n")
     if sound:
-        print(f"Passed every check: {len(sound)} of {len(paths)}")
+        show(f"Passed every check: {len(sound)} of {len(paths)}\n")
     if sound and arguments.out:
         from sd_cql.reports.histograms import write_histograms  # imports matplotlib
 
         write_histograms(arguments.out, sound)
-        print(plain(f"Wrote {arguments.out}"))
+        show(plain(f"Wrote {arguments.out}") + "\n")
     return 0 if len(sound) == len(paths) else 2
 
 

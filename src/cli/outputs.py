@@ -1,6 +1,7 @@
-"""Checking where a command will write before it does any work."""
+"""Where a command writes: checking its paths before it does any work, and printing."""
 
 import os
+import sys
 from pathlib import Path
 
 from sd_cql.components.errors import InputError
@@ -23,3 +24,12 @@ def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"--out must be a {' or '.join(suffixes)} file, not {path}")
     check_folder(path.parent)
+
+
+def show(text: str) -> None:
+    """Print to a terminal of any encoding, or into a pipe whose reader may leave early."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

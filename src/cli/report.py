@@ -1,11 +1,10 @@
 """`sd-cql report`: tables, curves and a web page from run directories."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sd_cql.cli.outputs import check_folder, user_path
+from sd_cql.cli.outputs import check_folder, show, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.components.errors import InputError
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
@@ -47,6 +46,11 @@ def run(words: Sequence[str]) -> int:
 
     paths = arguments.paths or [Path("results")]
     runs, notes = read_runs(paths)
+    if not runs and notes and all(note.startswith("Not tested") for note in notes):
+        raise InputError(
+            f"no run in {', '.join(map(str, paths))} has test tasks, so there are no win rates; "
+            "register an environment, and test them with sd_cql.evaluate"
+        )
     if not runs:
         sys.stderr.writelines(f"{note}\n" for note in notes)
         fix = "resume or restore those above" if notes else "give the folder that holds sacred/"
@@ -54,7 +58,7 @@ def run(words: Sequence[str]) -> int:
     report = build_report(runs, notes, paper=arguments.paper)
     tables = lay_out(report, task_intervals=arguments.task_intervals)
 
-    _show(_FORMATS[arguments.format](report, tables))
+    show(_FORMATS[arguments.format](report, tables))
     if arguments.format in ("csv", "latex"):  # whose readers would never see the notes
         sys.stderr.writelines(f"{note}\n" for note in report.notes)
     if arguments.out:
@@ -63,12 +67,3 @@ def run(words: Sequence[str]) -> int:
         write_report(arguments.out, report, tables, pdf=arguments.pdf)
         print(f"\nWrote {arguments.out / 'report.html'} and the files beside it", file=sys.stderr)
     return 0
-
-
-def _show(text: str) -> None:
-    """Print to a terminal of any encoding, or into a pipe whose reader may leave early."""
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

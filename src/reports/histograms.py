@@ -37,7 +37,7 @@ def histograms(surveys: Sequence[Survey]) -> Figure:
         low, high = kin.min(), kin.max()
         margin = 0.5 * max(1, abs(high) / 100) if np.isclose(low, high) else 0
         axes = figure.add_subplot(rows, columns, place)
-        axes.hist(found.returns, _BINS, (low - margin, high + margin), color=COLOURS[0])
+        axes.hist(found.returns, _BINS, range=(low - margin, high + margin), color=COLOURS[0])
         mean = found.returns.mean()
         axes.axvline(mean, color=COLOURS[5], label=f"mean {mean:.2f}")
         name = plain(f"{found.task.name}: {found.path.absolute().relative_to(shared)}")
