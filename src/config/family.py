@@ -168,4 +168,4 @@ def _tasks(family: Family, section: object) -> tuple[Task, ...]:
             fix = "set 1 or more" if has_enemies else "leave it out, or add an 'enemy' block"
             raise InputError(f"{key}.enemies={enemies} does not fit the family's blocks; {fix}")
         tasks[name] = Task(name, Layout(family, agents, enemies), MOST_STEPS, best_return=0)
-    return tuple(tasks.values())
+    return tuple(tasks[name] for name in sorted(tasks))  # stored JSON may not keep their order
