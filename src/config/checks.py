@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from sd_cql.components.errors import InputError
-from sd_cql.config.parts import REGISTRY
+from sd_cql.config.parts import REGISTRY, SYMMETRIES
 from sd_cql.config.schema import Config
 from sd_cql.config.values import choose
+from sd_cql.datasets.qualities import check_quality
 from sd_cql.envs.base import Task
+from sd_cql.envs.four_rooms.tasks import SUITE as ROOMS
+from sd_cql.envs.four_rooms.tasks import rooms_task
 from sd_cql.envs.registered import open_registered_engine
 from sd_cql.envs.registry import SUITES, Suite, find_task
 
@@ -17,7 +20,13 @@ def suite_for(config: Config) -> Suite:
     if config.family:
         return Suite(config.family.find_task, open_registered_engine)
     name = choose("env", config.env, SUITES)
-    return Suite(lambda task: find_task(task, name), SUITES[name].open_engine)
+    lists = config.maze_lists if name == ROOMS else None
+
+    def find(task: str) -> Task:
+        found = find_task(task, name)
+        return rooms_task(found.name, lists, config.seed) if name == ROOMS else found
+
+    return Suite(find, SUITES[name].open_engine)
 
 
 def tasks_of(config: Config, key: str) -> list[Task]:
@@ -77,11 +86,27 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
             )
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
     _check_one_task(config, tasks)
+    _check_suits_suite(config)
     if config.family:
         _check_own_family(config)
     if stored is not None:
         _check_fits_checkpoint(config, stored)
     _check_everything_trains(config)
+
+
+def _check_suits_suite(config: Config) -> None:
+    suite = None if config.family else choose("env", config.env, SUITES)
+    if (only := REGISTRY["agent"][config.parts["agent"].name].env) not in (None, suite):
+        raise InputError(
+            f"{config.name} plays only env={only}, not {config.env}; use --env-config={only} "
+            "and a task set of that kind, or choose another algorithm with --config"
+        )
+    if config.augment == "symmetry" and suite not in SYMMETRIES:
+        raise InputError(f"augment=symmetry knows no symmetry of env={config.env}; leave it out")
+    if config.task_file and suite != ROOMS:
+        raise InputError(f"task_file is for env={ROOMS}, not {config.env}; leave it out")
+    for quality in config.train_tasks_data_quality.values() if suite else ():
+        check_quality(quality, rooms=suite == ROOMS)
 
 
 def _check_own_family(config: Config) -> None:

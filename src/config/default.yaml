@@ -5,6 +5,7 @@ task_set: toy
 train_tasks: []
 train_tasks_data_quality: {}
 test_tasks: []
+task_file: null # lists of four-room mazes, in place of the package's own
 offline_data_quality: null # one quality for every source task, in place of the task set's
 offline_data_folder: null # null: dataset/ if it has the source tasks, or else generated data
 offline_data_name: null # the run folder to read; null: the last in alphabetical order
@@ -21,6 +22,7 @@ batch_size: 32 # episodes per source task
 lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10
+augment: none # or symmetry: turn and mirror what is drawn
 
 # --- Evaluation and records ---
 test_nepisode: 32

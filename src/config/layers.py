@@ -1,5 +1,6 @@
 """Stacking the layers: default, environment, algorithm, task set, command line."""
 
+import os
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -180,6 +181,8 @@ def _build(layers: list[_Layer]) -> Config:
         values["pretrain_steps"] = 0
     if is_null(values["seed"]):
         values["seed"] = secrets.randbelow(10**9)
+    if task_file := _top(layers, "task_file"):  # so that its checkpoints play from any folder
+        values["task_file"] = os.path.abspath(task_file)  # noqa: PTH100 - keeps links as typed
     if family := parse_family(values.get(FAMILY_KEY)):
         values["env"] = family.entities.name
     sources = _top(layers, "train_tasks")

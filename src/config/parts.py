@@ -20,8 +20,10 @@ class Entry:
     mixes: bool = True
     pretrains: bool = False
     online: bool = False
+    draws_steps: bool = False  # its batches hold single steps, not episodes
     # For agents and mixers:
     one_task: bool = False  # is built from a task's layout, not from its family
+    env: str | None = None  # the only suite that it can play; None: any
 
 
 REGISTRY: dict[str, dict[str, Entry]] = {
@@ -32,6 +34,20 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "odis": Entry("learners.odis:OdisLearner", settings.OdisSettings, "odis", pretrains=True),
         "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, "stairs"),
         "qmix": Entry("learners.qmix:QmixLearner", settings.QmixSettings, online=True),
+        "step_bc": Entry(
+            "learners.step_bc:StepCloningLearner",
+            settings.StepBcSettings,
+            "grid",
+            mixes=False,
+            draws_steps=True,
+        ),
+        "wsac_n": Entry(
+            "learners.wsac_n:WsacLearner",
+            settings.WsacSettings,
+            "grid",
+            mixes=False,
+            draws_steps=True,
+        ),
     },
     "agent": {
         "sd_cql": Entry("modules.agents.sd_cql:SkillAgent", settings.SkillAgentSettings),
@@ -44,6 +60,7 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "odis": Entry("modules.agents.odis:OdisAgent", settings.OdisAgentSettings),
         "stairs": Entry("modules.agents.stairs:StairsAgent", settings.StairsAgentSettings),
         "rnn": Entry("modules.agents.rnn:RnnAgent", settings.RnnAgentSettings, one_task=True),
+        "grid": Entry("modules.agents.grid:GridAgent", settings.GridSettings, env="four_rooms"),
     },
     "mixer": {
         "attention": Entry(
@@ -53,6 +70,10 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "qmix": Entry("modules.mixers.qmix:QmixMixer", settings.QmixMixerSettings, one_task=True),
     },
 }
+
+# What `augment=symmetry` does, by suite: module:function, within sd_cql. The function takes a
+# Batch and a uniform number for each of its episodes, and returns the changed Batch.
+SYMMETRIES = {"four_rooms": "datasets.room_symmetry:turn_and_mirror"}
 
 
 def part_settings() -> set[str]:

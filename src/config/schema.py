@@ -4,13 +4,16 @@ import dataclasses
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from sd_cql.components.errors import InputError
 from sd_cql.config.family import FAMILY_KEY, OwnFamily, parse_family
 from sd_cql.config.parts import REGISTRY, Part
+from sd_cql.config.task_file import read_task_file
 from sd_cql.config.values import Count, Names, Positive, Range, Whole, choose, convert
+from sd_cql.envs.four_rooms.mazes import Lists
 from sd_cql.envs.registry import find_task
 
 Settings = TypeVar("Settings")
@@ -19,6 +22,8 @@ EpisodeCount = Annotated[int, Range(1, 100_000)]
 EngineChoice = Literal["auto", "sc2", "builtin"]
 Unit = Literal["task_batch", "round"]  # a round draws one batch from each source task
 QUALITY_KEY = "train_tasks_data_quality"
+# Settings that the records of earlier releases lack, with the values that those ran with.
+LATER_SETTINGS = {"task_file": None, "augment": "none"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Config:
     task_set: str
     train_tasks: Names
     test_tasks: Names
+    task_file: Path | None
     offline_data_quality: str | None
     offline_data_folder: Path | None
     offline_data_name: str | None
@@ -51,6 +57,7 @@ class Config:
     lr: Positive
     lr_schedule: Literal["cosine", "constant"]
     grad_norm_clip: Positive
+    augment: Literal["none", "symmetry"]
 
     test_nepisode: EpisodeCount
     test_interval: Count
@@ -83,6 +90,15 @@ class Config:
     @property
     def online(self) -> bool:
         return REGISTRY["learner"][self.parts["learner"].name].online
+
+    @property
+    def draws_steps(self) -> bool:
+        return REGISTRY["learner"][self.parts["learner"].name].draws_steps
+
+    @cached_property
+    def maze_lists(self) -> Lists | None:
+        """What `task_file` holds. It is read once, so that an edit cannot change a running job."""
+        return read_task_file(self.task_file) if self.task_file else None
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as they would stand in one YAML file, in JSON's types."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from sd_cql.config.values import Count, Range, Share, Width
+from sd_cql.config.values import Count, Positive, Range, Share, Width
 
 Weight = Annotated[float, Range(0, 10**6)]
 
@@ -58,11 +58,28 @@ class QmixSettings(QLearningSettings):
     epsilon_start: Share
     epsilon_finish: Share
     epsilon_anneal_time: Count
+    medium_winrate: Share | None
+    stop_at_medium: bool
 
     def epsilon(self, step: int) -> float:
         """The chance of a random action after this many environment steps."""
         progress = min(step / self.epsilon_anneal_time, 1)
         return self.epsilon_start + progress * (self.epsilon_finish - self.epsilon_start)
+
+
+@dataclass(frozen=True)
+class StepBcSettings:
+    logit_penalty: Weight
+
+
+@dataclass(frozen=True)
+class WsacSettings:
+    gamma: Share
+    n_critics: Annotated[int, Range(2, 1000)]
+    target_update_rate: Annotated[float, Range(0, 1, open_below=True)]
+    weight_temperature: Weight
+    entropy_weight: Positive
+    target_entropy: Annotated[float, Range(-(10**6), 1.09)] | None  # three actions have ln 3
 
 
 # --- Agents ---
@@ -98,6 +115,14 @@ class StairsAgentSettings(TransformerSettings):
 @dataclass(frozen=True)
 class RnnAgentSettings:
     rnn_hidden_dim: Width
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    encoder: Literal["mlp", "conv"]
+    conv_channels: Annotated[int, Range(1, 256)]
+    hidden_dim: Width
+    hidden_layers: Annotated[int, Range(1, 16)]
 
 
 # --- Mixers ---

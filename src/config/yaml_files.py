@@ -38,7 +38,7 @@ def shipped(folder: str) -> list[str]:
 
 
 def read_shipped(*path: str) -> dict[str, Any]:
-    return _parse(files("sd_cql.config").joinpath(*path).read_bytes(), path[-1])
+    return parse_yaml(files("sd_cql.config").joinpath(*path).read_bytes(), path[-1])
 
 
 def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
@@ -52,7 +52,7 @@ def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
             if not path.is_file():
                 raise
     try:
-        return name, _parse(path.expanduser().read_bytes(), name)
+        return name, parse_yaml(path.expanduser().read_bytes(), name)
     except OSError as error:
         raise InputError(
             f"cannot read the {key} file {name} ({error.strerror}); "
@@ -76,7 +76,7 @@ def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
     raise InputError(f"{name} extends itself; make it extend another algorithm, such as sd_cql")
 
 
-def _parse(content: bytes, name: str) -> dict[str, Any]:
+def parse_yaml(content: bytes, name: str) -> dict[str, Any]:
     text = _decode(content).translate(_TYPOGRAPHY).expandtabs(2)
     try:
         documents = [each for each in yaml.load_all(text, _TextLoader) if each != ""]

@@ -15,7 +15,7 @@ from sd_cql.components.files import write_json
 FORMAT_VERSION = 1
 CARD_NAME = "card.json"
 SIMULATOR_ENGINE = "builtin"
-GENERATING_ENGINES = (SIMULATOR_ENGINE, "navigation")  # those that are part of this package
+GENERATING_ENGINES = (SIMULATOR_ENGINE, "navigation", "four_rooms")  # parts of this package
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,16 @@
 
 from sd_cql.components.errors import InputError, suggest
 
-QUALITIES = ("expert", "medium", "medium-replay", "medium-expert")
+TEAM_QUALITIES = ("expert", "medium", "medium-replay", "medium-expert")
+ROOM_QUALITIES = ("expert", "mixed", "suboptimal", "random")
+QUALITIES = tuple(dict.fromkeys(TEAM_QUALITIES + ROOM_QUALITIES))  # a place seeds generated data
+
+
+def check_quality(quality: str, *, rooms: bool) -> None:
+    """Whether the four rooms, or else the package's other tasks, have data of this quality."""
+    own = ROOM_QUALITIES if rooms else TEAM_QUALITIES
+    if quality not in own:
+        raise InputError(f"these tasks have no {quality} data; choose from {', '.join(own)}")
 
 
 def shares(quality: str, size: int) -> dict[str, int | None]:

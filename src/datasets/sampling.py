@@ -52,14 +52,39 @@ class OfflineBuffer:
         return [self._batch(group, drawn) for group in np.split(drawn, cuts) if len(group)]
 
     def _batch(self, group: NDArray[np.int64], drawn: NDArray[np.int64]) -> Batch:
-        rows = self._episodes.rows(group)
+        lengths = self._episodes.lengths
+        steps, decisions = int(lengths[drawn].sum()), int(self._decisions[drawn].sum())
+        return self._gather(self._episodes.rows(group), lengths[group], steps, decisions)
+
+    def _gather(
+        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
+    ) -> Batch:
         index = upload(rows, self._device)
         return Batch(
             self._episodes.layout,
             **{name: field.index_select(0, index) for name, field in self._fields.items()},
-            lengths=self._episodes.lengths[group],
+            lengths=lengths,
             active=self._active[rows],
             blank=self._blank[rows],
-            total_steps=int(self._episodes.lengths[drawn].sum()),
-            total_decisions=int(self._decisions[drawn].sum()),
+            total_steps=steps,
+            total_decisions=decisions,
         )
+
+
+class StepBuffer(OfflineBuffer):
+    """Draws single steps, with replacement. A batch holds each as an episode of one step."""
+
+    def __init__(self, episodes: Episodes, device: torch.device) -> None:
+        super().__init__(episodes, device)
+        self._steps = np.delete(np.arange(len(episodes.reward)), episodes.starts + episodes.lengths)
+
+    def draw(self, generator: np.random.Generator, size: int) -> NDArray[np.int64]:
+        """The rows of `size` steps."""
+        return self._steps[generator.integers(len(self._steps), size=size)]
+
+    def batches(self, drawn: NDArray[np.int64], token_limit: int | None = None) -> list[Batch]:
+        rows = (drawn[:, None] + (0, 1)).ravel()
+        lengths, decisions = np.ones_like(drawn), int(self._active[drawn].sum())
+        batch = self._gather(rows, lengths, len(drawn), decisions)
+        batch.reward[1::2] = batch.terminated[1::2] = 0  # as in any episode's final row
+        return [batch]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sd_cql.components.fingerprints import source_fingerprint
 from sd_cql.datasets.behaviour import Behaviour, Shift, batch_sizes
 from sd_cql.datasets.navigators import Navigators, stray_chances
+from sd_cql.datasets.room_walkers import Walkers
 from sd_cql.datasets.scripted import ScriptedTeam, noise_levels
 from sd_cql.datasets.shipped_teams import shipped_team
 from sd_cql.envs.base import Task, Team
@@ -43,6 +44,7 @@ SCRIPTS: dict[str, Behaviour] = {
     "grid_mpe": Script(
         Navigators, stray_chances, ("datasets/navigators.py", "envs/navigation/*.py")
     ),
+    "four_rooms": Walkers(),
 }
 
 

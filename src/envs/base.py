@@ -20,6 +20,16 @@ class Task:
     episode_limit: int
     best_return: float = 20  # SMAC scales every map's rewards to this
 
+    @property
+    def openings(self) -> int | None:
+        """For a task that is a list of fixed openings, their number. A test plays each once."""
+        return None
+
+    @property
+    def limit_is_terminal(self) -> bool:
+        """Whether nothing follows the step limit, or it only cuts an episode short."""
+        return True
+
 
 @dataclass(frozen=True, eq=False)
 class Step:

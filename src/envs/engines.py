@@ -1,4 +1,4 @@
-"""The engines: two that play SMAC's maps, the choice between them, and navigation's."""
+"""The engines: two that play SMAC's maps, the choice between them, and those of the grids."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sd_cql.components.errors import InputError
 from sd_cql.envs.base import Environment, Task
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
+from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.starcraft.environment import StarCraftEnvironment
 from sd_cql.envs.starcraft.installation import check_installation, game_is_installed
 from sd_cql.envs.starcraft.pool import GamePool, GameSettings
@@ -84,6 +85,17 @@ class NavigationEngine(Engine):
         from sd_cql.envs.navigation.environment import NavigationEnvironment  # imports scipy
 
         return NavigationEnvironment(task, n_envs, seed)
+
+
+class RoomsEngine(Engine):
+    name = "four_rooms"
+    description = "the four-room grid"
+
+    def __init__(self, request: EngineRequest, tasks: Sequence[Task]) -> None:
+        refuse_game_settings(request, "the four rooms")
+
+    def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
+        return RoomsEnvironment(task, n_envs)
 
 
 def open_battle_engine(request: EngineRequest, tasks: Sequence[Task]) -> Engine:

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from sd_cql.components.errors import InputError
 from sd_cql.envs.base import Task
 from sd_cql.envs.battle.scenarios import battle_task
-from sd_cql.envs.engines import Engine, EngineRequest, NavigationEngine, open_battle_engine
+from sd_cql.envs.engines import (
+    Engine,
+    EngineRequest,
+    NavigationEngine,
+    RoomsEngine,
+    open_battle_engine,
+)
+from sd_cql.envs.four_rooms.tasks import NAMES, rooms_task
 from sd_cql.envs.navigation.tasks import navigation_task
 
 
@@ -17,17 +24,23 @@ class Suite:
     find_task: Callable[[str], Task]
     open_engine: Callable[[EngineRequest, Sequence[Task]], Engine]
     prefix: str = ""  # how all its tasks' names begin
+    names: tuple[str, ...] = ()  # or, without a prefix, all of them
 
 
 SUITES = {
     "sc2": Suite(battle_task, open_battle_engine),
     "grid_mpe": Suite(navigation_task, NavigationEngine, prefix="cn"),
+    "four_rooms": Suite(rooms_task, RoomsEngine, names=NAMES),
 }
 
 
 def suite_of(name: str) -> str:
     """The suite that a task's name belongs to, even if misspelt: that of the longest prefix."""
-    fitting = [key for key in SUITES if name.strip().lower().startswith(SUITES[key].prefix)]
+    name = name.strip().lower()
+    for key, suite in SUITES.items():
+        if name in suite.names:
+            return key
+    fitting = [key for key in SUITES if name.startswith(SUITES[key].prefix)]
     return max(fitting, key=lambda key: len(SUITES[key].prefix))
 
 

@@ -2,7 +2,11 @@
 
 import re
 
-_ENGINES = {"sc2": "StarCraft II", "navigation": "the cooperative navigation grid"}
+_ENGINES = {
+    "sc2": "StarCraft II",
+    "navigation": "the cooperative navigation grid",
+    "four_rooms": "the four-room grid",
+}
 _BREAKS = re.compile(r"[\t\n\r\u2028\u2029]+")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -40,7 +40,8 @@ def record(env: Environment, team: Team) -> tuple[Episodes, Outcomes]:
     ) -> None:
         envs = np.flatnonzero(played)
         rows = _seen(before, envs)
-        rows.update(actions=actions[envs], reward=after.reward[envs], terminated=after.done[envs])
+        terminated = after.done if env.task.limit_is_terminal else after.won
+        rows.update(actions=actions[envs], reward=after.reward[envs], terminated=terminated[envs])
         log.append((envs, lengths[envs] - 1, rows))
         if len(ended := envs[after.done[envs]]):
             rows = _seen(after, ended)

@@ -40,7 +40,8 @@ def evaluate_team(team: Team, config: Config, engine: Engine) -> list[TaskResult
     results = []
     for task in tasks_of(config, "test_tasks"):
         entropy = np.random.SeedSequence([config.seed, zlib.crc32(task.name.encode())])
-        with engine.make(task, config.test_nepisode, int(entropy.generate_state(1)[0])) as env:
+        count = task.openings or config.test_nepisode
+        with engine.make(task, count, int(entropy.generate_state(1)[0])) as env:
             role = "source" if task.name in config.train_tasks else "unseen"
             results.append(TaskResult(task.name, role, play(env, team), env.crashes))
     return results

@@ -12,7 +12,7 @@ from sd_cql.components.files import write_json
 from sd_cql.config.checks import tasks_of
 from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import Policy
-from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer
 from sd_cql.envs.engines import Engine
 from sd_cql.learners.qmix import QmixLearner
 from sd_cql.runners.checkpoints import Checkpoint
@@ -77,7 +77,8 @@ class Training(Job):
         if isinstance(self._learner, QmixLearner):
             self._loop = OnlineLoop(self._learner, engine, console)
         else:
-            buffers = [OfflineBuffer(source.episodes, self.device) for source in sources]
+            buffer = StepBuffer if config.draws_steps else OfflineBuffer
+            buffers = [buffer(source.episodes, self.device) for source in sources]
             self._loop = OfflineLoop(self._learner, buffers, family, self.data, engine, console)
 
     def take_up(self, checkpoint: Checkpoint) -> None:

@@ -140,18 +140,23 @@ def _origin(selection: Selection) -> tuple[str, int | None]:
     return origins.pop()
 
 
+def _counts(task: Task, quality: str, size: int) -> dict[str, int]:
+    full = task.openings or FULL_SIZE
+    return {name: count or full for name, count in shares(quality, size).items()}
+
+
 def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
     most_bytes = 0
     for task, quality in sources:
         behaviour_of(task)
-        count = sum(share or FULL_SIZE for share in shares(quality, size).values())
+        count = sum(_counts(task, quality, size).values())
         most_bytes += count * (task.episode_limit + 1) * row_bytes(task.layout)
     check_memory(most_bytes, "the generated data, at each map's step limit,")
 
 
 def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) -> Source:
     parts, notes = zip(
-        *(cached(task, name, count or FULL_SIZE) for name, count in shares(quality, size).items()),
+        *(cached(task, name, count) for name, count in _counts(task, quality, size).items()),
         strict=True,
     )
     episodes = parts[0] if len(parts) == 1 else Episodes.concatenate(parts)

@@ -1,13 +1,18 @@
 """Building a learner, and feeding it one round's batches."""
 
+import pkgutil
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sd_cql.components.layout import Family
+from sd_cql.config.parts import SYMMETRIES
 from sd_cql.config.schema import Config
+from sd_cql.config.values import choose
 from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.learners.base import Learner
 
@@ -30,8 +35,16 @@ def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str,
     generator = np.random.default_rng([config.seed, int(learner.pretraining), abs(learner.step)])
     limit = TOKENS_AT_ONCE.get(learner.generator.device.type) if config.tuned else None
     groups = [each.batches(each.draw(generator, config.batch_size), limit) for each in buffers]
+    if config.augment == "symmetry":
+        change = _symmetry(config.env)
+        groups = [[change(b, generator.random(len(b.lengths))) for b in each] for each in groups]
     if config.update_unit == "round":
         groups = [[batch for batches in groups for batch in batches]]
     else:
         groups = [groups[task] for task in generator.permutation(len(groups))]
     return learner.update(groups, int(generator.integers(2**63)))
+
+
+@cache
+def _symmetry(env: str) -> Any:
+    return pkgutil.resolve_name(f"sd_cql.{SYMMETRIES[choose('env', env, SYMMETRIES)]}")

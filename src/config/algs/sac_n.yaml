@@ -1,0 +1,4 @@
+# SAC-N: WSAC-N with every confidence weight at 1.
+extends: wsac_n
+name: sac_n
+weight_temperature: 0

@@ -1,0 +1,98 @@
+"""WSAC-N (Museur, 2024): SAC-N with SUNRISE's confidence weights, for discrete actions."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.layout import Family
+from sd_cql.components.tensors import pick
+from sd_cql.config.schema import Config
+from sd_cql.config.settings import WsacSettings
+from sd_cql.learners.base import Learner
+from sd_cql.modules.agents.grid import GridAgent
+from sd_cql.modules.layers.ensemble import Ensemble
+from sd_cql.modules.layers.pictures import Pictures
+
+_HIDDEN_BIAS = 0.1
+_CRITIC_OUTPUT_BOUND = 0.003
+
+
+class WsacLearner(Learner):
+    """The sum of three losses, each of which trains only its own part. Q' is a target critic.
+
+    critics: sum_j w (Q_j(s, a) - y)^2                                            (Eq. 4)
+             y = r + gamma sum_b pi(b|s') (min_j Q'_j(s', b) - alpha log pi(b|s'))
+             w = sigmoid(-T std_j Q'_j(s', a')) + 1/2, with a' drawn from pi(.|s')  (Eq. 3)
+    actor:   sum_b pi(b|s) (alpha log pi(b|s) - min_j Q_j(s, b))                   (Eq. 1)
+    alpha:   log alpha (H(pi(.|s)) - target_entropy)
+
+    With T = 0 every weight is 1, which is SAC-N.
+    """
+
+    agent: GridAgent
+    settings: WsacSettings
+
+    def __init__(self, config: Config, family: Family) -> None:
+        super().__init__(config, family)
+        shape = config.parts["agent"].settings
+        self.critics = Ensemble(self.settings.n_critics, len(family.fixed_actions), shape)
+        for network in (self.agent.network, self.critics):
+            for bias in list(network.biases)[:-1]:
+                nn.init.constant_(bias, _HIDDEN_BIAS)
+        for output in (self.critics.weights[-1], self.critics.biases[-1]):
+            nn.init.uniform_(output, -_CRITIC_OUTPUT_BOUND, _CRITIC_OUTPUT_BOUND)
+        self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
+        self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.entropy_weight)))
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        alpha = self.log_alpha.detach().exp()
+        targets, weights = self._targets(batch, alpha)
+        now = Pictures.of(batch.obs[batch.steps, 0], tuned=self.config.tuned)
+        values = self.critics(now)  # [critic, step, action]
+        played = pick(values, batch.actions[batch.steps, 0].expand(len(values), -1))
+        critic_loss = batch.step_mean(weights * (played - targets).square().sum(0))
+
+        soft_value, entropy = _soft_value(self.agent.scores(now), values.detach(), alpha)
+        actor_loss = -batch.step_mean(soft_value)
+        entropy, loss = entropy.detach(), critic_loss + actor_loss
+        if self.settings.target_entropy is not None:
+            loss = loss + self.log_alpha * batch.step_mean(entropy - self.settings.target_entropy)
+        return {
+            "loss": loss,
+            "critic_loss": critic_loss,
+            "actor_loss": actor_loss,
+            "q_mean": batch.step_mean(played.detach().mean(0)),
+            "entropy": batch.step_mean(entropy),
+            "entropy_weight": batch.step_mean(alpha.expand_as(entropy)),
+            "confidence_weight": batch.step_mean(weights),
+        }
+
+    @torch.no_grad()
+    def _targets(self, batch: Batch, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        """y and w, each [step]. The step limit ends no future: only the goal does."""
+        rows = batch.steps
+        later = Pictures.of(batch.obs[rows + 1, 0], tuned=self.config.tuned)
+        values, scores = self.target_critics(later), self.agent.scores(later)
+        future = _soft_value(scores, values, alpha)[0].masked_fill(batch.terminated[rows], 0)
+        # Gumbel's trick: unlike multinomial, it lets a NaN through to the loop's own check.
+        lots = torch.empty_like(scores).exponential_(generator=self.generator)
+        doubt = pick(values, (scores - lots.log()).argmax(-1).expand(len(values), -1)).std(0)
+        weights = torch.sigmoid(-self.settings.weight_temperature * doubt) + 0.5
+        return batch.reward[rows] + self.settings.gamma * future, weights
+
+    @torch.no_grad()
+    def after_update(self) -> None:
+        pairs = zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
+        for target, online in pairs:
+            target.lerp_(online, self.settings.target_update_rate)
+
+
+def _soft_value(scores: Tensor, values: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
+    """The policy's expected least value plus alpha times its entropy, and that entropy: [step]."""
+    log_policy = scores.log_softmax(-1)
+    policy = log_policy.exp()
+    entropy = -(policy * log_policy).sum(-1)
+    return (policy * values.amin(0)).sum(-1) + alpha * entropy, entropy
