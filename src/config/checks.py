@@ -145,7 +145,7 @@ def _check_everything_trains(config: Config) -> None:
 
 def _check_fits_checkpoint(config: Config, stored: Mapping[str, Any]) -> None:
     settings = config.to_dict()
-    fixed = ["name", *config.parts]
+    fixed = ["name", "optimizer", *config.parts]
     for role in config.parts.keys() - {"learner"}:
         fixed += sorted(vars(config.parts[role].settings).keys() - {"target_return"})
     if config.evaluate:

@@ -19,6 +19,7 @@ pretrain_steps: 0 # the first stage of a learner that has one
 step_unit: task_batch # what a step counts: task_batch, or round (a batch from each source task)
 update_unit: task_batch # what the optimiser steps on: task_batch, or round (the summed loss)
 batch_size: 32 # episodes per source task
+optimizer: adam
 lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10

@@ -54,9 +54,10 @@ class Config:
     step_unit: Unit
     update_unit: Unit
     batch_size: Count
+    optimizer: Literal["adam", "soap"]
     lr: Positive
     lr_schedule: Literal["cosine", "constant"]
-    grad_norm_clip: Positive
+    grad_norm_clip: Positive | None
     augment: Literal["none", "symmetry"]
 
     test_nepisode: EpisodeCount

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
+from sd_cql.learners.optimisers import build_optimiser
 from sd_cql.modules.agents.base import Agent
 
 
@@ -49,12 +50,12 @@ class Learner(nn.Module, ABC):
         self.to(device)
         self.generator = torch.Generator(device)
         self._trained = [each for each in self.parameters() if each.requires_grad]
-        self.optimiser = torch.optim.Adam(self._trained, lr=self.config.lr, fused=True)
+        self.optimiser = build_optimiser(self._trained, self.config)
 
     def update(self, groups: Sequence[Sequence[Batch]], seed: int) -> dict[str, Tensor]:
         """One round: an optimiser step on the summed loss of each group of batches.
 
-        Returns each figure of `losses` summed over all batches, and the mean gradient norm.
+        Returns each figure of `losses` summed over all batches, and any clipped gradient's norm.
         """
         self.generator.manual_seed(seed)
         self.optimiser.param_groups[0]["lr"] = self.learning_rate
@@ -67,8 +68,9 @@ class Learner(nn.Module, ABC):
                 torch.autograd.backward(losses["loss"])
                 for name, value in losses.items():
                     figures[name] = figures.get(name, 0) + value.detach()
-            norm = nn.utils.clip_grad_norm_(self._trained, self.config.grad_norm_clip, foreach=True)
-            figures["grad_norm"] = figures.get("grad_norm", 0) + norm / len(groups)
+            if limit := self.config.grad_norm_clip:
+                norm = nn.utils.clip_grad_norm_(self._trained, limit, foreach=True)
+                figures["grad_norm"] = figures.get("grad_norm", 0) + norm / len(groups)
             self.optimiser.step()
         self.step += self.stride
         self.after_update()
