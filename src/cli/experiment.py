@@ -57,14 +57,14 @@ def check_experiment(config: Config) -> Engine:
     """Refuse what can be without reading any data. Returns the run's engine, closed."""
     _checkpoint(config)
     _check_writable(config.local_results_path / "sacred")
-    with closing(_open_engine(config)) as engine:
+    with closing(open_engine(config)) as engine:
         return engine
 
 
 @contextmanager
 def prepared(config: Config, checkpoint: Checkpoint | None, console: Console) -> Iterator["Job"]:
     """The job, with its engine open and its data read."""
-    with signals_raise(), closing(_open_engine(config)) as engine:
+    with signals_raise(), closing(open_engine(config)) as engine:
         console.say(f"Evaluating in {engine.description} (engine={engine.name})")
         yield _prepare(config, engine, checkpoint, console)
 
@@ -93,7 +93,7 @@ def _check_writable(folder: Path) -> None:
         raise InputError(f"cannot write to {folder}; set local_results_path to a writable folder")
 
 
-def _open_engine(config: Config) -> Engine:
+def open_engine(config: Config) -> Engine:
     game = GameSettings(
         processes=config.game_processes, save_replay=config.save_replay, **vars(config.env_args)
     )

@@ -15,7 +15,7 @@ from sd_cql.config.yaml_files import shipped
 from sd_cql.runners.interrupts import Interrupted
 
 # Each command is `run(words) -> exit status` in the file of its name, imported when asked for.
-_COMMANDS = ("resume", "inspect", "sweep", "report", "skills", "watch")
+_COMMANDS = ("resume", "collect", "inspect", "sweep", "report", "skills", "watch")
 
 _HELP = """\
 Train one policy on logged episodes of a few tasks, and test it on others.
@@ -27,6 +27,7 @@ usage:
 
 other commands, each with its own --help:
   resume   finish an interrupted run
+  collect  write expert, medium and medium-replay datasets of a map
   inspect  check a dataset, and say what it holds
   sweep    run algorithms x task sets x seeds x settings, here or on Slurm
   report   tables, learning curves and a web page from run directories

@@ -28,6 +28,6 @@ class ReplayBuffer:
         return Episodes.concatenate([self._episodes[each] for each in drawn])
 
     def latest(self, count: int) -> tuple[Episodes, float]:
-        """The last `count` episodes, or all if there are fewer, and their win rate."""
+        """The last `count` episodes (all if 0, or if there are fewer), and their win rate."""
         episodes, won = list(self._episodes)[-count:], list(self._won)[-count:]
         return Episodes.concatenate(episodes), sum(won) / len(won)

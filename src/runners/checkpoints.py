@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import atomic, write_json
 from sd_cql.components.layout import Family
+from sd_cql.config.parts import Part
 from sd_cql.config.schema import read_part
 
 if TYPE_CHECKING:
@@ -36,8 +37,11 @@ class Checkpoint:
     data: dict[str, Any]  # what it was trained on, as in summary.json
     unlogged: list[dict[str, float]]  # figures of the updates since the last line of metrics.jsonl
 
+    def agent_part(self, settings: dict[str, Any] | None = None) -> Part:
+        return read_part("agent", settings or self.settings)
+
     def load_agent(self, settings: dict[str, Any] | None = None) -> "Agent":
-        agent: Agent = read_part("agent", settings or self.settings).build(self.family)
+        agent: Agent = self.agent_part(settings).build(self.family)
         self._load(AGENT, agent.load_state_dict)
         return agent
 
@@ -92,6 +96,19 @@ def save_checkpoint(
 
 def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
     """The checkpoint of a step (0 for the latest) in a run directory, its `models`, or itself."""
+    folders = _folders(path)
+    if step and step not in folders:
+        steps = ", ".join(map(str, sorted(folders)))
+        raise InputError(f"{path} has no checkpoint at load_step={step}; choose from {steps}")
+    return _read_card(folders[step or max(folders)])
+
+
+def all_checkpoints(path: Path) -> list[Checkpoint]:
+    """Every checkpoint that `find_checkpoint` could give, earliest first."""
+    return [_read_card(folder) for _, folder in sorted(_folders(path).items())]
+
+
+def _folders(path: Path) -> dict[int, Path]:
     if path.is_file() and path.name in (CARD, AGENT, TRAINING):
         path = path.parent
     if not path.is_dir():
@@ -108,10 +125,7 @@ def find_checkpoint(path: Path, step: int = 0) -> Checkpoint:
             f"checkpoint_path {path} holds no checkpoint; "
             "give a run directory with models/<step>/, such as results/sacred/1"
         )
-    if step and step not in folders:
-        steps = ", ".join(map(str, sorted(folders)))
-        raise InputError(f"{path} has no checkpoint at load_step={step}; choose from {steps}")
-    return _read_card(folders[step or max(folders)])
+    return folders
 
 
 def last_intact(models: Path) -> tuple[Checkpoint | None, list[Path]]:

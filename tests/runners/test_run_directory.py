@@ -11,6 +11,8 @@ from sd_cql.runners.run_directory import state_of, stored_config
 @pytest.mark.parametrize("algorithm", shipped("algs"))
 def test_settings_come_back_from_json(algorithm):
     overrides = {"task_set": "marine-hard-medium", "env_args.game_version": "4.10"}
+    if "qmix" in algorithm:
+        overrides |= {"train_tasks": "5m", "test_tasks": "5m"}
     config = load_config(algorithm, None, overrides | {"offline_data_folder": "my data"})
     assert stored_config(json.loads(json.dumps(config.to_dict()))) == config
 

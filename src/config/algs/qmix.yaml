@@ -17,6 +17,8 @@ buffer_size: 5000 # episodes
 epsilon_start: 1.0
 epsilon_finish: 0.05
 epsilon_anneal_time: 100000
+medium_winrate: null # the first test to reach this saves a checkpoint and the replay buffer
+stop_at_medium: False
 
 agent: rnn
 rnn_hidden_dim: 64

@@ -5,7 +5,8 @@ t_max: 1500000
 test_interval: 25000
 save_model_interval: 25000
 batch_size: 32
-lr: 0.002
+optimizer: soap
+lr: 0.004
 lr_schedule: cosine
 target_update_interval: 128
 batch_size_run: 64
