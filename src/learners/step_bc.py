@@ -17,8 +17,9 @@ class StepCloningLearner(Learner):
     settings: StepBcSettings
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        now = Pictures.of(batch.obs[batch.steps, 0], tuned=self.config.tuned)
-        actions = batch.actions[batch.steps, 0]
+        """Rows alternate between a step and what followed it."""
+        now = Pictures.of(batch.obs[::2, 0], tuned=self.config.tuned)
+        actions = batch.actions[::2, 0]
         log_policy = self.agent.scores(now).log_softmax(-1)  # [step, action]
         cloning = batch.step_mean(-pick(log_policy, actions))
         penalty = batch.step_mean(log_policy.square().mean(-1))

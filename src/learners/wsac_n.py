@@ -40,19 +40,23 @@ class WsacLearner(Learner):
         shape = config.parts["agent"].settings
         self.critics = Ensemble(self.settings.n_critics, len(family.fixed_actions), shape)
         for network in (self.agent.network, self.critics):
-            for bias in list(network.biases)[:-1]:
+            for _, bias in network.layers[:-1]:
                 nn.init.constant_(bias, _HIDDEN_BIAS)
-        for output in (self.critics.weights[-1], self.critics.biases[-1]):
+        for output in self.critics.layers[-1]:
             nn.init.uniform_(output, -_CRITIC_OUTPUT_BOUND, _CRITIC_OUTPUT_BOUND)
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
+        self._pairs = [
+            *zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
+        ]
         self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.entropy_weight)))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Rows alternate between s and s'."""
         alpha = self.log_alpha.detach().exp()
         targets, weights = self._targets(batch, alpha)
-        now = Pictures.of(batch.obs[batch.steps, 0], tuned=self.config.tuned)
+        now = Pictures.of(batch.obs[::2, 0], tuned=self.config.tuned)
         values = self.critics(now)  # [critic, step, action]
-        played = pick(values, batch.actions[batch.steps, 0].expand(len(values), -1))
+        played = pick(values, batch.actions[::2, 0].expand(len(values), -1))
         critic_loss = batch.step_mean(weights * (played - targets).square().sum(0))
 
         soft_value, entropy = _soft_value(self.agent.scores(now), values.detach(), alpha)
@@ -73,20 +77,18 @@ class WsacLearner(Learner):
     @torch.no_grad()
     def _targets(self, batch: Batch, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """y and w, each [step]. The step limit ends no future: only the goal does."""
-        rows = batch.steps
-        later = Pictures.of(batch.obs[rows + 1, 0], tuned=self.config.tuned)
+        later = Pictures.of(batch.obs[1::2, 0], tuned=self.config.tuned)
         values, scores = self.target_critics(later), self.agent.scores(later)
-        future = _soft_value(scores, values, alpha)[0].masked_fill(batch.terminated[rows], 0)
+        future = _soft_value(scores, values, alpha)[0].masked_fill(batch.terminated[::2], 0)
         # Gumbel's trick: unlike multinomial, it lets a NaN through to the loop's own check.
         lots = torch.empty_like(scores).exponential_(generator=self.generator)
         doubt = pick(values, (scores - lots.log()).argmax(-1).expand(len(values), -1)).std(0)
         weights = torch.sigmoid(-self.settings.weight_temperature * doubt) + 0.5
-        return batch.reward[rows] + self.settings.gamma * future, weights
+        return batch.reward[::2] + self.settings.gamma * future, weights
 
     @torch.no_grad()
     def after_update(self) -> None:
-        pairs = zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
-        for target, online in pairs:
+        for target, online in self._pairs:
             target.lerp_(online, self.settings.target_update_rate)
 
 

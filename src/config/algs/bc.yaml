@@ -4,7 +4,7 @@ t_max: 30000
 test_interval: 2000
 batch_size: 100 # steps, drawn with replacement
 lr: 0.001
-grad_norm_clip: 1000000 # in effect, none
+grad_norm_clip: null
 
 learner: step_bc
 logit_penalty: 0.5

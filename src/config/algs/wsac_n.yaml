@@ -4,7 +4,7 @@ t_max: 30000
 test_interval: 2000
 batch_size: 256 # steps, drawn with replacement
 lr: 0.0003
-grad_norm_clip: 1000000 # in effect, none
+grad_norm_clip: null
 
 learner: wsac_n
 gamma: 0.99

@@ -39,11 +39,11 @@ class Ensemble(nn.Module):
             bound = inputs**-0.5
             self.weights.append(torch.empty(shape).uniform_(-bound, bound))
             self.biases.append(torch.empty(members, 1, width).uniform_(-bound, bound))
+        self.layers = list(zip(self.weights, self.biases, strict=True))  # far quicker to walk
 
     def forward(self, pictures: Pictures) -> Tensor:
         """[member, entry, output]"""
-        layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
-        weight, bias = next(layers)
+        (weight, bias), *layers = self.layers
         if self.convolutions:
             hidden = torch.baddbmm(bias, self._convolve(pictures.pixels), weight)
         else:
