@@ -162,8 +162,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty; {_REPLACE}")
-        # Without a lock, which network file systems often refuse.
-        with h5py.File(as_hdf5(path) if is_pickle(path) else path, "r", locking=False) as file:
+        with _open(path) as file:
             yield file
     except InputError:
         raise
@@ -172,6 +171,15 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise InputError(f"{path} cannot be opened; {fix}") from error
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:  # all are h5py's
         raise InputError(f"{path} is truncated, damaged or not HDF5; {_REPLACE}") from error
+
+
+def _open(path: Path) -> h5py.File:
+    if is_pickle(path):
+        return h5py.File(as_hdf5(path), "r")
+    try:
+        return h5py.File(path, "r", locking=False)  # network file systems often refuse a lock
+    except OSError:
+        return h5py.File(path, "r")  # HDF5 insists on one if the user's code has the file open
 
 
 def _blocks(array: h5py.Dataset, episodes: NDArray[np.int64]) -> Iterator[slice]:

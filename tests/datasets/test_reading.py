@@ -116,6 +116,12 @@ def test_other_names_and_no_run_folder(run, name):
     assert_same(read(run), EPISODES)
 
 
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_part_that_the_users_code_still_has_open(run, mode):
+    with h5py.File(save(run / "part_0.h5", padded(EPISODES)), mode):
+        assert_same(read(run), EPISODES)
+
+
 def test_other_types_shapes_and_padding(run):
     arrays = {name: np.float64(values) for name, values in padded(EPISODES, slots=25).items()}
     del arrays["actions_onehot"]
