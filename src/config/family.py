@@ -1,7 +1,7 @@
 """A task family of the user's own: the `family` section of a task set. See docs/own-data.md."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -80,7 +80,7 @@ def parse_family(section: object) -> OwnFamily | None:
         convert(f"family.{key}", fields.get(key, False), bool) for key in _OPTIONAL[1:]
     )
     family = Family(
-        name=_name("family.name", fields["name"]),
+        name=_title(fields["name"]),
         observation=_blocks("family.observation", fields["observation"], ("own", "ally", "enemy")),
         state=_blocks("family.state", fields["state"], ("ally", "enemy")),
         fixed_actions=_labels("family.actions", fields["actions"]),
@@ -113,11 +113,18 @@ def _fields(
     return fields
 
 
-def _name(key: str, value: object) -> str:
-    name: str = convert(key, value, str).lower()
+def _title(value: object) -> str:
+    """Any text, on one line and without what a terminal would obey."""
+    words = " ".join(convert("family.name", value, str).split())
+    return "".join(each if each.isprintable() else "?" for each in words) or "?"
+
+
+def _task_name(value: object) -> str:
+    """One that can name a folder, and stand in a list of tasks."""
+    name: str = convert("family.tasks", value, str).lower()
     if not re.fullmatch(r"\w[\w-]*", name) or is_null(name) or name in _MEANS:
         raise InputError(
-            f"{key}: {name!r} cannot be a name; use letters, digits, - and _, and none of "
+            f"family.tasks: {name!r} cannot be a name; use letters, digits, - and _, and none of "
             f"{', '.join(_MEANS)}, none and null"
         )
     return name
@@ -133,7 +140,7 @@ def _labels(key: str, value: object) -> tuple[str, ...]:
 
 def _blocks(key: str, value: object, kinds: tuple[Kind, ...]) -> tuple[Block, ...]:
     """Takes `- kind: [features]` lines, with or without their dashes. `kinds[0]` must occur."""
-    entries = value if isinstance(value, list | tuple) else [value]
+    entries: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(entry, Mapping) for entry in entries):
         raise InputError(f"{key} must list blocks; write each as in '- {kinds[0]}: [x, y]'")
     blocks: list[Block] = []
@@ -152,12 +159,12 @@ def _blocks(key: str, value: object, kinds: tuple[Kind, ...]) -> tuple[Block, ..
 
 
 def _tasks(family: Family, section: object) -> tuple[Task, ...]:
-    if not (isinstance(section, Mapping) and section):
+    if not isinstance(section, Mapping) or not section:
         raise InputError("family.tasks names no task; add one as in 'duo: {agents: 2, enemies: 3}'")
     has_enemies = any(block.kind == "enemy" for block in (*family.observation, *family.state))
     tasks: dict[str, Task] = {}
     for typed, entry in section.items():
-        name = _name("family.tasks", typed)
+        name = _task_name(typed)
         key = f"family.tasks.{name}"
         if name in tasks:
             raise InputError(f"{key} is set twice, as names ignore case; keep one")

@@ -65,6 +65,11 @@ def test_a_fault_is_named(tmp_path, old, new, cause):
         load_config(None, None, {"task_set": edited(tmp_path, old, new)})
 
 
+def test_the_family_may_have_any_name(tmp_path):
+    task_set = edited(tmp_path, "name: fires", 'name: "Feux  d\'été\\e"')
+    assert load_config(None, None, {"task_set": task_set}).env == "Feux d'été?"
+
+
 def test_bc_r_needs_to_be_told_its_return():
     with pytest.raises(InputError, match="set target_return"):
         load_config("bc_r", None, {"task_set": EXAMPLE})
