@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.errors import InputError
-from sd_cql.config.schema import Config, setting_types
+from sd_cql.config.schema import Config, Seed, setting_types
+from sd_cql.config.task_file import read_task_file
 from sd_cql.config.values import convert
 from sd_cql.envs.base import Task
 from sd_cql.envs.engines import Engine, EngineRequest
+from sd_cql.envs.four_rooms.tasks import RoomsTask, rooms_task
 from sd_cql.envs.registry import SUITES, find_task, suite_of
 from sd_cql.reports.labels import engine_label, plain
 from sd_cql.reports.scenes import check_drawable
@@ -64,6 +66,11 @@ class Player:
                 f"{task.layout.family.name} task; choose one like {self.sources[0]}"
             )
         check_drawable(task)
+        if isinstance(task, RoomsTask):  # from the lists that the run had
+            settings = self.checkpoint.settings
+            path = convert("task_file", settings.get("task_file"), Path | None)
+            seed = convert("seed", settings["seed"], Seed)
+            return rooms_task(task.name, read_task_file(path) if path else None, seed)
         return task
 
     def role(self, task: Task) -> str:

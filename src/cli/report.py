@@ -7,12 +7,14 @@ from pathlib import Path
 from sd_cql.cli.outputs import check_folder, show, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.components.errors import InputError
+from sd_cql.config.values import Names, choose, convert
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.results import build_report
 from sd_cql.reports.runs import read_runs
 from sd_cql.reports.tables import lay_out
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
+_CONTRASTS = ("algorithm", "quality", "size")
 _DESCRIPTION = """\
 Print the win rates of finished runs, per task and over seeds. Runs that differ in engine, data
 or settings get their own columns or tables. Unfinished and damaged runs are named and left out."""
@@ -38,11 +40,19 @@ def run(words: Sequence[str]) -> int:
     add("--paper", action="store_true", help="add the paper's StarCraft II figures")
     add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
     add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help=f"with --out, add curves with 95%% intervals by: {', '.join(_CONTRASTS)}",
+    )
     arguments = parser.parse_intermixed_args(words)
+    by = [choose("--by", each, _CONTRASTS) for each in convert("--by", arguments.by, Names)]
     if arguments.out:
         check_folder(arguments.out)
-    elif arguments.pdf:
-        raise InputError("--pdf needs a folder to write to; add --out DIR")
+    elif arguments.pdf or by:
+        raise InputError(f"{'--by' if by else '--pdf'} needs a folder to write to; add --out DIR")
 
     paths = arguments.paths or [Path("results")]
     runs, notes = read_runs(paths)
@@ -64,6 +74,6 @@ def run(words: Sequence[str]) -> int:
     if arguments.out:
         from sd_cql.reports.folder import write_report  # imports matplotlib
 
-        write_report(arguments.out, report, tables, pdf=arguments.pdf)
+        write_report(arguments.out, report, tables, pdf=arguments.pdf, by=by)
         print(f"\nWrote {arguments.out / 'report.html'} and the files beside it", file=sys.stderr)
     return 0

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sd_cql.cli.outputs import check_file, user_path
@@ -9,11 +10,12 @@ from sd_cql.cli.parser import CommandParser
 from sd_cql.cli.playback import Player, add_play_flags
 from sd_cql.components.errors import InputError
 from sd_cql.config.values import Whole, convert
+from sd_cql.envs.four_rooms.tasks import RoomsTask
 from sd_cql.reports.recordings import holds_recordings, read_recording
 from sd_cql.reports.scenes import Scene, scenes_of
 
 _DESCRIPTION = """\
-Draw one episode as a GIF: a battle with health bars and attacks, or navigation.
+Draw one episode as a GIF: a battle with health bars and attacks, navigation or the four rooms.
 A run's policy plays a new episode; a dataset gives a recorded one."""
 _EXAMPLES = """\
 examples:
@@ -27,7 +29,7 @@ def run(words: Sequence[str]) -> int:
     add("path", type=user_path, metavar="PATH", help="a run directory, or a dataset folder or file")
     add("--task", help="default: a run's first source task, or the one in a dataset's path")
     add("--skills", action="store_true", help="colour a policy's agents by their skill vectors")
-    add("--episode", metavar="N", help="which recorded episode, counted from 0 (default: 0)")
+    add("--episode", metavar="N", help="which recorded episode, or which maze, from 0 (default)")
     add("--out", type=user_path, default=Path("episode.gif"), metavar="FILE", help="a .gif")
     add_play_flags(parser)
     arguments = parser.parse_args(words)
@@ -43,9 +45,13 @@ def run(words: Sequence[str]) -> int:
 
 def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
     player = Player(arguments.path, arguments)
-    if arguments.episode is not None:
-        raise InputError("--episode is for datasets; vary a policy's episode with --seed")
     task = player.task(arguments.task or player.sources[0])
+    name = task.name
+    if isinstance(task, RoomsTask):
+        number = _maze_number(task, arguments)
+        task, name = replace(task, mazes=(task.mazes[number],)), f"maze {number} of {name}"
+    elif arguments.episode is not None:
+        raise InputError("--episode is for datasets; vary a policy's episode with --seed")
 
     from sd_cql.reports.animation import cluster_skills, write_gif
     from sd_cql.reports.skill_vectors import skill_layer, skill_vectors  # imports torch
@@ -58,9 +64,20 @@ def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
     if arguments.skills:
         (skills,) = skill_vectors(player.agent, player.algorithm, task, episodes)
         clusters = cluster_skills(scene, skills)
-    words = f"{player.algorithm} on {task.name} ({player.role(task)} task)", f"played in {engine}"
+    words = f"{player.algorithm} on {name} ({player.role(task)} task)", f"played in {engine}"
     write_gif(arguments.out, scene, *words, clusters)
     return scene, words
+
+
+def _maze_number(task: RoomsTask, arguments: argparse.Namespace) -> int:
+    if arguments.seed is not None:
+        raise InputError("nothing is random in the four rooms; choose a maze with --episode")
+    number: int = convert("--episode", arguments.episode or 0, Whole)
+    if number >= task.openings:
+        raise InputError(
+            f"{task.name} has no maze {number}; choose --episode from 0 to {task.openings - 1}"
+        )
+    return number
 
 
 def _recorded(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:

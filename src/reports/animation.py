@@ -1,4 +1,4 @@
-"""One episode as a GIF: a battle with health bars and attacks, or agents on the navigation grid."""
+"""One episode as a GIF: a battle with health bars and attacks, or agents on a grid."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +9,8 @@ from PIL import Image, ImageColor
 
 from sd_cql.components.files import atomic
 from sd_cql.envs.battle.scenarios import unit_types
+from sd_cql.envs.four_rooms.grid import HEADINGS, Grids
+from sd_cql.envs.four_rooms.mazes import SIDE
 from sd_cql.envs.navigation.tasks import REACH, grid_side
 from sd_cql.reports.canvas import BACKGROUNDS, FAINT, INK, PAPER, Canvas, Point
 from sd_cql.reports.scenes import Scene
@@ -21,6 +23,7 @@ _FALLEN, _ZONE = "#aab0b7", "#f6e6d8"
 _FRAME_MS, _ENDING_MS = 80, 2000
 _DRAWN_SIZE = 0.75  # of a unit's true radius, to leave room for the bars in a crowd
 _MARGIN = 1.3  # map units around the units' paths
+_NORTH_UP = np.array([1.0, -1.0])  # the four rooms' y grows southwards
 
 Clusters = NDArray[np.int64]  # [step, agent], an index into SKILL_COLOURS
 Key = list[tuple[str, str, str]]
@@ -60,9 +63,13 @@ def frames(
     else:
         key = [("disc", SKILL_COLOURS[each], "") for each in range(clusters.max() + 1)]
         key[-1] = (*key[-1][:2], "agent, by skill cluster")
-    canvas, legend = _battlefield(scene) if scene.is_battle else _navigation_grid(scene)
+    if scene.is_battle:
+        (canvas, legend), draw = _battlefield(scene), _draw_battle
+    elif scene.rooms:
+        (canvas, legend), draw = _four_rooms(scene.rooms), _draw_walker
+    else:
+        (canvas, legend), draw = _navigation_grid(scene), _draw_navigation
     canvas.frame_with(title, subtitle, key + legend)
-    draw = _draw_battle if scene.is_battle else _draw_navigation
 
     length = len(scene.actions)
     for step in range(length):
@@ -133,6 +140,29 @@ def _draw_navigation(
 ) -> None:
     for place, colour in zip(places, colours, strict=False):
         canvas.mark(place, 0.3, "disc", colour)
+
+
+def _four_rooms(rooms: Grids) -> tuple[Canvas, Key]:
+    low, high = np.array([-0.5, 0.5 - SIDE]), np.array([SIDE - 0.5, 0.5])
+    canvas = Canvas(low - 0.3, high + 0.3)
+    canvas.grid(low, high, 1)
+    for cell in np.argwhere(rooms.walls[0].T) * _NORTH_UP:
+        canvas.box(cell - 0.5, cell + 0.5, _FALLEN)
+    canvas.mark(rooms.goal[0] * _NORTH_UP, 0.4, "square", HEALTH)
+    return canvas, [
+        ("dash", INK, "facing"),
+        ("square", HEALTH, "goal"),
+        ("square", _FALLEN, "wall"),
+    ]
+
+
+def _draw_walker(
+    canvas: Canvas, scene: Scene, row: int, places: Point, colours: Sequence[str]
+) -> None:
+    assert scene.rooms
+    facing = HEADINGS[scene.rooms.direction[row]] * _NORTH_UP
+    canvas.mark(places[0], 0.3, "disc", colours[0])
+    canvas.line(places[0], places[0] + 0.45 * facing, INK, 3)
 
 
 def _palette() -> Image.Image:

@@ -1,4 +1,4 @@
-"""Learning curves: the mean over seeds, in a band of one sample deviation."""
+"""Learning curves: the mean over seeds, in a band of one sample deviation or an interval."""
 
 import math
 import textwrap
@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.typing import LineStyleType
 from numpy.typing import NDArray
 
+from sd_cql.reports.estimates import estimate
 from sd_cql.reports.groups import ALGORITHMS, Comparison, Group, algorithm_order
 from sd_cql.reports.labels import counted
 from sd_cql.reports.plots import COLOURS
@@ -22,6 +23,7 @@ _TITLE_WIDTH = 30  # characters
 _FEW_POINTS = 12  # up to here, each test gets a dot
 
 Pens = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
+PENS = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2] + COLOURS[1::2]]
 
 
 class Curve(NamedTuple):
@@ -29,7 +31,7 @@ class Curve(NamedTuple):
     rates: NDArray[np.float64]  # [seed, step]
 
 
-class _Panel(NamedTuple):
+class Panel(NamedTuple):
     title: str
     groups: Sequence[Group]
     tasks: Sequence[str]  # to average over
@@ -47,14 +49,13 @@ def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
 
 def choose_pens(comparisons: Sequence[Comparison]) -> Pens:
     """One look per label for a whole report. A shipped algorithm always has the same colour."""
-    groups = [group for each in comparisons for group in each.groups if _has_curve(group)]
+    groups = [group for each in comparisons for group in each.groups if has_curve(group)]
     groups.sort(key=lambda group: algorithm_order(group.algorithm))
     pens: dict[str, tuple[str, LineStyleType]] = {}
     for algorithm, colour in zip(ALGORITHMS, COLOURS, strict=True):
         if first := next((group for group in groups if group.algorithm == algorithm), None):
             pens[first.label] = colour, _DASHES[0]
-    every = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2] + COLOURS[1::2]]
-    free = [pen for pen in every if pen not in pens.values()]
+    free = [pen for pen in PENS if pen not in pens.values()]
     others = dict.fromkeys(group.label for group in groups if group.label not in pens)
     return pens | {label: free[place % len(free)] for place, label in enumerate(others)}
 
@@ -64,18 +65,18 @@ def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | Non
 
     None if no run has a curve.
     """
-    drawn = [each for each in comparisons if any(map(_has_curve, each.groups))]
+    drawn = [each for each in comparisons if any(map(has_curve, each.groups))]
     if not drawn:
         return None
     engines = list(dict.fromkeys(each.engine for each in drawn))
     if len(comparisons) == 1:
         groups, roles = drawn[0].groups, drawn[0].example.roles
-        panels = [_Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
+        panels = [Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
         for task in sorted(roles, key=lambda task: roles[task] != "source"):
-            panels.append(_Panel(f"{task} ({roles[task]})", groups, [task]))
-        return _figure(f"{drawn[0].name}, in {engines[0]}", panels, pens)
+            panels.append(Panel(f"{task} ({roles[task]})", groups, [task]))
+        return panels_figure(f"{drawn[0].name}, in {engines[0]}", panels, pens)
     panels = [
-        _Panel(
+        Panel(
             each.name + ("\nin " + each.engine if len(engines) > 1 else ""),
             each.groups,
             list(each.example.roles),
@@ -83,16 +84,18 @@ def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | Non
         for each in drawn
     ]
     where = f", in {engines[0]}" if len(engines) == 1 else ""
-    return _figure(f"Overall mean win rates{where}", panels, pens)
+    return panels_figure(f"Overall mean win rates{where}", panels, pens)
 
 
-def _has_curve(group: Group) -> bool:
+def has_curve(group: Group) -> bool:
     return any(run.curve for run in group.runs)
 
 
-def _figure(title: str, panels: Sequence[_Panel], pens: Pens) -> Figure:
-    n_rows = math.ceil(len(panels) / (5 if len(panels) > 12 else 4))
-    n_columns = math.ceil(len(panels) / n_rows)
+def panels_figure(
+    title: str, panels: Sequence[Panel], pens: Pens, *, n_columns: int = 0, intervals: bool = False
+) -> Figure:
+    n_rows = math.ceil(len(panels) / (n_columns or (5 if len(panels) > 12 else 4)))
+    n_columns = n_columns or math.ceil(len(panels) / n_rows)
     labels = {group.label for panel in panels for group in panel.groups}
     width = max(2.6 * n_columns, 6)
     per_line = max(1, int(width / (1.5 + 0.075 * max(map(len, labels)))))
@@ -106,7 +109,7 @@ def _figure(title: str, panels: Sequence[_Panel], pens: Pens) -> Figure:
         axes.grid(color="#e6e6e6")
         for group in panel.groups:
             if found := curve(group, panel.tasks):
-                _draw(axes, found, *pens[group.label])
+                _draw(axes, found, *pens[group.label], intervals)
                 seeds.setdefault(group.label, set()).add(len(found.rates))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
@@ -120,18 +123,20 @@ def _figure(title: str, panels: Sequence[_Panel], pens: Pens) -> Figure:
         [f"{label} ({_seeds(counts)})" for label, counts in seeds.items()],
         loc="outside lower center",
         ncols=per_line,
-        title="mean ± one sample deviation over seeds",
+        title=f"mean {'and 95% interval' if intervals else '± one sample deviation'} over seeds",
     )
     return figure
 
 
-def _draw(axes: Axes, found: Curve, colour: str, dashes: LineStyleType) -> None:
+def _draw(axes: Axes, found: Curve, colour: str, dashes: LineStyleType, intervals: bool) -> None:
     mean = found.rates.mean(axis=0)
     marker = "o" if len(found.steps) <= _FEW_POINTS else ""
     axes.plot(found.steps, mean, color=colour, linestyle=dashes, marker=marker, markersize=3)
     if len(found.rates) > 1:
         deviation = found.rates.std(axis=0, ddof=1)
         low, high = (mean - deviation).clip(0), (mean + deviation).clip(max=100)
+        if intervals:
+            low, high = np.array([each.interval for each in estimate(found.rates.tolist())]).T
         axes.fill_between(found.steps, low, high, color=colour, alpha=0.15, linewidth=0)
 
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from sd_cql.components.errors import InputError
 from sd_cql.components.files import atomic
+from sd_cql.reports.contrasts import contrast_figure
 from sd_cql.reports.curves import choose_pens, curves_figure
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.groups import Comparison
@@ -16,8 +18,13 @@ from sd_cql.reports.tables import Table
 _WRITERS = {"txt": as_text, "md": as_markdown, "csv": as_csv, "tex": as_latex}
 
 
-def write_report(folder: Path, report: Report, tables: Sequence[Table], *, pdf: bool) -> None:
-    """`curves.png` shows the whole report; with several task sets, each has its own as well."""
+def write_report(
+    folder: Path, report: Report, tables: Sequence[Table], *, pdf: bool, by: Sequence[str] = ()
+) -> None:
+    """`curves.png` shows the whole report; with several task sets, each has its own as well.
+
+    Each of `by` adds a picture of the experiments that differ in that alone.
+    """
     files = {f"report.{kind}": write(report, tables).encode() for kind, write in _WRITERS.items()}
     every = tuple(each.comparison for each in report.results)
     names: dict[tuple[Comparison, ...], str] = {}
@@ -27,6 +34,14 @@ def write_report(folder: Path, report: Report, tables: Sequence[Table], *, pdf: 
 
     pens, shown, pictures = choose_pens(every), [each.comparisons for each in tables], {}
     with plain_style():
+        for key in by:
+            if (figure := contrast_figure(every, key)) is None:
+                raise InputError(
+                    f"no two experiments with curves differ in {key} alone; "
+                    f"add such runs, or leave {key} out of --by"
+                )
+            for kind in ("png", "pdf")[: 1 + pdf]:
+                files[f"curves-by-{key}.{kind}"] = encoded(figure, kind)
         for comparisons in dict.fromkeys([*shown, every]):
             if figure := curves_figure(comparisons, pens):
                 pictures[comparisons] = encoded(figure, "png")

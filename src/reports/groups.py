@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sd_cql.config.schema import LATER_SETTINGS
 from sd_cql.reports.labels import engine_label, plain
 from sd_cql.reports.runs import Run, natural_order
 
@@ -30,7 +31,7 @@ _HARMLESS = {
     "train_tasks_data_quality",
 }
 # How a policy is tested, as against how it was trained.
-_TESTING = ("test_nepisode", "env_args.difficulty", "env_args.game_version")
+_TESTING = ("test_nepisode", "task_file", "env_args.difficulty", "env_args.game_version")
 # Shown whenever columns differ in them, even columns of different algorithms.
 _SHARED = (*_TESTING, "offline_data_size", "offline_data_shuffle", "data", "evaluation of step")
 _AFTER = "after a checkpoint"
@@ -91,6 +92,20 @@ def split(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[I
 
 def algorithm_order(name: str) -> tuple[int, str]:
     return ALGORITHMS.index(name) if name in ALGORITHMS else len(ALGORITHMS), name
+
+
+def recipes(groups: Sequence[Group]) -> list[str]:
+    """A label for each group that tells it from all others here, but for its data and its size."""
+    traits = {group: _traits(group.runs[0]) for group in groups}
+    labels = {}
+    for kin in split(groups, lambda group: group.algorithm):
+        differing = _differing([traits[group] for group in kin]) - {"data", "offline_data_size"}
+        for group in kin:
+            shown = (
+                _show(key, traits[group][key]) for key in sorted(differing & traits[group].keys())
+            )
+            labels[group] = ", ".join((group.algorithm, *shown))
+    return [labels[group] for group in groups]
 
 
 def data_mark(run: Run) -> str:
@@ -184,7 +199,7 @@ def _traits(run: Run) -> dict[str, str]:
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     flat: dict[str, str] = {}
-    for name, value in settings.items():
+    for name, value in (settings if prefix else {**LATER_SETTINGS, **settings}).items():
         if prefix + name in _HARMLESS:
             continue
         if isinstance(value, dict):

@@ -9,6 +9,8 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.components.errors import InputError
 from sd_cql.components.layout import Kind
 from sd_cql.envs.base import Task
+from sd_cql.envs.four_rooms.grid import Grids
+from sd_cql.envs.four_rooms.tasks import FAMILY as ROOMS
 from sd_cql.envs.navigation.tasks import FAMILY as NAVIGATION
 
 MAP_SCALE = 28.0  # SMAC divides positions by this
@@ -29,16 +31,17 @@ class Scene:
     types: list[str]  # [unit]
     actions: NDArray[np.int64]  # [step, agent]
     won: bool
+    rooms: Grids | None = None  # in the four rooms, one for each row
 
     @property
     def is_battle(self) -> bool:
-        return self.task.layout.family != NAVIGATION
+        return self.task.layout.family not in (NAVIGATION, ROOMS)
 
 
 def check_drawable(task: Task) -> None:
     family = task.layout.family
     has_bodies = all({"health", "x", "y"} <= set(block.features) for block in family.state)
-    if not (has_bodies or family == NAVIGATION):
+    if not (has_bodies or family in (NAVIGATION, ROOMS)):
         raise InputError(f"{task.name} cannot be drawn; choose a battle or a navigation task")
 
 
@@ -63,6 +66,8 @@ def action_kinds(scene: Scene) -> NDArray[np.str_]:
     fixed = layout.family.fixed_actions
     headings = np.array([_COMPASS.get(name, (0, 0)) for name in fixed] + [(0, 0)])
     heading = headings[scene.actions.clip(max=len(fixed))]
+    if scene.rooms:  # a turn counts as waiting
+        heading = np.diff(scene.positions[:, :1], axis=0)
     gain, enough = (heading * nearest).sum(-1), _ACROSS * np.linalg.norm(nearest, axis=-1)
     rules = {
         "dead": ~alive,
@@ -76,6 +81,11 @@ def action_kinds(scene: Scene) -> NDArray[np.str_]:
 
 def _scene(task: Task, episode: Episodes) -> Scene:
     n_agents, actions = task.layout.n_agents, episode.actions[:-1]
+    if task.layout.family == ROOMS:
+        rooms = Grids.from_state(episode.state)
+        cells = np.stack([rooms.agent, rooms.goal], axis=1) * (1.0, -1.0)
+        types, won = ["agent", "goal"], bool(rooms.solved[-1])
+        return Scene(task, cells, np.ones(cells.shape[:2]), None, types, actions, won, rooms)
     allies, enemies = (_features(episode, kind) for kind in ("ally", "enemy"))
     units = {name: np.hstack([allies[name], enemies[name]]) for name in enemies if name in allies}
     if task.layout.family == NAVIGATION:

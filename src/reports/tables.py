@@ -137,6 +137,8 @@ def _captions(comparison: Comparison) -> list[str]:
         subset = " Each seed drew its own episodes from one folder." if draws_subset(run) else ""
         captions.append(f"{name} on {sources}.{subset}")
     counts = [group.runs[0].settings.get("test_nepisode") for group in comparison.groups]
-    if isinstance(counts[0], int) and all(count == counts[0] for count in counts):
+    if comparison.example.engine == "four_rooms":
+        captions.append("Tested once on each maze of a list, for each seed.")
+    elif isinstance(counts[0], int) and all(count == counts[0] for count in counts):
         captions.append(f"Tested on {counted(counts[0], 'episode')} per task and seed.")
     return captions

@@ -12,6 +12,7 @@ from sd_cql.components.files import write_json
 from sd_cql.config.family import FAMILY_KEY, parse_family
 from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import (
+    LATER_SETTINGS,
     QUALITY_KEY,
     Config,
     EngineChoice,
@@ -55,7 +56,8 @@ def read_start(folder: Path) -> Start:
         content = json.loads(path.read_bytes())
         if content["format"] <= FORMAT:
             start = Start(**{each.name: content[each.name] for each in dataclasses.fields(Start)})
-            return dataclasses.replace(start, settings=dict(start.settings), data=dict(start.data))
+            settings = LATER_SETTINGS | dict(start.settings)
+            return dataclasses.replace(start, settings=settings, data=dict(start.data))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is missing or damaged; copy it again, or go on in a new run with "

@@ -11,6 +11,6 @@ logit_penalty: 0.5
 
 agent: grid
 encoder: mlp
-conv_channels: 16
+conv_channels: 32
 hidden_dim: 256
 hidden_layers: 2

@@ -16,6 +16,6 @@ target_entropy: -1 # out of reach, so alpha only falls; null keeps alpha fixed
 
 agent: grid
 encoder: mlp
-conv_channels: 16
+conv_channels: 32
 hidden_dim: 256
 hidden_layers: 3
