@@ -1,9 +1,8 @@
-"""Train the DQN behind the four rooms' suboptimal and mixed data, and stop it half trained.
+"""Train the DQN behind the four rooms' suboptimal and mixed data until it solves half of 400 mazes.
 
     python benchmarks/four_rooms_dqn.py src/datasets/room_dqn.npz
 
 It learns on mazes of many seeds, and not on one list, so that it is equally good on any task file.
-It stops once it solves 60%, as the thesis's does in its datasets.
 """
 
 import copy
@@ -25,7 +24,7 @@ from sd_cql.runners.episode_runner import play
 
 WIDTH, BATCH, GRIDS, BUFFER = 64, 128, 64, 200_000
 GAMMA, LR, TARGET_INTERVAL = 0.9, 1e-3, 100
-EXPLORING_UPDATES, TEST_INTERVAL, ENOUGH = 10_000, 500, 0.6
+EXPLORING_UPDATES, TEST_INTERVAL, ENOUGH = 10_000, 500, 0.5
 
 
 def mazes_of(seeds):

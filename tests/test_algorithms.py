@@ -22,6 +22,14 @@ SETS = [
     ("sc2_offline", "stalker-zealot-expert", "2s3z", "1s3z"),
     ("cn_offline", "cn-expert", "cn-2", "cn-3"),
 ]
+ROOMS = ("four_rooms", "four-rooms-mixed", "tuning", "validation")
+ROOMS_ONLY = ("bc", "sac_n", "wsac_n")
+CASES = [
+    (name, *each)
+    for name in shipped("algs")
+    if "qmix" not in name  # it is online
+    for each in ([ROOMS] if name in ROOMS_ONLY else [*SETS, ROOMS])
+]
 SHORT = {"t_max": 2, "pretrain_steps": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False}
 
@@ -32,13 +40,15 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize(("environment", "task_set", "sources", "unseen"), SETS)
-@pytest.mark.parametrize("algorithm", [name for name in shipped("algs") if "qmix" not in name])
+@pytest.mark.parametrize(("algorithm", "environment", "task_set", "sources", "unseen"), CASES)
 def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources, unseen, capsys):
     chosen = SHORT | {"task_set": task_set, "train_tasks": sources, "test_tasks": unseen}
+    chosen |= {"augment": "symmetry"} if environment == "four_rooms" else {}
+    chosen |= {"hidden_dim": 8} if algorithm in ROOMS_ONLY else {}
     words = [f"--config={algorithm}", f"--env-config={environment}", "with"]
     assert main([*words, *(f"{key}={value}" for key, value in chosen.items())]) == 0
-    assert re.search(rf"{unseen} +unseen +2 .*overall mean", capsys.readouterr().out, re.S)
+    count = 10 if environment == "four_rooms" else 2
+    assert re.search(rf"{unseen} +unseen +{count} .*overall mean", capsys.readouterr().out, re.S)
     run = Path("results/sacred/1")
     summary = json.loads((run / "summary.json").read_text())
     assert (summary["algorithm"], summary["task_set"], summary["step"]) == (algorithm, task_set, 2)
@@ -54,7 +64,8 @@ def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources,
 
 def test_every_registered_part_is_in_a_shipped_algorithm():
     load, tasks = sd_cql.config.layers.load_config, {"test_tasks": "3m"}
-    used = [load(name, None, tasks).parts for name in shipped("algs")]
+    used = [load(name, None, tasks).parts for name in shipped("algs") if name not in ROOMS_ONLY]
+    used += [load(name, "four_rooms", {}).parts for name in ROOMS_ONLY]
     for role in ("learner", "agent"):
         assert {each[role].name for each in used} == parts.REGISTRY[role].keys()
 

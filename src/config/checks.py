@@ -87,6 +87,8 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
     _check_one_task(config, tasks)
     _check_suits_suite(config)
+    if not config.family and "validation" in config.test_tasks:
+        _check_held_out(config, stored)
     if config.family:
         _check_own_family(config)
     if stored is not None:
@@ -107,6 +109,13 @@ def _check_suits_suite(config: Config) -> None:
         raise InputError(f"task_file is for env={ROOMS}, not {config.env}; leave it out")
     for quality in config.train_tasks_data_quality.values() if suite else ():
         check_quality(quality, rooms=suite == ROOMS)
+
+
+def _check_held_out(config: Config, stored: Mapping[str, Any] | None) -> None:
+    if "train" in config.train_tasks:
+        raise InputError("validation is a part of train; train on the rest with train_tasks=tuning")
+    if stored and stored["seed"] != config.seed:
+        raise InputError("the checkpoint's seed decides which mazes were held out; leave seed out")
 
 
 def _check_own_family(config: Config) -> None:

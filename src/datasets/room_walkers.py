@@ -14,7 +14,7 @@ from sd_cql.envs.base import Environment, Step, Task
 from sd_cql.envs.four_rooms.grid import Grids
 from sd_cql.envs.four_rooms.planner import optimal_actions
 
-EXPLORATION = 0.1  # the DQN's chance of a uniform action
+EXPLORATION = 0.05  # the DQN's chance of a uniform action
 
 # By quality: the chance, at each step, that the expert acts, and that otherwise a die does.
 _CHANCES = {

@@ -182,10 +182,15 @@ def test_a_users_algorithm_extends_others_and_takes_its_files_name(folder):
 @pytest.mark.parametrize("algorithm", shipped("algs"))
 @pytest.mark.parametrize("name", [None, "a-name-of-my-own"])
 def test_a_checkpoint_hands_on_its_settings(algorithm, name):
-    stored = load(f"--config={algorithm} with task_set=marine-hard-medium entity_embed_dim=16")
+    own, task = "task_set=marine-hard-medium entity_embed_dim=16", "8m"
+    if algorithm in ("bc", "sac_n", "wsac_n"):
+        own, task = "task_set=four-rooms-mixed hidden_dim=16", "reachable"
+    elif "qmix" in algorithm:
+        own = "env_args.map_name=8m rnn_hidden_dim=16"
+    stored = load(f"--config={algorithm} with {own}")
     stored["name"] = name or algorithm
-    changed = {"evaluate": True, "checkpoint_path": "run", "test_tasks": ["8m"]}
-    line = "--config=sd_cql with evaluate=True checkpoint_path=run test_tasks=8m"
+    changed = {"evaluate": True, "checkpoint_path": "run", "test_tasks": [task]}
+    line = f"--config=sd_cql with evaluate=True checkpoint_path=run test_tasks={task}"
     assert load(line, stored) == stored | changed
 
 

@@ -13,6 +13,8 @@ def test_settings_come_back_from_json(algorithm):
     overrides = {"task_set": "marine-hard-medium", "env_args.game_version": "4.10"}
     if "qmix" in algorithm:
         overrides |= {"train_tasks": "5m", "test_tasks": "5m"}
+    if algorithm in ("bc", "sac_n", "wsac_n"):
+        overrides |= {"task_set": "four-rooms-mixed", "augment": "symmetry"}
     config = load_config(algorithm, None, overrides | {"offline_data_folder": "my data"})
     assert stored_config(json.loads(json.dumps(config.to_dict()))) == config
 
