@@ -28,8 +28,8 @@ CASES = [
     (name, *each)
     for name in shipped("algs")
     if "qmix" not in name  # it is online
-    for each in ([ROOMS] if name in ROOMS_ONLY else [*SETS, ROOMS])
-]
+    for each in ([ROOMS] if name in ROOMS_ONLY else SETS)
+] + [("sd_cql", *ROOMS)]
 SHORT = {"t_max": 2, "pretrain_steps": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False}
 

@@ -14,19 +14,14 @@ from sd_cql.components.tensors import upload
 from sd_cql.envs.four_rooms.mazes import SIDE
 from sd_cql.envs.four_rooms.tasks import CHANNELS, FAMILY, LEFT, RIGHT
 
-# Three reflections, which combine into all eight: what each does to a picture, [channel, y, x],
-# and where each feature of the state comes from, if it changes.
+# Three reflections, which combine into all eight: a picture's cell numbers, [y, x], as each shows
+# them, and where each feature of the state comes from, if it changes.
+_CELLS = np.arange(SIDE**2).reshape(SIDE, SIDE)
 _MIRRORS = (
+    (_CELLS[:, ::-1], {"x": "-x", "facing_x": "-facing_x", "left": "-right", "right": "-left"}),
+    (_CELLS[::-1], {"y": "-y", "facing_y": "-facing_y", "upper": "-lower", "lower": "-upper"}),
     (
-        lambda picture: picture[:, :, ::-1],
-        {"x": "-x", "facing_x": "-facing_x", "left": "-right", "right": "-left"},
-    ),
-    (
-        lambda picture: picture[:, ::-1],
-        {"y": "-y", "facing_y": "-facing_y", "upper": "-lower", "lower": "-upper"},
-    ),
-    (
-        lambda picture: picture.swapaxes(1, 2),
+        _CELLS.T,
         {"x": "y", "facing_x": "facing_y", "upper": "left", "lower": "right"}
         | {"y": "x", "facing_y": "facing_x", "left": "upper", "right": "lower"},
     ),
@@ -60,10 +55,10 @@ def _tables(device: torch.device) -> list[Tensor]:
     features = [(block.kind, name) for block in FAMILY.state for name in block.features]
     rows = []
     for used in itertools.product((False, True), repeat=len(_MIRRORS)):
-        pixels = np.arange(len(CHANNELS) * SIDE**2).reshape(-1, SIDE, SIDE)
+        pixels = np.arange(len(CHANNELS) * SIDE**2).reshape(len(CHANNELS), -1)
         state = np.arange(1, len(features) + 1)  # from 1, so that each can carry a sign
-        for mirror, changes in itertools.compress(_MIRRORS, used):
-            pixels = mirror(pixels)
+        for cells, changes in itertools.compress(_MIRRORS, used):
+            pixels = pixels[:, cells.ravel()]
             sources = [(kind, changes.get(name, name)) for kind, name in features]
             state = state[[features.index((kind, name.lstrip("-"))) for kind, name in sources]]
             state *= [-1 if name.startswith("-") else 1 for _, name in sources]

@@ -41,7 +41,7 @@ class Walker:
     def act(self, step: Step) -> NDArray[np.int64]:
         n_envs, _, n_actions = step.avail_actions.shape
         expert, explores, die = self._rng.random((3, n_envs))
-        actions = np.where(
+        actions: NDArray[np.int64] = np.where(
             explores < self._random_chance,
             (die * n_actions).astype(np.int64),
             self._values(step.obs[:, 0]).argmax(axis=-1),

@@ -83,7 +83,7 @@ def _scene(task: Task, episode: Episodes) -> Scene:
     n_agents, actions = task.layout.n_agents, episode.actions[:-1]
     if task.layout.family == ROOMS:
         rooms = Grids.from_state(episode.state)
-        cells = np.stack([rooms.agent, rooms.goal], axis=1) * (1.0, -1.0)
+        cells = np.stack([rooms.agent, rooms.goal], axis=1, dtype=np.float64) * (1, -1)
         types, won = ["agent", "goal"], bool(rooms.solved[-1])
         return Scene(task, cells, np.ones(cells.shape[:2]), None, types, actions, won, rooms)
     allies, enemies = (_features(episode, kind) for kind in ("ally", "enemy"))

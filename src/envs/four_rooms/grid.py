@@ -50,7 +50,7 @@ class Grids:
     @property
     def walls(self) -> NDArray[np.bool_]:
         """[grid, y, x]"""
-        return _WALLS[tuple(self.doors.T)]
+        return np.asarray(_WALLS[tuple(self.doors.T)])
 
     @property
     def solved(self) -> NDArray[np.bool_]:
@@ -70,9 +70,9 @@ class Grids:
         """[grid, channel, y, x], flattened; shifted, with wrap-around, to centre the agent."""
         grids = np.arange(len(self.agent))
         picture = np.zeros((len(grids), len(CHANNELS), SIDE, SIDE), np.float32)
-        offsets = {"agent": 0, "faced": HEADINGS[self.direction], "goal": self.goal - self.agent}
-        for channel, offset in offsets.items():
-            x, y = (np.broadcast_to(offset, self.agent.shape).T + CENTRE) % SIDE
+        faced = self.agent + HEADINGS[self.direction]
+        for channel, cell in {"agent": self.agent, "faced": faced, "goal": self.goal}.items():
+            x, y = ((cell - self.agent).T + CENTRE) % SIDE
             picture[grids, CHANNELS.index(channel), y, x] = 1
         x, y = (self.agent.T[..., None] + np.arange(SIDE) - CENTRE) % SIDE
         walls = self.walls[grids[:, None, None], y[:, :, None], x[:, None]]

@@ -54,10 +54,11 @@ class Ensemble(nn.Module):
 
     def _convolve(self, pixels: Tensor) -> Tensor:
         """From [picture, pixel] to [member, picture, feature]."""
-        maps = pixels.unflatten(1, (-1, SIDE, SIDE)).permute(0, 2, 3, 1)  # channels last is faster
+        # Channels come last, which is faster.
+        maps = pixels.reshape(len(pixels), -1, SIDE, SIDE).permute(0, 2, 3, 1)
         for convolution in self.convolutions:
             maps = convolution(_wrapped(maps).permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1)
-        return maps.unflatten(3, (self._members, -1)).movedim(3, 0).flatten(2)
+        return maps.reshape(len(maps), SIDE**2, self._members, -1).movedim(2, 0).flatten(2)
 
 
 def _wrapped(maps: Tensor) -> Tensor:

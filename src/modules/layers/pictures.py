@@ -40,7 +40,7 @@ class Pictures:
         """The product with [pixel, feature]."""
         if self.places is None:
             return self.pixels @ matrix
-        product: Tensor = _SumOfRows.apply(matrix, self)
+        product: Tensor = _SumOfRows.apply(matrix, self)  # type: ignore[no-untyped-call]
         return product
 
     def by_entry(self, values: Tensor) -> Tensor:
