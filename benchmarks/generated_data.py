@@ -23,7 +23,7 @@ PAPER = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=[*PAPER, "cn-2", "cn-4"])
+    parser.add_argument("tasks", nargs="*", default=[*PAPER, "8m", "cn-2", "cn-4"])
     parser.add_argument("--episodes", type=int, default=FULL_SIZE)
     arguments = parser.parse_args()
 

@@ -32,7 +32,7 @@ def compare(algorithm: str, task: str, folder: Path | None, repeats: int) -> Non
         memory = [process.submit(peak_megabytes).result() for process in (plain, tuned)]
         work, share = tuned.submit(call, "matrix_share", 3).result()
     print(
-        f"{algorithm:<7} {task:<5} {'recorded' if folder else 'generated':<9} {slow * 1e3:>8,.0f} "
+        f"{algorithm:<7} {task:<5} {'recorded' if folder else 'scripted':<9} {slow * 1e3:>8,.0f} "
         f"{fast * 1e3:>8,.0f} {slow / fast:>5.1f}x {memory[0]:>8,.0f} {memory[1]:>8,.0f} "
         f"{work:>6.1f} {share:>11.0%}",
         flush=True,

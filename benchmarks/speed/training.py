@@ -11,24 +11,32 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import sd_cql
 from benchmarks.speed.processes import peak_megabytes
+from sd_cql.components.episodes import Episodes
 from sd_cql.config.checks import tasks_of
 from sd_cql.config.layers import load_config
 from sd_cql.controllers.policy import Policy
 from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.datasets.scripts import find_script
 from sd_cql.datasets.writing import write_dataset
+from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
 from sd_cql.envs.registry import find_task, open_builtin_engine
 from sd_cql.runners.evaluation import evaluate_team
+from sd_cql.runners.generation import play_dataset
 from sd_cql.runners.machine import tuned_machine
-from sd_cql.runners.source_data import Source, load_sources
+from sd_cql.runners.source_data import load_sources
 from sd_cql.runners.updates import build_learner, update_once
 
 _CPU = torch.device("cpu")
 _held: dict[str, Any] = {"machine": ExitStack()}
 
 
-def medium_data(task: str, folder: Path | None, size: int) -> Source:
-    options = {"folder": folder, "size": size, "shuffle": False, "run_name": None, "seed": 0}
-    return load_sources([(find_task(task), "medium")], **options, say=lambda _: None)[0]
+def medium_data(name: str, folder: Path | None, size: int) -> Episodes:
+    """From `folder`, or else of the scripted team, which plays every map."""
+    task = find_task(name)
+    if folder:
+        options = {"size": size, "shuffle": False, "run_name": None, "seed": 0}
+        return load_sources([(task, "medium")], folder=folder, **options, say=len)[0].episodes
+    return play_dataset(find_script(task), open_builtin_engine(task), task, "medium", size, 0)[0]
 
 
 def prepare(algorithm: str, task: str, folder: Path | None, size: int, tuned: bool) -> Any:
@@ -39,7 +47,7 @@ def prepare(algorithm: str, task: str, folder: Path | None, size: int, tuned: bo
     _held["learner"] = build_learner(config, find_task(task).layout.family, _CPU)
     _held["learner"].step = 0  # past any first stage
     before, start = peak_megabytes(), time.process_time()
-    _held["buffers"] = [OfflineBuffer(medium_data(task, folder, size).episodes, _CPU)]
+    _held["buffers"] = [OfflineBuffer(medium_data(task, folder, size), _CPU)]
     return time.process_time() - start, peak_megabytes() - before
 
 
@@ -71,11 +79,10 @@ def matrix_share(updates: int) -> tuple[float, float]:
 
 def write_copies(folder: Path, copies: int) -> None:
     """A dataset of this many copies of 2,000 generated episodes of 3m."""
-    source = medium_data("3m", None, 2000)
-    episodes = source.episodes.select(np.tile(np.arange(2000), copies))
-    card = {"engine": "builtin", "simulator_version": source.simulator_version, "seed": 0}
+    episodes = medium_data("3m", None, 2000).select(np.tile(np.arange(2000), copies))
+    card = {"engine": "builtin", "simulator_version": SIMULATOR_VERSION, "seed": 0}
     run = folder / "3m/medium/copies"
-    write_dataset(run, source.task, episodes, **card, policy="copies", win_rate=0)
+    write_dataset(run, find_task("3m"), episodes, **card, policy="copies", win_rate=0)
 
 
 def whole_run(folder: Path, task_set: str) -> float:

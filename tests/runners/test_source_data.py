@@ -151,6 +151,7 @@ def test_another_seed_is_another_entry(monkeypatch, cache):
     ("name", "edited"),
     [
         ("4m", "datasets/scripted.py"),
+        ("3m", "datasets/teams/3m.npz"),
         ("3m", "envs/battle/units.yaml"),
         ("3m", "envs/battle/movement.py"),
         ("cn-2", "datasets/navigators.py"),
