@@ -81,6 +81,7 @@ def test_installed_from_a_wheel_it_trains_and_evaluates_elsewhere_with_no_git(tm
     installed = run(*pip, "--no-deps", "--no-compile", *source.glob("dist/*.whl"), cwd=tmp_path)
     assert installed.returncode == 0, installed.stderr
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["sd_cql"]
+    assert len(list(site.glob("sd_cql/datasets/teams/*"))) == 16
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(source)
 
