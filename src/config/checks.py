@@ -53,9 +53,9 @@ def check_parts(names: Mapping[str, str]) -> None:
             raise InputError(f"{role} has no value; set it in the algorithm's YAML file")
     learner = names["learner"]
     entry = REGISTRY["learner"][learner]
-    if entry.agent not in (None, names["agent"]):
+    if entry.agents and names["agent"] not in entry.agents:
         raise InputError(
-            f"learner={learner} cannot train agent={names['agent']}; set agent={entry.agent}, "
+            f"learner={learner} cannot train agent={names['agent']}; set agent={entry.agents[0]}, "
             "or choose another algorithm with --config"
         )
     if entry.mixes and "mixer" not in names:
@@ -145,9 +145,9 @@ def _check_everything_trains(config: Config) -> None:
             f"with pretrain_steps=0, {config.name} would skip its first stage and leave part of "
             "its policy untrained; set it to 1 or more"
         )
-    if settings.get("stop_gradient") and settings.get("skill_dim") == 0:
+    if settings.get("stop_gradient") and not settings.get("skill_dim"):
         raise InputError(
-            "with skill_dim=0 and stop_gradient=True no loss trains the encoder; "
+            "with no skill and stop_gradient=True no loss trains the encoder; "
             "set stop_gradient=False"
         )
 

@@ -20,10 +20,13 @@ step_unit: task_batch # what a step counts: task_batch, or round (a batch from e
 update_unit: task_batch # what the optimiser steps on: task_batch, or round (the summed loss)
 batch_size: 32 # episodes per source task
 optimizer: adam
+weight_decay: 0
 lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10
 augment: none # or symmetry: turn and mirror what is drawn
+obs_noise: 0 # the deviation of noise added to the observations that are drawn
+return_weighting: 0 # how strongly a draw favours episodes of high return
 
 # --- Evaluation and records ---
 test_nepisode: 32

@@ -16,7 +16,7 @@ class Entry:
     path: str  # module:Class, within sd_cql
     settings: type = settings.NoSettings
     # For learners:
-    agent: str | None = None  # the only agent that it can train; None: any
+    agents: tuple[str, ...] = ()  # the only ones that it can train; empty: any
     mixes: bool = True
     pretrains: bool = False
     online: bool = False
@@ -28,23 +28,27 @@ class Entry:
 
 REGISTRY: dict[str, dict[str, Entry]] = {
     "learner": {
-        "sd_cql": Entry("learners.sd_cql:SdCqlLearner", settings.SdCqlSettings, "sd_cql"),
+        "sd_cql": Entry(
+            "learners.sd_cql:SdCqlLearner", settings.SdCqlSettings, ("sd_cql", "pooled")
+        ),
         "bc": Entry("learners.bc:CloningLearner", mixes=False),
         "updet": Entry("learners.updet:UpdetLearner", settings.UpdetSettings),
-        "odis": Entry("learners.odis:OdisLearner", settings.OdisSettings, "odis", pretrains=True),
-        "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, "stairs"),
+        "odis": Entry(
+            "learners.odis:OdisLearner", settings.OdisSettings, ("odis",), pretrains=True
+        ),
+        "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, ("stairs",)),
         "qmix": Entry("learners.qmix:QmixLearner", settings.QmixSettings, online=True),
         "step_bc": Entry(
             "learners.step_bc:StepCloningLearner",
             settings.StepBcSettings,
-            "grid",
+            ("grid",),
             mixes=False,
             draws_steps=True,
         ),
         "wsac_n": Entry(
             "learners.wsac_n:WsacLearner",
             settings.WsacSettings,
-            "grid",
+            ("grid",),
             mixes=False,
             draws_steps=True,
         ),
@@ -59,6 +63,7 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         ),
         "odis": Entry("modules.agents.odis:OdisAgent", settings.OdisAgentSettings),
         "stairs": Entry("modules.agents.stairs:StairsAgent", settings.StairsAgentSettings),
+        "pooled": Entry("modules.agents.pooled:PooledAgent", settings.PooledAgentSettings),
         "rnn": Entry("modules.agents.rnn:RnnAgent", settings.RnnAgentSettings, one_task=True),
         "grid": Entry("modules.agents.grid:GridAgent", settings.GridSettings, env="four_rooms"),
     },

@@ -55,10 +55,13 @@ class Config:
     update_unit: Unit
     batch_size: Count
     optimizer: Literal["adam", "soap"]
+    weight_decay: Annotated[float, Range(0, 100)]
     lr: Positive
     lr_schedule: Literal["cosine", "constant"]
     grad_norm_clip: Positive | None
     augment: Literal["none", "symmetry"]
+    obs_noise: Annotated[float, Range(0, 10**6)]
+    return_weighting: Annotated[float, Range(0, 100)]
 
     test_nepisode: EpisodeCount
     test_interval: Count

@@ -113,6 +113,12 @@ class StairsAgentSettings(TransformerSettings):
 
 
 @dataclass(frozen=True)
+class PooledAgentSettings:
+    entity_embed_dim: Width
+    feed_forward_dim: Width
+
+
+@dataclass(frozen=True)
 class RnnAgentSettings:
     rnn_hidden_dim: Width
 

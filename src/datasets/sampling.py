@@ -1,5 +1,7 @@
 """Drawing batches from episodes held on a device."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -35,10 +37,25 @@ class OfflineBuffer:
             [blank_tokens(episodes.layout, episodes.obs[c], previous_actions[c]) for c in chunks]
         )
 
-    def draw(self, generator: np.random.Generator, size: int) -> NDArray[np.int64]:
+    def draw(
+        self, generator: np.random.Generator, size: int, weighting: float = 0
+    ) -> NDArray[np.int64]:
         """`size` episodes without replacement, or all of them if there are fewer."""
         count = len(self._episodes)
-        return generator.choice(count, min(size, count), replace=False)
+        chances = _chances(self._shortfalls, weighting)
+        return generator.choice(count, min(size, count), replace=False, p=chances)
+
+    @cached_property
+    def _shortfalls(self) -> NDArray[np.float64]:
+        """By how many deviations each episode's return lies below the upper quartile.
+
+        The best quarter all have 0, so that a few lucky episodes never take over the draws.
+        """
+        returns = self._episodes.returns
+        gaps = np.maximum(np.quantile(returns, 0.75) - returns, 0)
+        deviation = max(returns.std(), abs(returns).max() / 100)  # never mere rounding error
+        shortfalls: NDArray[np.float64] = gaps / (deviation or 1)
+        return shortfalls
 
     def batches(self, drawn: NDArray[np.int64], token_limit: int | None = None) -> list[Batch]:
         """The drawn episodes, in order, as equal batches of about `token_limit` tokens or fewer.
@@ -78,8 +95,13 @@ class StepBuffer(OfflineBuffer):
         super().__init__(episodes, device)
         self._steps = np.delete(np.arange(len(episodes.reward)), episodes.starts + episodes.lengths)
 
-    def draw(self, generator: np.random.Generator, size: int) -> NDArray[np.int64]:
+    def draw(
+        self, generator: np.random.Generator, size: int, weighting: float = 0
+    ) -> NDArray[np.int64]:
         """The rows of `size` steps."""
+        if weighting:
+            chances = _chances(np.repeat(self._shortfalls, self._episodes.lengths), weighting)
+            return generator.choice(self._steps, size, p=chances)
         return self._steps[generator.integers(len(self._steps), size=size)]
 
     def batches(self, drawn: NDArray[np.int64], token_limit: int | None = None) -> list[Batch]:
@@ -88,3 +110,11 @@ class StepBuffer(OfflineBuffer):
         batch = self._gather(rows, lengths, len(drawn), decisions)
         batch.reward[1::2] = batch.terminated[1::2] = 0  # as in any episode's final row
         return [batch]
+
+
+def _chances(shortfalls: NDArray[np.float64], weighting: float) -> NDArray[np.float64] | None:
+    """Proportional to exp(-weighting * shortfall), and never quite 0. None stands for uniform."""
+    if not weighting:
+        return None
+    weights: NDArray[np.float64] = np.exp(-np.minimum(weighting * shortfalls, 30))
+    return weights / float(weights.sum())

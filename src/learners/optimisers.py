@@ -13,8 +13,9 @@ def build_optimiser(weights: Iterable[nn.Parameter], config: Config) -> torch.op
 
     On networks this small, a SOAP step costs little beside the gradient, and goes much further.
     """
+    decay = config.weight_decay
     if config.optimizer == "adam":
-        return torch.optim.Adam(weights, lr=config.lr, fused=True)
+        return torch.optim.AdamW(weights, config.lr, weight_decay=decay, fused=True)
     from pytorch_optimizer import SOAP
 
-    return SOAP(weights, config.lr, betas=(0.9, 0.99), weight_decay=0, max_precondition_dim=512)
+    return SOAP(weights, config.lr, (0.9, 0.99), weight_decay=decay, max_precondition_dim=512)

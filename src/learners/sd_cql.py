@@ -9,7 +9,7 @@ from sd_cql.components.tensors import greedy, sample_available
 from sd_cql.config.settings import SdCqlSettings
 from sd_cql.learners.bc import cloning_loss
 from sd_cql.learners.q_learning import QLearner
-from sd_cql.modules.agents.sd_cql import SkillAgent
+from sd_cql.modules.agents.sd_cql import SkillAgent, Unrolled
 
 
 class SdCqlLearner(QLearner):
@@ -18,17 +18,11 @@ class SdCqlLearner(QLearner):
     eta is `bc_weight` and alpha is `cql_weight`. An agent without skills has no L_Rec.
     """
 
-    agent: SkillAgent
-    target_agent: SkillAgent
     settings: SdCqlSettings
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings, tuned = self.settings, self.config.tuned
-        values, target_values, next_obs = self.agent.unroll(
-            batch, self.target_agent.heads, stop_gradient=settings.stop_gradient, tuned=tuned
-        )
-        if settings.target_encoder:
-            target_values = self.target_agent.values(batch, tuned=tuned)
+        settings = self.settings
+        values, target_values, next_obs = self._unroll(batch)
 
         # Choice 0 is the dataset's joint action; the others are drawn uniformly.
         steps, row_values = batch.steps, batch.by_row(values)
@@ -54,6 +48,19 @@ class SdCqlLearner(QLearner):
             "action_accuracy": accuracy,
             "q_taken_mean": batch.step_mean(taken.detach()),
         }
+
+    def _unroll(self, batch: Batch) -> Unrolled:
+        """An agent that is not split into encoder and heads has a whole target network."""
+        agent, target, tuned = self.agent, self.target_agent, self.config.tuned
+        if not (isinstance(agent, SkillAgent) and isinstance(target, SkillAgent)):
+            return Unrolled(
+                agent.values(batch, tuned=tuned), target.values(batch, tuned=tuned), None
+            )
+        stop_gradient = self.settings.stop_gradient
+        unrolled = agent.unroll(batch, target.heads, stop_gradient=stop_gradient, tuned=tuned)
+        if self.settings.target_encoder:
+            return unrolled._replace(target_values=target.values(batch, tuned=tuned))
+        return unrolled
 
 
 def reconstruction_loss(batch: Batch, predicted: Entities) -> Tensor:

@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 # The paper's order; others follow by name.
 ALGORITHMS = (
     *("bc_t", "bc_r", "updet", "odis", "stairs"),
-    *("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd"),
+    *("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd", "sd_cql_plus"),
 )
 _HARMLESS = {
     *("seed", "test_interval", "log_interval", "save_model", "save_model_interval"),

@@ -22,6 +22,8 @@ EVERY_LOSS = [
     {"stop_gradient": False},
     *({"algorithm": name} for name in ("sd_cql_no_sd", "bc_t", "updet", "odis", "stairs")),
     {"algorithm": "bc_r", "agent_id_bits": 3},
+    {"algorithm": "qmix"},
+    {"algorithm": "sd_cql_plus"},
     {"algorithm": "odis", "step": 0},
 ]
 CASES = [

@@ -189,3 +189,20 @@ def test_each_episode_has_its_own_return_to_go():
     batch, agent = whole_batch(episodes), make_learner("2m", algorithm="bc_r").agent
     read = batch.by_row(batch.tokens(agent.extras).own[:, 0, -1])
     assert read.T.tolist() == [[3, 2, 0, 60, 50, 30, 0]] * 2
+
+
+@pytest.mark.parametrize(("td_lambda", "first_target"), [(0, 1 + 0.5 * 7), (0.6, 1 + 0.5 * 4)])
+def test_qmix(batch, td_lambda, first_target):
+    learner = q_learner("qmix", td_lambda=td_lambda)
+    learner.agent.values = lambda *_, **__: all_actions(ONLINE)
+    learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
+    error = ((1 - first_target) ** 2 + (4 - 2) ** 2) / 2
+    assert_figures(learner.losses(batch), loss=error / 2, q_taken_mean=2.5)
+
+
+def test_sd_cql_plus(batch):
+    learner = q_learner("sd_cql_plus", td_lambda=0, bc_weight=0.9)
+    learner.agent.values = lambda *_, **__: all_actions(ONLINE)
+    learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
+    loss = 0.1 * ONE_STEP_ERROR + 0.9 * CROSS_ENTROPY
+    assert_figures(learner.losses(batch), loss=loss, reconstruction_loss=0)

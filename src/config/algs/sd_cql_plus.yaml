@@ -1,0 +1,19 @@
+# Our recipe: SD-CQL's learner with a smaller agent. The same for every task set.
+extends: sd_cql
+name: sd_cql_plus
+lr: 0.01
+weight_decay: 0.5
+obs_noise: 0.1
+return_weighting: 3
+
+td_lambda: 0.9
+target_update_interval: 20
+stop_gradient: False
+bc_weight: 0.99
+cql_weight: 0 # cloning is the conservative term of each agent alone
+cql_samples: 1
+
+agent: pooled
+entity_embed_dim: 32
+
+mixer: sum

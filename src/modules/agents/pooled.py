@@ -1,0 +1,60 @@
+"""A small agent that averages what it sees, and so hardly notices how large the teams are."""
+
+import torch
+from torch import Tensor, nn
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.entities import Entities, Extras, token_sizes
+from sd_cql.components.layout import Family
+from sd_cql.config.settings import PooledAgentSettings
+from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.layers.value_heads import TwoLayers
+
+_VALUE_SCALE = 3  # values are larger than the gaps between actions
+
+
+class PooledAgent(Agent):
+    """Q(a) = V + A(a), from the agent's own token and the mean enemy and ally in sight.
+
+    It has no history. An attack's A is a share for attacking at all, plus a score of that enemy's
+    token alone. So all agents rank the enemies by one rule, and focus their fire at any team size.
+    """
+
+    history_size = 0
+    extras = Extras()
+
+    def __init__(self, family: Family, settings: PooledAgentSettings) -> None:
+        super().__init__()
+        own, enemy, ally = token_sizes(family, self.extras)
+        width, hidden = settings.entity_embed_dim, settings.feed_forward_dim
+        self.enemy, self.ally = nn.Linear(enemy, width), nn.Linear(ally, width)
+        self.context = TwoLayers(own + 2 * width, hidden, hidden)
+        self.head = nn.Linear(hidden, 1 + family.compact_actions)
+        self.target = TwoLayers(enemy, width, 1) if family.attacks else None
+
+    def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
+        return self._score(features), history
+
+    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
+        if not tuned:
+            return super().values(batch, tuned=False)
+        return self._score(batch.tokens(self.extras))
+
+    def _score(self, features: Entities) -> Tensor:
+        """From [agent, entity, feature] to [agent, action]."""
+        own, enemies, allies = features
+        seen = [own[:, 0], _mean_in_sight(self.enemy, enemies), _mean_in_sight(self.ally, allies)]
+        outputs: Tensor = self.head(self.context(torch.cat(seen, dim=-1)).relu())
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        if self.target is not None:
+            attacks = advantages[:, -1:] + self.target(enemies)[..., 0]
+            advantages = torch.cat([advantages[:, :-1], attacks], dim=-1)
+        return _VALUE_SCALE * value + advantages
+
+
+def _mean_in_sight(layer: nn.Linear, tokens: Tensor) -> Tensor:
+    """The mean embedding, [agent, width], of the tokens that are not blank; zero if all are."""
+    shares = tokens.any(-1).to(tokens.dtype)
+    shares = shares / shares.sum(1, keepdim=True).clamp(min=1)
+    mean: Tensor = (layer(tokens).relu_() * shares[..., None]).sum(1)
+    return mean
