@@ -1,0 +1,17 @@
+# sd_cql_plus on the short budget, whole and with one part taken out at a time.
+# Add: with offline_data_folder=ODIS/dataset
+algorithms: [sd_cql_plus]
+task_sets: [toy]
+seeds: [1, 2, 3]
+settings:
+  t_max: 2000
+  batch_size: 16
+  test_interval: 2000
+  test_nepisode: 512
+  engine: builtin
+  threads: 1
+vary:
+  - {obs_noise: [0.1, 0]}
+  - {return_weighting: [0]}
+  - {weight_decay: [0]}
+  - {bc_weight: [1]}
