@@ -23,7 +23,12 @@ EngineChoice = Literal["auto", "sc2", "builtin"]
 Unit = Literal["task_batch", "round"]  # a round draws one batch from each source task
 QUALITY_KEY = "train_tasks_data_quality"
 # Settings that the records of earlier releases lack, with the values that those ran with.
-LATER_SETTINGS = {"task_file": None, "augment": "none"}
+LATER_SETTINGS: dict[str, Any] = {
+    "task_file": None,
+    "augment": "none",
+    "optimizer": "adam",
+    **dict.fromkeys(("weight_decay", "obs_noise", "return_weighting"), 0.0),
+}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which stay apart under colour blindness, then two of Paul Tol's.
 COLOURS = (
     *("#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#332288"),
-    *("#d55e00", "#e69f00", "#882255", "#666666"),
+    *("#d55e00", "#e69f00", "#882255", "#666666", "#000000"),
 )
 DOTS_PER_INCH = 130
 
