@@ -1,7 +1,6 @@
 """Print the table of generated datasets in docs/datasets.md. Bypasses the cache."""
 
 import argparse
-import time
 
 from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
 from sd_cql.envs.registry import find_task
@@ -23,22 +22,20 @@ PAPER = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=[*PAPER, "8m", "cn-2", "cn-4"])
+    parser.add_argument("tasks", nargs="*", default=list(PAPER))
     parser.add_argument("--episodes", type=int, default=FULL_SIZE)
     arguments = parser.parse_args()
 
-    generate(find_task("3m"), "expert", 1)  # compile before timing
     print(f"Simulator {SIMULATOR_VERSION}, {arguments.episodes} episodes: return (win rate)\n")
-    print("| Task | Expert | Medium | Medium-replay | Paper's returns | Seconds per dataset |")
-    print("|---|---|---|---|---|---|")
+    print("| Task | Expert | Paper | Medium | Paper | Medium-replay | Paper |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.tasks:
-        cells, start = [], time.process_time()
-        for quality in QUALITIES:
+        cells = []
+        for index, quality in enumerate(QUALITIES):
             episodes, win_rate = generate(find_task(name), quality, arguments.episodes)
             cells.append(f"{episodes.returns.mean():.2f} ({win_rate:.0%})")
-        seconds = (time.process_time() - start) / len(QUALITIES)
-        paper = " / ".join(f"{value:.2f}" for value in PAPER.get(name, ()))
-        print(f"| {name} | {' | '.join(cells)} | {paper} | {seconds:.1f} |", flush=True)
+            cells.append(f"{PAPER[name][index]:.2f}" if name in PAPER else "")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

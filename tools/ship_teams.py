@@ -39,9 +39,9 @@ def training_words(name):
 
 
 def finished_run(name):
-    if not any((RUNS / name).glob("sacred/*/summary.json")):
-        if status := command([*training_words(name), f"local_results_path={RUNS / name}"]):
-            raise SystemExit(status)
+    words = [*training_words(name), f"local_results_path={RUNS / name}"]
+    if not any((RUNS / name).glob("sacred/*/summary.json")) and (status := command(words)):
+        raise SystemExit(status)
     return max((RUNS / name).glob("sacred/*/summary.json")).parent
 
 

@@ -1,7 +1,6 @@
 """`collect`, from each kind of player."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -56,7 +55,7 @@ def test_the_default_is_the_data_that_a_run_would_generate(name, policy):
         assert (card.map, card.engine, card.seed, card.episodes) == (name, "builtin", 0, 6)
         assert (card.return_mean, card.win_rate) == (episodes.returns.mean(), win_rate)
         assert card.policy.startswith(policy)
-    assert sorted(os.listdir("dataset")) == [name]
+    assert [each.name for each in Path("dataset").iterdir()] == [name]
 
 
 def test_the_script_and_the_seed(capsys):

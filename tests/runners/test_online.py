@@ -67,8 +67,14 @@ def test_an_interrupted_run_resumes(monkeypatch):
 def test_it_learns_a_small_battle():
     settings = {"t_max": 12_000, "epsilon_anneal_time": 4000, "test_interval": 10**6}
     settings |= {"batch_size": 16, "batch_size_run": 32, "test_nepisode": 64}
-    run = sd_cql.train("qmix_cpu", "sc2", **SHORT | settings | {"env_args.map_name": "2m_vs_1m"})
-    assert json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"] > 0.9
+    settings |= {"env_args.map_name": "2m", "save_model": False, "seed": 2}
+
+    def win_rate(**changes):
+        run = sd_cql.train("qmix_cpu", "sc2", **SHORT | settings | changes)
+        return json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"]
+
+    assert win_rate(t_max=1) < 0.2
+    assert win_rate() > 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
-"""The training command with engine=sc2, through the real SMAC and the stand-in executable."""
+"""Training with engine=sc2: through the real SMAC and a stand-in game, or through a fake SMAC."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
+
+from sd_cql.cli.main import main
+from sd_cql.datasets.cards import read_card
 
 MAIN = Path(__file__).parents[3] / "src" / "main.py"
 COMMAND = (
@@ -30,3 +33,17 @@ def test_training_survives_a_game_killed_in_mid_episode(stand_in, tmp_path):
     assert sorted(path.read_text() for path in replays) == sorted(["3m 1", "4m 1", "5m 1"] * 2)
     assert not stand_in.running("game")
     assert not list(stand_in.temporary.glob("s[cd]-*"))
+
+
+def test_qmix_trains_and_collects_in_the_game(fake_smac, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = (
+        "collect 3m --train qmix --medium-winrate 0 --episodes 3 --name a --engine sc2 with "
+        "t_max=30 batch_size=2 batch_size_run=3 test_nepisode=2 game_processes=2"
+    )
+    assert main(words.split()) == 0
+    assert json.loads(Path("results/sacred/1/summary.json").read_text())["engine"] == "sc2"
+    cards = [read_card(run) for run in Path("dataset/3m").glob("*/a")]
+    assert [(each.engine, each.simulator_version, each.episodes) for each in cards] == [
+        ("sc2", None, 3)
+    ] * 3
