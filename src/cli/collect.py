@@ -19,6 +19,8 @@ from sd_cql.config.values import Count, Names, Range, choose, convert
 from sd_cql.datasets.scripts import default_behaviour, find_script
 from sd_cql.envs.base import Task
 from sd_cql.envs.engines import Engine
+from sd_cql.envs.four_rooms.tasks import SUITE as ROOMS
+from sd_cql.envs.registry import suite_of
 from sd_cql.runners.checkpoints import Checkpoint, all_checkpoints
 from sd_cql.runners.interrupts import signals_raise
 from sd_cql.runners.run_teams import as_behaviour, first_to_reach, kept_replay, leading_up_to
@@ -51,6 +53,8 @@ def run(words: Sequence[str]) -> int:
         Annotated[float, Range(0, 1)],
     )
     checkpoints = _checkpoints(arguments.checkpoint) if arguments.checkpoint else []
+    if suite_of(arguments.map) == ROOMS:
+        raise InputError("the four rooms generate their own data; give a battle map or a cn-N task")
     qualities = _qualities(arguments.quality, len(checkpoints) == 1)
     settings = {"seed": 0, **settings, "env_args.map_name": arguments.map}
     if arguments.train:

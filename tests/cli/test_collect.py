@@ -108,6 +108,7 @@ def test_one_checkpoint_plays_the_quality_that_it_is_given(run):
     ("words", "fault"),
     [
         ("3x", "3x"),
+        ("reachable", "generate their own data"),
         ("3m --quality expret", "did you mean 'expert'"),
         ("3m --episodes 0", "--episodes must be"),
         ("3m --episodes 100000000", "limit of 32 GiB"),
