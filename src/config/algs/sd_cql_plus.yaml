@@ -3,8 +3,8 @@ extends: sd_cql
 name: sd_cql_plus
 lr: 0.01
 weight_decay: 0.5
-obs_noise: 0.1
-return_weighting: 3
+obs_noise: 0.02
+return_weighting: 1
 
 td_lambda: 0.9
 target_update_interval: 20
