@@ -1,7 +1,7 @@
 # sd_cql_plus on the short budget, whole and with one part taken out at a time.
 algorithms: [sd_cql_plus]
 task_sets: [marine-single]
-seeds: [4, 5, 6] # not among those that the settings were chosen on
+seeds: [7, 8, 9] # not among those that the settings were chosen on
 settings:
   t_max: 2000
   batch_size: 16
@@ -10,7 +10,6 @@ settings:
   engine: builtin
   threads: 1
 vary:
-  - {obs_noise: [0.02, 0]}
-  - {return_weighting: [0]}
+  - {return_weighting: [1, 0]}
   - {weight_decay: [0]}
   - {bc_weight: [1]}

@@ -2,7 +2,7 @@
 # Add: with offline_data_folder=ODIS/dataset
 algorithms: [sd_cql_plus]
 task_sets: [toy]
-seeds: [4, 5, 6] # not among those that the settings were chosen on
+seeds: [7, 8, 9] # not among those that the settings were chosen on
 settings:
   t_max: 2000
   batch_size: 16
@@ -11,7 +11,6 @@ settings:
   engine: builtin
   threads: 1
 vary:
-  - {obs_noise: [0.02, 0]}
-  - {return_weighting: [0]}
+  - {return_weighting: [1, 0]}
   - {weight_decay: [0]}
   - {bc_weight: [1]}

@@ -25,7 +25,6 @@ lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10
 augment: none # or symmetry: turn and mirror what is drawn
-obs_noise: 0 # the deviation of noise added to the observations that are drawn
 return_weighting: 0 # how strongly a draw favours episodes of high return
 
 # --- Evaluation and records ---

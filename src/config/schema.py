@@ -27,7 +27,7 @@ LATER_SETTINGS: dict[str, Any] = {
     "task_file": None,
     "augment": "none",
     "optimizer": "adam",
-    **dict.fromkeys(("weight_decay", "obs_noise", "return_weighting"), 0.0),
+    **dict.fromkeys(("weight_decay", "return_weighting"), 0.0),
 }
 
 
@@ -65,7 +65,6 @@ class Config:
     lr_schedule: Literal["cosine", "constant"]
     grad_norm_clip: Positive | None
     augment: Literal["none", "symmetry"]
-    obs_noise: Annotated[float, Range(0, 10**6)]
     return_weighting: Annotated[float, Range(0, 100)]
 
     test_nepisode: EpisodeCount

@@ -1,6 +1,5 @@
 """Building a learner, and feeding it one round's batches."""
 
-import dataclasses
 import pkgutil
 from collections.abc import Sequence
 from functools import cache
@@ -10,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sd_cql.components.batch import Batch
 from sd_cql.components.layout import Family
 from sd_cql.config.parts import SYMMETRIES
 from sd_cql.config.schema import Config
@@ -43,19 +41,11 @@ def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str,
     if config.augment == "symmetry":
         change = _symmetry(config.env)
         groups = [[change(b, generator.random(len(b.lengths))) for b in each] for each in groups]
-    if config.obs_noise:
-        groups = [[_noisy(batch, config.obs_noise, generator) for batch in each] for each in groups]
     if config.update_unit == "round":
         groups = [[batch for batches in groups for batch in batches]]
     else:
         groups = [groups[task] for task in generator.permutation(len(groups))]
     return learner.update(groups, int(generator.integers(2**63)))
-
-
-def _noisy(batch: Batch, deviation: float, generator: np.random.Generator) -> Batch:
-    """Zeros stay, since they mark what is dead or out of sight."""
-    noise = batch.upload(generator.standard_normal(batch.obs.shape, np.float32))
-    return dataclasses.replace(batch, obs=batch.obs + deviation * noise * (batch.obs != 0))
 
 
 @cache

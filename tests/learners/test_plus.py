@@ -1,4 +1,4 @@
-"""The parts that sd_cql_plus adds: its agent, weighted draws, noise and weight decay."""
+"""The parts that sd_cql_plus adds: its agent, weighted draws and weight decay."""
 
 import dataclasses
 import io
@@ -52,17 +52,6 @@ def test_draws_favour_high_returns_up_to_the_upper_quartile(buffer):
 def test_every_episode_can_still_be_drawn(returns):
     drawn = OfflineBuffer(with_returns(returns), CPU).draw(np.random.default_rng(0), 3, 100)
     assert sorted(drawn) == [0, 1, 2]
-
-
-def test_noise_spares_zeros_and_the_dataset():
-    episodes = random_episodes("3m", [200])
-    before, seen = episodes.obs.copy(), []
-    learner = make_learner(algorithm="bc_t", obs_noise=0.5)
-    learner.update = lambda groups, seed: seen.append(groups[0][0].obs.numpy())
-    update_once(learner, [OfflineBuffer(episodes, CPU)])
-    assert np.array_equal(episodes.obs, before)
-    assert np.array_equal(seen[0] == 0, before == 0)
-    assert (seen[0] - before)[before != 0].std() == pytest.approx(0.5, rel=0.05)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "soap"])

@@ -3,7 +3,6 @@ extends: sd_cql
 name: sd_cql_plus
 lr: 0.01
 weight_decay: 0.5
-obs_noise: 0.02
 return_weighting: 1
 
 td_lambda: 0.9
