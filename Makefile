@@ -11,7 +11,7 @@ demo: setup
 		t_max=2000 test_interval=500 test_nepisode=128
 
 test: lint
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .
