@@ -71,7 +71,7 @@ def test_report_writes_the_picture_or_says_why_not(study, capsys):
 def test_a_run_from_before_augmentation_pools_with_one_that_has_none(tmp_path):
     path = write_run(tmp_path, 1) / "config.json"
     settings = json.loads(path.read_text())
-    for key in ("augment", "task_file", "optimizer", "weight_decay", "obs_noise"):
+    for key in ("augment", "task_file", "optimizer", "weight_decay", "return_weighting"):
         del settings[key]
     path.write_text(json.dumps(settings))
     write_run(tmp_path, 2)
