@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.experiment import configure, open_engine, run_experiment
@@ -15,7 +15,7 @@ from sd_cql.components.cores import thread_count
 from sd_cql.components.errors import InputError
 from sd_cql.config.checks import tasks_of
 from sd_cql.config.schema import Config
-from sd_cql.config.values import Count, Names, Range, choose, convert
+from sd_cql.config.values import Count, Names, Share, choose, convert
 from sd_cql.datasets.scripts import default_behaviour, find_script
 from sd_cql.envs.base import Task
 from sd_cql.envs.engines import Engine
@@ -47,11 +47,7 @@ examples:
 def run(words: Sequence[str]) -> int:
     arguments, settings = _parse(words)
     count = convert("--episodes", arguments.episodes, Count)
-    winrate = convert(
-        "--medium-winrate",
-        arguments.medium_winrate or _MEDIUM_WINRATE,
-        Annotated[float, Range(0, 1)],
-    )
+    winrate = convert("--medium-winrate", arguments.medium_winrate or _MEDIUM_WINRATE, Share)
     checkpoints = _checkpoints(arguments.checkpoint) if arguments.checkpoint else []
     if suite_of(arguments.map) == ROOMS:
         raise InputError("the four rooms generate their own data; give a battle map or a cn-N task")

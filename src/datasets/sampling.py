@@ -42,7 +42,7 @@ class OfflineBuffer:
     ) -> NDArray[np.int64]:
         """`size` episodes without replacement, or all of them if there are fewer."""
         count = len(self._episodes)
-        chances = _chances(self._shortfalls, weighting)
+        chances = _chances(self._shortfalls, weighting) if weighting else None
         return generator.choice(count, min(size, count), replace=False, p=chances)
 
     @cached_property
@@ -112,9 +112,7 @@ class StepBuffer(OfflineBuffer):
         return [batch]
 
 
-def _chances(shortfalls: NDArray[np.float64], weighting: float) -> NDArray[np.float64] | None:
-    """Proportional to exp(-weighting * shortfall), and never quite 0. None stands for uniform."""
-    if not weighting:
-        return None
+def _chances(shortfalls: NDArray[np.float64], weighting: float) -> NDArray[np.float64]:
+    """Proportional to exp(-weighting * shortfall), and never quite 0."""
     weights: NDArray[np.float64] = np.exp(-np.minimum(weighting * shortfalls, 30))
     return weights / float(weights.sum())

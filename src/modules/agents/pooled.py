@@ -8,6 +8,7 @@ from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.config.settings import PooledAgentSettings
 from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.value_heads import TwoLayers
 
 _VALUE_SCALE = 3  # values are larger than the gaps between actions
@@ -27,7 +28,7 @@ class PooledAgent(Agent):
         super().__init__()
         own, enemy, ally = token_sizes(family, self.extras)
         width, hidden = settings.entity_embed_dim, settings.feed_forward_dim
-        self.enemy, self.ally = nn.Linear(enemy, width), nn.Linear(ally, width)
+        self.enemy, self.ally = entity_linear(enemy, width), entity_linear(ally, width)
         self.context = TwoLayers(own + 2 * width, hidden, hidden)
         self.head = nn.Linear(hidden, 1 + family.compact_actions)
         self.target = TwoLayers(enemy, width, 1) if family.attacks else None
