@@ -13,10 +13,10 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - never raises
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse an `--out` whose folder cannot be made or written to."""
+def check_folder(folder: Path, flag: str = "--out") -> None:
+    """Refuse an output whose folder cannot be made or written to."""
     if not can_write_in(folder):
-        raise InputError(f"cannot write to {folder}; point --out into a writable folder")
+        raise InputError(f"cannot write to {folder}; point {flag} into a writable folder")
 
 
 def check_file(path: Path, suffixes: tuple[str, ...]) -> None:

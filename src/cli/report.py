@@ -9,8 +9,9 @@ from sd_cql.cli.parser import CommandParser
 from sd_cql.components.errors import InputError
 from sd_cql.config.values import Names, choose, convert
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
+from sd_cql.reports.labels import counted
 from sd_cql.reports.results import build_report
-from sd_cql.reports.runs import read_runs
+from sd_cql.reports.rows import SUFFIX, holds_rows, read_results, save_rows
 from sd_cql.reports.tables import lay_out
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
@@ -22,6 +23,7 @@ _EXAMPLES = """\
 examples:
   sd-cql report
   sd-cql report results/sweep --paper --out report
+  sd-cql report results --save-rows runs.jsonl && sd-cql report runs.jsonl
   sd-cql report results/sacred/1 results/sacred/2 --format latex"""
 
 
@@ -33,10 +35,11 @@ def run(words: Sequence[str]) -> int:
         nargs="*",
         type=user_path,
         metavar="PATH",
-        help="run directories, or folders with some at any depth (default: results)",
+        help="run directories, folders with some, or files of saved rows (default: results)",
     )
     add("--format", type=str.lower, choices=_FORMATS, default="text", help="of what is printed")
     add("--out", type=user_path, metavar="DIR", help="write all formats, curves and a page here")
+    add("--save-rows", type=user_path, metavar="FILE", help="add a row per run to this .jsonl file")
     add("--paper", action="store_true", help="add the paper's StarCraft II figures")
     add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
     add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
@@ -53,9 +56,13 @@ def run(words: Sequence[str]) -> int:
         check_folder(arguments.out)
     elif arguments.pdf or by:
         raise InputError(f"{'--by' if by else '--pdf'} needs a folder to write to; add --out DIR")
+    if rows := arguments.save_rows:
+        if not holds_rows(rows):
+            raise InputError(f"--save-rows cannot write {rows}; name a file such as runs{SUFFIX}")
+        check_folder(rows.parent, "--save-rows")
 
     paths = arguments.paths or [Path("results")]
-    runs, notes = read_runs(paths)
+    runs, notes = read_results(paths)
     if not runs and notes and all(note.startswith("Not tested") for note in notes):
         raise InputError(
             f"no run in {', '.join(map(str, paths))} has test tasks, so there are no win rates; "
@@ -68,6 +75,8 @@ def run(words: Sequence[str]) -> int:
     report = build_report(runs, notes, paper=arguments.paper)
     tables = lay_out(report, task_intervals=arguments.task_intervals)
 
+    if rows:
+        print(f"Added {counted(save_rows(rows, runs), 'row')} to {rows}\n", file=sys.stderr)
     show(_FORMATS[arguments.format](report, tables))
     if arguments.format in ("csv", "latex"):  # whose readers would never see the notes
         sys.stderr.writelines(f"{note}\n" for note in report.notes)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +34,7 @@ class Data:
 class Run:
     """A finished run. Win rates are in percent."""
 
-    folder: Path
+    folder: Path  # or FILE:LINE, for a saved row
     algorithm: str
     task_set: str
     seed: int  # that the policy was trained with
@@ -49,10 +49,14 @@ class Run:
     roles: dict[str, str]  # by test task: source or unseen
     win_rates: dict[str, float]
     curve: dict[int, dict[str, float]]  # step -> task -> win rate
+    summary: dict[str, Any]  # as read
 
 
-class _LeftOutError(Exception):
+class LeftOutError(Exception):
     """Holds the kind of trouble, and its particulars."""
+
+    def note(self, place: Path) -> str:
+        return plain(f"{self.args[0]}, left out: {place} ({self.args[1]})")
 
 
 def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
@@ -64,13 +68,52 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
         if path.name in (SUMMARY, CONFIG, STATUS, METRICS) and path.is_file():
             path = path.parent
         if not path.is_dir():
-            raise InputError(f"{path} is not a folder; give run directories, or a folder of them")
+            raise InputError(f"{path} is not a folder; give run directories or a .jsonl of rows")
         for folder in _run_folders(path, seen, notes):
             try:
                 runs.append(_read_run(folder, notes))
-            except _LeftOutError as error:
-                notes.append(f"{error.args[0]}, left out: {folder} ({error.args[1]})")
+            except LeftOutError as error:
+                notes.append(error.note(folder))
     return runs, [plain(note) for note in notes]
+
+
+def run_of(record: dict[str, Any], folder: Path) -> Run:
+    """A run without its curve, from the content of its files."""
+    try:
+        summary, settings = _field(record, "summary", dict), _field(record, "config", dict)
+        if _field(summary, "format", int) > NEWEST_FORMAT:
+            raise LeftOutError("From a newer release", "upgrade sd-cql")
+        tasks = _field(summary, "tasks", dict)
+        if not tasks and summary.get("engine") == "none":
+            raise LeftOutError("Not tested", "evaluate it in a registered environment")
+        roles = {plain(name): _field(task, "role", str) for name, task in tasks.items()}
+        if not roles or set(roles.values()) - {"source", "unseen"}:
+            raise KeyError("tasks")
+        evaluation_only, seed = bool(summary.get("evaluation_only")), _field(summary, "seed", int)
+        checkpoint = _origin(record.get("origin")) if settings.get("checkpoint_path") else None
+        if checkpoint and evaluation_only:
+            seed = checkpoint["settings"]["seed"]
+        simulated = summary.get("simulator_version") is not None
+        return Run(
+            folder=folder,
+            algorithm=plain(_field(summary, "algorithm", str)),
+            task_set=plain(_field(summary, "task_set", str)),
+            seed=seed,
+            step=_field(summary, "step", int),
+            engine=plain(_field(summary, "engine", str)),
+            simulator_version=_field(summary, "simulator_version", int) if simulated else None,
+            evaluation_only=evaluation_only,
+            finished_at=str(record.get("finished_at", "")),
+            settings=settings,
+            checkpoint=checkpoint,
+            data={plain(name): _data(each) for name, each in _field(summary, "data", dict).items()},
+            roles=roles,
+            win_rates={plain(name): _percent(task, "win_rate") for name, task in tasks.items()},
+            curve={},
+            summary=summary,
+        )
+    except KeyError as error:
+        raise LeftOutError("Damaged", f"{SUMMARY} has no valid {error}") from None
 
 
 def natural_order(text: str) -> list[str]:
@@ -103,43 +146,21 @@ def _read_run(folder: Path, notes: list[str]) -> Run:
     if not os.path.lexists(folder / SUMMARY):
         raise _unfinished(folder)
     settings, summary = _read_json(folder / CONFIG), _read_json(folder / SUMMARY)
-    try:
-        if _field(summary, "format", int) > NEWEST_FORMAT:
-            raise _LeftOutError("From a newer release", "upgrade sd-cql")
-        tasks = _field(summary, "tasks", dict)
-        if not tasks and summary.get("engine") == "none":
-            raise _LeftOutError("Not tested", "evaluate it in a registered environment")
-        roles = {plain(name): _field(task, "role", str) for name, task in tasks.items()}
-        if not roles or set(roles.values()) - {"source", "unseen"}:
-            raise KeyError("tasks")
-        evaluation_only, seed = bool(summary.get("evaluation_only")), _field(summary, "seed", int)
-        checkpoint = _origin(folder) if settings.get("checkpoint_path") else None
-        if checkpoint and evaluation_only:
-            seed = checkpoint["settings"]["seed"]
-        simulated = summary.get("simulator_version") is not None
-        return Run(
-            folder=folder,
-            algorithm=plain(_field(summary, "algorithm", str)),
-            task_set=plain(_field(summary, "task_set", str)),
-            seed=seed,
-            step=_field(summary, "step", int),
-            engine=plain(_field(summary, "engine", str)),
-            simulator_version=_field(summary, "simulator_version", int) if simulated else None,
-            evaluation_only=evaluation_only,
-            finished_at=str(_optional_json(folder / STATUS).get("stop_time", "")),
-            settings=settings,
-            checkpoint=checkpoint,
-            data={plain(name): _data(each) for name, each in _field(summary, "data", dict).items()},
-            roles=roles,
-            win_rates={plain(name): _percent(task, "win_rate") for name, task in tasks.items()},
-            curve={} if evaluation_only else _curve(folder, list(tasks), notes),
-        )
-    except KeyError as error:
-        raise _LeftOutError("Damaged", f"{SUMMARY} has no valid {error}") from None
+    record = {
+        "summary": summary,
+        "config": settings,
+        "origin": _optional_json(folder / ORIGIN),
+        "finished_at": _optional_json(folder / STATUS).get("stop_time", ""),
+    }
+    run = run_of(record, folder)
+    if run.evaluation_only:
+        return run
+    return replace(run, curve=_curve(folder, list(summary["tasks"]), notes))
 
 
-def _origin(folder: Path) -> dict[str, Any] | None:
-    card = _optional_json(folder / ORIGIN)
+def _origin(card: object) -> dict[str, Any] | None:
+    if not isinstance(card, dict):
+        return None
     try:
         _field(card.get("settings"), "seed", int)
     except KeyError:
@@ -181,10 +202,10 @@ def _curve(folder: Path, tasks: list[str], notes: list[str]) -> dict[int, dict[s
     return curve
 
 
-def _unfinished(folder: Path) -> _LeftOutError:
+def _unfinished(folder: Path) -> LeftOutError:
     status = str(_optional_json(folder / STATUS).get("status"))
     if status == "COMPLETED":
-        return _LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
+        return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
     state = _STATES.get(status, f"no {SUMMARY}")
     settings = _optional_json(folder / CONFIG)
     try:
@@ -194,25 +215,25 @@ def _unfinished(folder: Path) -> _LeftOutError:
         pass
     if settings.keys() >= {"name", "task_set", "seed"}:
         state = "{name} on {task_set}, seed {seed}: ".format_map(settings) + state
-    return _LeftOutError("Unfinished", state)
+    return LeftOutError("Unfinished", state)
 
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        raise _LeftOutError("Damaged", f"{path.name}: {error.strerror}") from None
+        raise LeftOutError("Damaged", f"{path.name}: {error.strerror}") from None
     except _UNREADABLE:
         content = None
     if not isinstance(content, dict):
-        raise _LeftOutError("Damaged", f"{path.name} is not a JSON object")
+        raise LeftOutError("Damaged", f"{path.name} is not a JSON object")
     return content
 
 
 def _optional_json(path: Path) -> dict[str, Any]:
     try:
         return _read_json(path)
-    except _LeftOutError:
+    except LeftOutError:
         return {}
 
 
