@@ -35,7 +35,9 @@ _NOT_INHERITED = (
     *("engine", "game_processes", "save_replay", "env_args", "save_model", "use_tensorboard"),
 )
 _MAP_KEY = "env_args.map_name"  # PyMARL's way to name a task set of one task; it is not stored
-_RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.") | {_MAP_KEY: str}
+_BUDGET_KEY = "budget"  # stands for the settings of a file in budgets/; it is not stored either
+_RUN_TYPES = setting_types(Config) | setting_types(EnvArguments, "env_args.")
+_RUN_TYPES |= {_MAP_KEY: str, _BUDGET_KEY: str | None}
 
 StoredSettings = Callable[[Path, int], Mapping[str, Any]]
 
@@ -46,6 +48,7 @@ class _Layer:
 
     source: str | None
     settings: Mapping[str, Any]
+    is_algorithm: bool = False
     values: dict[str, Any] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -117,14 +120,16 @@ def load_config(
                 sources = {key: stored[key] for key in ("train_tasks", QUALITY_KEY)}
                 layers.append(_Layer(None, sources))
     command.values.pop("task_set", None)  # the task set's layer holds its tidied name
-    config = _build([*layers, command])
+    config = _build(_with_budget([*layers, command]))
     check_config(config, stored)
     return config
 
 
 def _files(algorithm: str | None, environment: str | None, command: _Layer) -> list[_Layer]:
     """The layers under the command line. The last is the task set's."""
-    lineage = [_Layer(*each) for each in read_algorithm(algorithm or DEFAULT_ALGORITHM)]
+    lineage = [
+        _Layer(*each, is_algorithm=True) for each in read_algorithm(algorithm or DEFAULT_ALGORITHM)
+    ]
     layers = [
         _Layer("default.yaml", read_shipped("default.yaml")),
         _Layer(*read_named("--env-config", "envs", environment or DEFAULT_ENVIRONMENT)),
@@ -136,7 +141,13 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
             misspelt = suggest(key, settings).startswith("did") and len(settings) > 0
             fix = "check its spelling" if misspelt else f"add a line such as '{key}: [3m]'"
             raise InputError(f"{name}: {key} is missing; {fix}")
-    entries = settings.pop("algorithms", None) or {}
+    shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
+    return [*layers, _Layer(name, _for_algorithm(name, shared, lineage) | {"task_set": name})]
+
+
+def _for_algorithm(name: str, settings: dict[str, Any], lineage: list[_Layer]) -> dict[str, Any]:
+    """A file's shared settings, under those that its `algorithms` section has for this one."""
+    entries = settings.get("algorithms") or {}
     if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
         raise InputError(f"{name}: write algorithms as in 'algorithms: {{sd_cql: {{lr: 0.002}}}}'")
     entries = {spelling(key): entry or {} for key, entry in entries.items()}
@@ -144,8 +155,21 @@ def _files(algorithm: str | None, environment: str | None, command: _Layer) -> l
     for layer in lineage:  # a variant takes its base's entry, except what its own file sets
         entry = entries.get(spelling(layer.get("name")), {})
         own = {key: value for key, value in own.items() if key not in layer.values} | entry
-    shared = {key: value for key, value in settings.items() if key not in _ODIS_ONLY}
-    return [*layers, _Layer(name, {**shared, **own, "task_set": name})]
+    return {key: value for key, value in settings.items() if key != "algorithms"} | own
+
+
+def _with_budget(layers: list[_Layer]) -> list[_Layer]:
+    """Put a budget's settings just under the highest layer that has the key."""
+    asking = [place for place, layer in enumerate(layers) if _BUDGET_KEY in layer.values]
+    if not asking or (asked := layers[asking[-1]].get(_BUDGET_KEY)) is None:
+        return layers
+    name = choose(_BUDGET_KEY, asked, shipped("budgets"))
+    learner = REGISTRY["learner"].get(_part_names(layers).get("learner", ""))
+    if learner and (learner.online or learner.draws_steps):
+        raise InputError(f"budget={name} is for offline learners of teams; set t_max instead")
+    lineage = [layer for layer in layers if layer.is_algorithm]
+    settings = _for_algorithm(name, read_shipped("budgets", f"{name}.yaml"), lineage)
+    return [*layers[: asking[-1]], _Layer(f"budget={name}", settings), *layers[asking[-1] :]]
 
 
 def _task_set(layers: list[_Layer]) -> tuple[str, dict[str, Any]]:

@@ -30,7 +30,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def shipped(folder: str) -> list[str]:
-    """The names of the package's files in `algs`, `envs` or `task_sets`."""
+    """The names of the package's files in a folder such as `algs` or `task_sets`."""
     entries = files("sd_cql.config").joinpath(folder).iterdir()
     return sorted(
         each.name.removesuffix(".yaml") for each in entries if each.name.endswith(".yaml")

@@ -202,3 +202,45 @@ def test_a_checkpoint_fixes_its_network_but_not_the_return_to_ask_for():
         load(line + "entity_embed_dim=8", stored)
     with pytest.raises(InputError, match="holds bc_r, not sd_cql"):
         load("--config=sd_cql " + line, stored)
+
+
+@pytest.mark.parametrize("algorithm", ["bc_t", "bc_r", "updet", "odis", "stairs", "sd_cql_plus"])
+@pytest.mark.parametrize("task_set", ["toy", "marine-hard-expert"])
+def test_the_cpu_budget_is_the_same_for_every_method(algorithm, task_set):
+    ours, other = (
+        load(f"--config={each} with task_set={task_set} budget=CPU")
+        for each in ("sd_cql", algorithm)
+    )
+    for key in ("t_max", "batch_size", "step_unit", "test_nepisode", "lr_schedule"):
+        assert ours[key] == other[key]
+    assert ours["t_max"] == 3000
+    assert other["pretrain_steps"] == (1300 if algorithm == "odis" else 0)
+    assert "budget" not in ours
+
+
+def test_settings_beside_a_budget_win(folder):
+    assert load("with t_max=5 budget=cpu")["t_max"] == 5
+    (folder / "set.yaml").write_text(TASK_FILE + "budget: cpu\nt_max: 7\n")
+    settings = load("with task_set=set.yaml")
+    assert (settings["t_max"], settings["batch_size"]) == (7, 8)
+    assert load("with task_set=set.yaml budget=cpu")["t_max"] == 3000
+    assert load("with task_set=set.yaml budget=null")["batch_size"] == 32
+
+
+def test_a_budget_keeps_the_learning_rate_of_ones_own_variant(folder):
+    (folder / "mine.yaml").write_text("extends: bc_t\nlr: 0.123\n")
+    settings = load("--config=mine.yaml with budget=cpu")
+    assert (settings["lr"], settings["lr_schedule"]) == (0.123, "cosine")
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("with budget=gpu", "unknown budget 'gpu'.*cpu"),
+        ("--config=qmix --env-config=sc2 with budget=cpu", "set t_max instead"),
+        ("--config=bc --env-config=four_rooms with budget=cpu", "set t_max instead"),
+    ],
+)
+def test_a_budget_that_does_not_fit_is_refused(line, complaint):
+    with pytest.raises(InputError, match=complaint):
+        load(line)

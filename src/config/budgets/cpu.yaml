@@ -1,0 +1,13 @@
+# A run that one core can afford, with the same draws for every method. See docs/results.md.
+t_max: 3000
+batch_size: 8
+pretrain_steps: 1300 # for ODIS; the paper's 15 to 35
+test_interval: 3000
+test_nepisode: 128
+
+# The baselines' own constant 0.0005 is too slow for so short a run.
+algorithms:
+  bc_t: {lr: 0.005, lr_schedule: cosine} # and bc_r, which extends it
+  updet: {lr: 0.002, lr_schedule: cosine}
+  odis: {lr: 0.002, lr_schedule: cosine}
+  stairs: {lr: 0.002, lr_schedule: cosine}
