@@ -25,6 +25,7 @@ lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10
 augment: none # or symmetry: turn and mirror what is drawn
+mirror_share: 0 # of drawn battles, with north and south exchanged
 return_weighting: 0 # how strongly a draw favours episodes of high return
 
 # --- Evaluation and records ---

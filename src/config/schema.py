@@ -12,7 +12,7 @@ from sd_cql.components.errors import InputError
 from sd_cql.config.family import FAMILY_KEY, OwnFamily, parse_family
 from sd_cql.config.parts import REGISTRY, Part
 from sd_cql.config.task_file import read_task_file
-from sd_cql.config.values import Count, Names, Positive, Range, Whole, choose, convert
+from sd_cql.config.values import Count, Names, Positive, Range, Share, Whole, choose, convert
 from sd_cql.envs.four_rooms.mazes import Lists
 from sd_cql.envs.registry import find_task
 
@@ -27,7 +27,7 @@ LATER_SETTINGS: dict[str, Any] = {
     "task_file": None,
     "augment": "none",
     "optimizer": "adam",
-    **dict.fromkeys(("weight_decay", "return_weighting"), 0.0),
+    **dict.fromkeys(("weight_decay", "mirror_share", "return_weighting"), 0.0),
 }
 
 
@@ -65,6 +65,7 @@ class Config:
     lr_schedule: Literal["cosine", "constant"]
     grad_norm_clip: Positive | None
     augment: Literal["none", "symmetry"]
+    mirror_share: Share
     return_weighting: Annotated[float, Range(0, 100)]
 
     test_nepisode: EpisodeCount

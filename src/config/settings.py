@@ -116,6 +116,7 @@ class StairsAgentSettings(TransformerSettings):
 class PooledAgentSettings:
     entity_embed_dim: Width
     feed_forward_dim: Width
+    focus_fire: bool
 
 
 @dataclass(frozen=True)

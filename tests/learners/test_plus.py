@@ -32,6 +32,19 @@ def test_the_agent_ignores_order_blanks_and_a_doubling_of_both_teams(seed):
     torch.testing.assert_close(found[:, 9:12], expected[:, 6:])
 
 
+@pytest.mark.parametrize(
+    ("task", "focus_fire", "alike"),
+    [("3m", True, True), ("3m", False, False), ("2s3z", True, False)],
+)
+def test_a_team_of_one_type_ranks_enemies_alike_from_anywhere(task, focus_fire, alike):
+    agent = make_learner(task, algorithm="sd_cql_plus", focus_fire=focus_fire).agent
+    own, enemy, ally = whole_batch(random_episodes(task, [6])).tokens(agent.extras)
+    moved = enemy.clone()
+    moved[..., [1, 2, 3, -1]] = torch.rand(4, generator=torch.Generator().manual_seed(0))
+    here, there = (agent(Entities(own, each, ally), None)[0][:, 6:] for each in (enemy, moved))
+    assert torch.allclose(here.softmax(-1), there.softmax(-1), atol=1e-5) == alike
+
+
 def test_one_recipe_serves_every_task_set():
     battles = [name for name in shipped("task_sets") if not name.startswith(("cn", "four"))]
     first, *others = (load_config("sd_cql_plus", None, {"task_set": name}) for name in battles)

@@ -3,6 +3,7 @@ extends: sd_cql
 name: sd_cql_plus
 lr: 0.01
 weight_decay: 0.5
+mirror_share: 0.1
 return_weighting: 1
 
 td_lambda: 0.9
@@ -14,5 +15,6 @@ cql_samples: 1
 
 agent: pooled
 entity_embed_dim: 32
+focus_fire: True
 
 mixer: sum

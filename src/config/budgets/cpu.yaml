@@ -7,7 +7,7 @@ test_nepisode: 128
 
 # The baselines' own constant 0.0005 is too slow for so short a run.
 algorithms:
-  bc_t: {lr: 0.005, lr_schedule: cosine} # and bc_r, which extends it
-  updet: {lr: 0.002, lr_schedule: cosine}
-  odis: {lr: 0.002, lr_schedule: cosine}
-  stairs: {lr: 0.002, lr_schedule: cosine}
+  bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r, which extends it
+  updet: {lr: 0.005, lr_schedule: cosine}
+  odis: {lr: 0.005, lr_schedule: cosine}
+  stairs: {lr: 0.005, lr_schedule: cosine}

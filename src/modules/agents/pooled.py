@@ -5,24 +5,29 @@ from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras, token_sizes
-from sd_cql.components.layout import Family
+from sd_cql.components.layout import Family, Kind
 from sd_cql.config.settings import PooledAgentSettings
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.value_heads import TwoLayers
 
 _VALUE_SCALE = 3  # values are larger than the gaps between actions
+_GEOMETRY = ("distance", "relative_x", "relative_y")
 
 
 class PooledAgent(Agent):
     """Q(a) = V + A(a), from the agent's own token and the mean enemy and ally in sight.
 
     It has no history. An attack's A is a share for attacking at all, plus a score of that enemy's
-    token alone. So all agents rank the enemies by one rule, and focus their fire at any team size.
+    token and the agent's unit type. With `focus_fire`, a team of one unit type leaves out what
+    depends on who is looking, so that all its agents rank the enemies alike. A mixed team never
+    does: its units differ in reach, and one that must walk to its target has to know how far.
     """
 
     history_size = 0
     extras = Extras()
+    _types: Tensor  # the own features that give the unit type
+    _ranked: Tensor  # the enemy's features that its score reads
 
     def __init__(self, family: Family, settings: PooledAgentSettings) -> None:
         super().__init__()
@@ -31,7 +36,15 @@ class PooledAgent(Agent):
         self.enemy, self.ally = entity_linear(enemy, width), entity_linear(ally, width)
         self.context = TwoLayers(own + 2 * width, hidden, hidden)
         self.head = nn.Linear(hidden, 1 + family.compact_actions)
-        self.target = TwoLayers(enemy, width, 1) if family.attacks else None
+
+        types = [place for place, name in _features(family, "own") if name.startswith("is_")]
+        ranked = list(range(enemy))
+        if settings.focus_fire and not types:  # the previous target's flag goes too
+            ranked = [place for place, name in _features(family, "enemy") if name not in _GEOMETRY]
+            ranked = ranked or list(range(enemy))
+        self.target = TwoLayers(len(ranked) + len(types), width, 1) if family.attacks else None
+        for name, places in (("_types", types), ("_ranked", ranked)):
+            self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
 
     def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
         return self._score(features), history
@@ -48,9 +61,17 @@ class PooledAgent(Agent):
         outputs: Tensor = self.head(self.context(torch.cat(seen, dim=-1)).relu())
         value, advantages = outputs[:, :1], outputs[:, 1:]
         if self.target is not None:
-            attacks = advantages[:, -1:] + self.target(enemies)[..., 0]
+            types = own[..., self._types].expand(-1, enemies.shape[1], -1)
+            scores = self.target(torch.cat([enemies[..., self._ranked], types], dim=-1))
+            attacks = advantages[:, -1:] + scores[..., 0]
             advantages = torch.cat([advantages[:, :-1], attacks], dim=-1)
         return _VALUE_SCALE * value + advantages
+
+
+def _features(family: Family, kind: Kind) -> list[tuple[int, str]]:
+    """Each observed feature's place in a token of this kind, and its name."""
+    blocks = (block for block in family.observation if block.kind == kind)
+    return list(enumerate(name for block in blocks for name in block.features))
 
 
 def _mean_in_sight(layer: nn.Linear, tokens: Tensor) -> Tensor:

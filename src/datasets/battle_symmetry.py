@@ -1,0 +1,60 @@
+"""A battle with north and south exchanged, applied to a batch."""
+
+import dataclasses
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.layout import Layout
+from sd_cql.components.tensors import upload
+from sd_cql.envs.battle.scenarios import FIXED_ACTIONS
+
+_NORTH, _SOUTH = FIXED_ACTIONS.index("north"), FIXED_ACTIONS.index("south")
+
+
+def mirror(batch: Batch, chosen: NDArray[np.bool_]) -> Batch:
+    """Mirror the `chosen` episodes in the map's middle line, on which both armies start."""
+    if not chosen.any():
+        return batch
+    rows = batch.upload(np.repeat(chosen, batch.lengths + 1))[:, None]
+
+    def swapped(actions: Tensor) -> Tensor:
+        is_vertical = (actions == _NORTH) | (actions == _SOUTH)
+        return torch.where(rows & is_vertical, _NORTH + _SOUTH - actions, actions)
+
+    columns, signs, state_columns, state_signs, actions = _tables(batch.layout, batch.obs.device)
+    available = batch.avail_actions
+    return dataclasses.replace(
+        batch,
+        obs=torch.where(rows[..., None], batch.obs[..., columns] * signs, batch.obs),
+        state=torch.where(rows, batch.state[:, state_columns] * state_signs, batch.state),
+        avail_actions=torch.where(rows[..., None], available[..., actions], available),
+        actions=swapped(batch.actions),
+        previous_actions=swapped(batch.previous_actions),
+    )
+
+
+@cache
+def _tables(layout: Layout, device: torch.device) -> list[Tensor]:
+    """Each column's source and sign, in the observation and the state; each action's source."""
+    actions = np.arange(layout.n_actions)
+    actions[[_NORTH, _SOUTH]] = _SOUTH, _NORTH
+
+    names = [name for _, features in layout.observed_entities() for name in features]
+    columns = np.arange(layout.obs_size)
+    moves = [names.index("can_move_north"), names.index("can_move_south")]
+    columns[moves] = moves[::-1]
+    signs = np.where(np.array(names) == "relative_y", -1, 1).astype(np.float32)
+
+    state_signs = np.ones(layout.state_size, np.float32)
+    for block in layout.family.state:
+        places = layout.state_columns(block.kind)
+        state_signs[places[block.features.index("y") :: len(block.features)]] = -1
+    state_columns = np.arange(layout.state_size)
+    last_actions = state_columns[-layout.n_agents * layout.n_actions :].reshape(layout.n_agents, -1)
+    last_actions[:] = last_actions[:, actions]
+    return [upload(each, device) for each in (columns, signs, state_columns, state_signs, actions)]
