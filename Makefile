@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test lint bench results setup
 
 demo: setup
 	$(BIN)/python src/main.py --config=sd_cql --env-config=sc2_offline with \
@@ -20,6 +20,13 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed
+
+# Rebuilds the tables under the marker in docs/results.md from the committed rows.
+results: setup
+	sed '/^<!-- make results/q' docs/results.md > docs/.results.draft
+	$(BIN)/python src/main.py report benchmarks/study/runs.jsonl --paper --format markdown \
+		>> docs/.results.draft
+	mv docs/.results.draft docs/results.md
 
 setup: $(INSTALLED)
 

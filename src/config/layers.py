@@ -1,4 +1,4 @@
-"""Stacking the layers: default, environment, algorithm, task set, command line."""
+"""Stacking the layers: default, environment, algorithm, task set, any budget, command line."""
 
 import os
 import secrets

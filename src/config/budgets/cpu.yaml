@@ -5,7 +5,7 @@ pretrain_steps: 1300 # for ODIS; the paper's 15 to 35
 test_interval: 3000
 test_nepisode: 128
 
-# The baselines' own constant 0.0005 is too slow for so short a run.
+# In place of the baselines' constant 0.0005, which is meant for long runs.
 algorithms:
   bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r, which extends it
   updet: {lr: 0.005, lr_schedule: cosine}
