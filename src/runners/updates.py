@@ -12,7 +12,7 @@ from torch import Tensor
 from sd_cql.components.layout import Family
 from sd_cql.config.parts import SYMMETRIES
 from sd_cql.config.schema import Config
-from sd_cql.config.values import choose
+from sd_cql.config.values import choose, spelling
 from sd_cql.datasets.battle_symmetry import mirror
 from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.learners.base import Learner
@@ -42,7 +42,7 @@ def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str,
     if config.augment == "symmetry":
         change = _symmetry(config.env)
         groups = [[change(b, generator.random(len(b.lengths))) for b in each] for each in groups]
-    if config.mirror_share and config.env == "sc2" and not config.family:
+    if config.mirror_share and not config.family and spelling(config.env) == "sc2":
         share = config.mirror_share
         groups = [[mirror(b, generator.random(len(b.lengths)) < share) for b in g] for g in groups]
     if config.update_unit == "round":
