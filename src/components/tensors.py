@@ -32,6 +32,12 @@ def pick(values: Tensor, actions: Tensor) -> Tensor:
     return values.gather(-1, actions[..., None]).squeeze(-1)
 
 
+def exchanged(actions: Tensor, first: int, second: int, where: Tensor) -> Tensor:
+    """`actions` with each of the two in place of the other, wherever `where` holds."""
+    is_either = (actions == first) | (actions == second)
+    return torch.where(where & is_either, first + second - actions, actions)
+
+
 def sample_available(available: Tensor, count: int, generator: torch.Generator | None) -> Tensor:
     """`count` uniform draws, [..., count], from each agent's available actions, [..., action]."""
     available_first = torch.argsort(~available, dim=-1, stable=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.layout import Layout
-from sd_cql.components.tensors import upload
+from sd_cql.components.tensors import exchanged, upload
 from sd_cql.envs.battle.scenarios import FIXED_ACTIONS
 
 _NORTH, _SOUTH = FIXED_ACTIONS.index("north"), FIXED_ACTIONS.index("south")
@@ -21,11 +21,6 @@ def mirror(batch: Batch, chosen: NDArray[np.bool_]) -> Batch:
     if not chosen.any():
         return batch
     rows = batch.upload(np.repeat(chosen, batch.lengths + 1))[:, None]
-
-    def swapped(actions: Tensor) -> Tensor:
-        is_vertical = (actions == _NORTH) | (actions == _SOUTH)
-        return torch.where(rows & is_vertical, _NORTH + _SOUTH - actions, actions)
-
     columns, signs, state_columns, state_signs, actions = _tables(batch.layout, batch.obs.device)
     available = batch.avail_actions
     return dataclasses.replace(
@@ -33,8 +28,8 @@ def mirror(batch: Batch, chosen: NDArray[np.bool_]) -> Batch:
         obs=torch.where(rows[..., None], batch.obs[..., columns] * signs, batch.obs),
         state=torch.where(rows, batch.state[:, state_columns] * state_signs, batch.state),
         avail_actions=torch.where(rows[..., None], available[..., actions], available),
-        actions=swapped(batch.actions),
-        previous_actions=swapped(batch.previous_actions),
+        actions=exchanged(batch.actions, _NORTH, _SOUTH, rows),
+        previous_actions=exchanged(batch.previous_actions, _NORTH, _SOUTH, rows),
     )
 
 

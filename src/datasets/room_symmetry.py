@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.tensors import upload
+from sd_cql.components.tensors import exchanged, upload
 from sd_cql.envs.four_rooms.mazes import SIDE
 from sd_cql.envs.four_rooms.tasks import CHANNELS, FAMILY, LEFT, RIGHT
 
@@ -35,17 +35,12 @@ def turn_and_mirror(batch: Batch, lots: NDArray[np.float64]) -> Batch:
     pixels, features, signs, mirrored = (
         table.index_select(0, chosen) for table in _tables(batch.obs.device)
     )
-
-    def swapped(actions: Tensor) -> Tensor:
-        is_turn = (actions == LEFT) | (actions == RIGHT)
-        return torch.where(mirrored & is_turn, LEFT + RIGHT - actions, actions)
-
     return dataclasses.replace(  # every action is always available
         batch,
         obs=batch.obs.gather(2, pixels[:, None]),
         state=batch.state.gather(1, features) * signs,
-        actions=swapped(batch.actions),
-        previous_actions=swapped(batch.previous_actions),
+        actions=exchanged(batch.actions, LEFT, RIGHT, mirrored),
+        previous_actions=exchanged(batch.previous_actions, LEFT, RIGHT, mirrored),
     )
 
 

@@ -2,6 +2,7 @@
 commit."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import atomic
 from sd_cql.reports.labels import plain
-from sd_cql.reports.runs import METRICS, LeftOutError, Run, read_runs, run_of
+from sd_cql.reports.runs import METRICS, UNREADABLE, LeftOutError, Run, read_runs, run_of
 
 FORMAT = 1
 SUFFIX = ".jsonl"
@@ -63,7 +64,7 @@ def _row(run: Run) -> str:
 def _read_text(path: Path) -> str:
     try:
         content = path.read_bytes()
-        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+        return re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); correct the path") from None
     except UnicodeDecodeError:
@@ -72,13 +73,13 @@ def _read_text(path: Path) -> str:
 
 def _read_rows(path: Path, text: str, notes: list[str]) -> list[Run]:
     runs = []
-    for number, line in enumerate(text.replace("\r", "\n").split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         place = Path(f"{path}:{number}")
         try:
             if line := line.strip().lstrip("\ufeff"):  # files joined end to end have several marks
                 runs.append(_read_row(line, place))
         except LeftOutError as error:
-            notes.append(error.note(place))
+            notes.append(plain(error.note(place)))
     return runs
 
 
@@ -89,7 +90,7 @@ def _read_row(line: str, place: Path) -> Run:
             raise LeftOutError("From a newer release", "upgrade sd-cql")
         run = run_of(record, place)
         curve = {int(step): _rates(rates, run) for step, rates in record["curve"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except UNREADABLE:
         raise LeftOutError("Damaged", "not a row of a run") from None
     return replace(run, curve=curve)
 

@@ -16,7 +16,7 @@ SUMMARY, CONFIG, STATUS, METRICS = "summary.json", "config.json", "run.json", "m
 ORIGIN = "origin.json"  # the card of the checkpoint that a run started from
 
 Value = TypeVar("Value")
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
+UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 _STATES = {"RUNNING": "running or killed", "INTERRUPTED": "interrupted", "FAILED": "failed"}
 
 
@@ -56,7 +56,7 @@ class LeftOutError(Exception):
     """Holds the kind of trouble, and its particulars."""
 
     def note(self, place: Path) -> str:
-        return plain(f"{self.args[0]}, left out: {place} ({self.args[1]})")
+        return f"{self.args[0]}, left out: {place} ({self.args[1]})"
 
 
 def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
@@ -193,7 +193,7 @@ def _curve(folder: Path, tasks: list[str], notes: list[str]) -> dict[int, dict[s
                 entry = json.loads(line)
                 rates = {task: _percent(entry, key) for task, key in keys.items()}
                 curve[_field(entry, "step", int)] = rates
-            except _UNREADABLE:
+            except UNREADABLE:
                 damaged += 1
     if not curve:
         notes.append(f"No curve: {folder} ({METRICS} holds no readable test)")
@@ -211,7 +211,7 @@ def _unfinished(folder: Path) -> LeftOutError:
     try:
         steps = re.findall(rb'"step": (-?[0-9]+),', (folder / METRICS).read_bytes())
         state += f" at step {int(steps[-1]):,} of {settings['t_max']:,}"
-    except (*_UNREADABLE, IndexError):
+    except (*UNREADABLE, IndexError):
         pass
     if settings.keys() >= {"name", "task_set", "seed"}:
         state = "{name} on {task_set}, seed {seed}: ".format_map(settings) + state
@@ -223,7 +223,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
     except OSError as error:
         raise LeftOutError("Damaged", f"{path.name}: {error.strerror}") from None
-    except _UNREADABLE:
+    except UNREADABLE:
         content = None
     if not isinstance(content, dict):
         raise LeftOutError("Damaged", f"{path.name} is not a JSON object")
