@@ -8,6 +8,6 @@ test_nepisode: 128
 # In place of the baselines' constant 0.0005, which is meant for long runs.
 algorithms:
   bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r, which extends it
-  updet: {lr: 0.005, lr_schedule: cosine}
-  odis: {lr: 0.005, lr_schedule: cosine}
+  updet: {lr: 0.01, lr_schedule: cosine}
+  odis: {lr: 0.01, lr_schedule: cosine}
   stairs: {lr: 0.005, lr_schedule: cosine}
