@@ -5,6 +5,7 @@ task_sets: [marine-single]
 seeds: [21, 22, 23]
 settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}
 vary:
+  - {agent: [sd_cql], entity_embed_dim: [64]}
   - {focus_fire: [False]}
   - {mirror_share: [0]}
   - {weight_decay: [0]}
