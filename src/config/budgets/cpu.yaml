@@ -10,4 +10,4 @@ algorithms:
   bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r, which extends it
   updet: {lr: 0.01, lr_schedule: cosine}
   odis: {lr: 0.01, lr_schedule: cosine}
-  stairs: {lr: 0.005, lr_schedule: cosine}
+  stairs: {lr: 0.002, lr_schedule: cosine}
