@@ -35,7 +35,7 @@ class Batch:
     avail_actions: Tensor  # [row, agent, action]
     actions: Tensor  # [row, agent]
     previous_actions: Tensor  # [row, agent]
-    reward: Tensor  # [row]
+    reward: Tensor  # [row]; in a window's final row, the return that follows the window
     terminated: Tensor  # [row]
     lengths: NDArray[np.int64]  # [episode], in steps
     active: NDArray[np.bool_]  # [row, agent]: is an agent step

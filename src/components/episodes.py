@@ -43,12 +43,15 @@ class Episodes:
         """The undiscounted return of each episode."""
         return np.add.reduceat(self.reward.astype(np.float64), self.starts)
 
+    @cached_property
+    def returns_to_go(self) -> NDArray[np.float64]:
+        """The undiscounted sum of each row's reward and those after it in its episode."""
+        sums = self.reward.cumsum(dtype=np.float64)
+        return np.repeat(sums[self.starts + self.lengths], self.lengths + 1) - sums + self.reward
+
     def rows(self, episodes: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows of the given episodes, end to end."""
-        counts = self.lengths[episodes] + 1
-        shift = self.starts[episodes] - (np.cumsum(counts) - counts)
-        rows: NDArray[np.int64] = np.repeat(shift, counts) + np.arange(counts.sum())
-        return rows
+        return ranges(self.starts[episodes], self.lengths[episodes] + 1)
 
     def select(self, episodes: NDArray[np.int64]) -> "Episodes":
         """A copy that holds the given episodes, in that order."""
@@ -64,3 +67,10 @@ class Episodes:
             for name in ("lengths", *ROW_FIELDS)
         }
         return Episodes(parts[0].layout, **fields)
+
+
+def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`counts[i]` consecutive numbers from each `starts[i]`, end to end."""
+    shift = starts - (np.cumsum(counts) - counts)
+    numbers: NDArray[np.int64] = np.repeat(shift, counts) + np.arange(counts.sum())
+    return numbers

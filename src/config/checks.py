@@ -87,6 +87,7 @@ def check_config(config: Config, stored: Mapping[str, Any] | None) -> None:
         check_id_bits(getattr(config.parts["agent"].settings, "agent_id_bits", 0), task)
     _check_one_task(config, tasks)
     _check_suits_suite(config)
+    _check_batches(config)
     if not config.family and "validation" in config.test_tasks:
         _check_held_out(config, stored)
     if config.family:
@@ -109,6 +110,18 @@ def _check_suits_suite(config: Config) -> None:
         raise InputError(f"task_file is for env={ROOMS}, not {config.env}; leave it out")
     for quality in config.train_tasks_data_quality.values() if suite else ():
         check_quality(quality, rooms=suite == ROOMS)
+
+
+def _check_batches(config: Config) -> None:
+    if config.sequence_length and config.draws_steps:
+        raise InputError(f"{config.name} trains on single steps; leave sequence_length out")
+    if config.normalise_rewards and config.online:
+        raise InputError(f"{config.name} has no dataset to measure; leave normalise_rewards out")
+    if config.normalise_rewards and hasattr(config.parts["agent"].settings, "target_return"):
+        raise InputError(
+            f"{config.name} reads the environment's own rewards in play; "
+            "leave normalise_rewards out"
+        )
 
 
 def _check_held_out(config: Config, stored: Mapping[str, Any] | None) -> None:

@@ -18,7 +18,9 @@ t_max: 35000
 pretrain_steps: 0 # the first stage of a learner that has one
 step_unit: task_batch # what a step counts: task_batch, or round (a batch from each source task)
 update_unit: task_batch # what the optimiser steps on: task_batch, or round (the summed loss)
-batch_size: 32 # episodes per source task
+batch_size: 32 # episodes or windows per source task
+sequence_length: 0 # train on windows of this many steps; 0: whole episodes
+normalise_rewards: False # scale each source task's rewards by its largest return
 optimizer: adam
 weight_decay: 0
 lr: 0.0005

@@ -1,4 +1,8 @@
-"""The typed settings of a run. Defaults live in the YAML files; docs/configuration.md explains."""
+"""The typed settings of a run. Defaults live in the YAML files; docs/configuration.md explains.
+
+A setting added after a release has a default in its class too: the value that earlier runs had in
+effect. Their checkpoints and records get it when they are read.
+"""
 
 import dataclasses
 import typing
@@ -22,8 +26,8 @@ EpisodeCount = Annotated[int, Range(1, 100_000)]
 EngineChoice = Literal["auto", "sc2", "builtin"]
 Unit = Literal["task_batch", "round"]  # a round draws one batch from each source task
 QUALITY_KEY = "train_tasks_data_quality"
-# Settings that the records of earlier releases lack, with the values that those ran with.
-LATER_SETTINGS: dict[str, Any] = {
+# Settings that the first records of format 1 lack, with the values that those ran with.
+_OPTIONAL_SETTINGS: dict[str, Any] = {
     "task_file": None,
     "augment": "none",
     "optimizer": "adam",
@@ -92,6 +96,9 @@ class Config:
     parts: Mapping[str, Part]  # by role; their settings are top-level keys in YAML
     family: OwnFamily | None = None  # None for the package's own tasks
 
+    sequence_length: Annotated[int, Range(0, 10**6)] = 0
+    normalise_rewards: bool = False
+
     @property
     def steps_per_update(self) -> int:
         return len(self.train_tasks) if self.step_unit == "task_batch" else 1
@@ -128,11 +135,34 @@ def setting_types(schema: type, prefix: str = "") -> dict[str, Any]:
     return {prefix + key: hint for key, hint in hints.items() if key not in nested}
 
 
+def added_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The default of each setting, of the run or of the parts that it names, that has one."""
+    schemas: list[type] = [Config]
+    for role, entries in REGISTRY.items():
+        if entry := entries.get(str(settings.get(role))):
+            schemas.append(entry.settings)
+    return {key: value for schema in schemas for key, value in _defaults(schema).items()}
+
+
+def completed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings, with those that their release did not have."""
+    return {**_OPTIONAL_SETTINGS, **added_settings(settings), **settings}
+
+
+def _defaults(schema: type) -> dict[str, Any]:
+    return {
+        field.name: field.default
+        for field in dataclasses.fields(schema)
+        if field.default is not dataclasses.MISSING and field.name != FAMILY_KEY
+    }
+
+
 def read_settings(
     schema: type[Settings], values: Mapping[str, object], prefix: str = "", **nested: Any
 ) -> Settings:
     """Fill a settings class from dotted keys."""
     fields = {}
+    values = {**{prefix + key: value for key, value in _defaults(schema).items()}, **values}
     for key, hint in setting_types(schema, prefix).items():
         if key not in values:
             raise InputError(f"{key} has no value; set it in the algorithm's YAML file")

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.episodes import ROW_FIELDS, Episodes
+from sd_cql.components.episodes import ROW_FIELDS, Episodes, ranges
 from sd_cql.components.packing import blank_tokens
 from sd_cql.components.tensors import NO_ACTION, upload
 
@@ -31,7 +31,7 @@ class OfflineBuffer:
         self._active[finals[episodes.terminated[finals - 1]]] = False
         living = self._active.sum(1)
         living[finals] = 0
-        self._decisions = np.add.reduceat(living, episodes.starts)
+        self._decisions_before = np.cumsum(living) - living  # [row]
         chunks = [slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(living), _ROWS_AT_ONCE)]
         self._blank = np.concatenate(
             [blank_tokens(episodes.layout, episodes.obs[c], previous_actions[c]) for c in chunks]
@@ -63,15 +63,21 @@ class OfflineBuffer:
         The batches' losses add up to the loss of the whole draw.
         """
         layout = self._episodes.layout
-        tokens = np.cumsum(self._decisions[drawn]) * (layout.n_agents + layout.n_enemies)
+        starts, lengths = self._spans(drawn)
+        decisions = self._decisions_before[starts + lengths] - self._decisions_before[starts]
+        tokens = np.cumsum(decisions) * (layout.n_agents + layout.n_enemies)
         count = 1 if token_limit is None else int(tokens[-1] // token_limit) + 1
         cuts = np.searchsorted(tokens, tokens[-1] * np.arange(1, count) / count, side="right")
-        return [self._batch(group, drawn) for group in np.split(drawn, cuts) if len(group)]
+        totals = int(lengths.sum()), int(decisions.sum())
+        return [
+            self._gather(ranges(starts[group], lengths[group] + 1), lengths[group], *totals)
+            for group in np.split(np.arange(len(drawn)), cuts)
+            if len(group)
+        ]
 
-    def _batch(self, group: NDArray[np.int64], drawn: NDArray[np.int64]) -> Batch:
-        lengths = self._episodes.lengths
-        steps, decisions = int(lengths[drawn].sum()), int(self._decisions[drawn].sum())
-        return self._gather(self._episodes.rows(group), lengths[group], steps, decisions)
+    def _spans(self, drawn: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The first row and the number of steps of each thing drawn."""
+        return self._episodes.starts[drawn], self._episodes.lengths[drawn]
 
     def _gather(
         self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
@@ -86,6 +92,42 @@ class OfflineBuffer:
             total_steps=steps,
             total_decisions=decisions,
         )
+
+
+class WindowBuffer(OfflineBuffer):
+    """Draws windows of `length` steps, with replacement. A batch holds each as an episode.
+
+    A window may overhang either end of its episode, and is then shorter. So every step lies in
+    `length` windows, and openings and endings are trained on as often as any other step.
+    """
+
+    def __init__(self, episodes: Episodes, device: torch.device, length: int) -> None:
+        super().__init__(episodes, device)
+        self._length = length
+        self._counts = episodes.lengths + length - 1  # windows of each episode
+
+    def draw(
+        self, generator: np.random.Generator, size: int, weighting: float = 0
+    ) -> NDArray[np.int64]:
+        """`size` windows, [window, 2]: the episode, and the step after the window's last."""
+        chances = _chances(self._shortfalls, weighting) * self._counts
+        episodes = generator.choice(len(chances), size, p=chances / chances.sum())
+        return np.stack([episodes, 1 + generator.integers(self._counts[episodes])], axis=1)
+
+    def _spans(self, drawn: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        episodes, stops = drawn.T
+        firsts = np.maximum(stops - self._length, 0)
+        stops = np.minimum(stops, self._episodes.lengths[episodes])
+        return self._episodes.starts[episodes] + firsts, stops - firsts
+
+    def _gather(
+        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
+    ) -> Batch:
+        batch = super()._gather(rows, lengths, steps, decisions)
+        finals = np.cumsum(lengths + 1) - 1
+        later = self._episodes.returns_to_go[rows[finals]].astype(np.float32)
+        batch.reward.index_copy_(0, batch.upload(finals), batch.upload(later))
+        return batch
 
 
 class StepBuffer(OfflineBuffer):

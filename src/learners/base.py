@@ -78,11 +78,14 @@ class Learner(nn.Module, ABC):
 
     @property
     def learning_rate(self) -> float:
-        """Constant while pre-training; then constant, or half a cosine down to zero."""
+        """Constant, or half a cosine down to zero in each stage."""
         config = self.config
-        if config.lr_schedule == "constant" or self.pretraining:
+        if config.lr_schedule == "constant":
             return config.lr
-        progress = min(self.step / config.t_max, 1)
+        if self.pretraining:
+            progress = max(1 + self.step / config.pretrain_steps, 0)
+        else:
+            progress = min(self.step / config.t_max, 1)
         return config.lr * (1 + math.cos(math.pi * progress)) / 2
 
     def training_state(self) -> dict[str, Any]:

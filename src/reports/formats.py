@@ -28,7 +28,7 @@ _LATEX = str.maketrans(
 )
 _CSV_COLUMNS = (
     *("task_set", "engine", "simulator_version", "origin", "algorithm", "variant", "seeds", "step"),
-    *("task", "role", "mean", "deviation", "interval_low", "interval_high"),
+    *("task", "role", "mean", "deviation", "interval_low", "interval_high", "timed_out"),
 )
 
 
@@ -95,10 +95,16 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
                 origin = example.engine, example.simulator_version, "measured"
             step = column.group.runs[0].step if column.group else None
             start = (results.comparison.name, *origin, column.algorithm, ", ".join(column.variant))
-            rows = [(task, example.roles[task], each) for task, each in column.tasks.items()]
-            rows += [("mean", name, each) for name, each in column.means.items()]
-            for task, role, each in rows:
-                figures = each.mean, each.deviation, *(each.interval or (None, None))
+            rows = [
+                (task, example.roles[task], each, column.timeout_rates.get(task))
+                for task, each in column.tasks.items()
+            ]
+            rows += [
+                ("mean", name, each, column.timeout_means.get(name))
+                for name, each in column.means.items()
+            ]
+            for task, role, each, timed_out in rows:
+                figures = each.mean, each.deviation, *(each.interval or (None, None)), timed_out
                 writer.writerow(map(_csv_cell, (*start, column.seeds, step, task, role, *figures)))
     return text.getvalue()
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sd_cql.config.schema import LATER_SETTINGS
+from sd_cql.config.schema import completed
 from sd_cql.reports.labels import engine_label, plain
 from sd_cql.reports.runs import Run, natural_order
 
@@ -199,7 +199,7 @@ def _traits(run: Run) -> dict[str, str]:
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     flat: dict[str, str] = {}
-    for name, value in (settings if prefix else {**LATER_SETTINGS, **settings}).items():
+    for name, value in (settings if prefix else completed(settings)).items():
         if prefix + name in _HARMLESS:
             continue
         if isinstance(value, dict):

@@ -1,7 +1,8 @@
 """The figures of a report: a column of estimates for each experiment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
 
 from sd_cql.reports.estimates import Estimate, estimate, role_means
 from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare
@@ -16,6 +17,14 @@ class Column:
     group: Group | None  # None for the paper's figures
     tasks: dict[str, Estimate]
     means: dict[str, Estimate]  # source, unseen, overall
+    timeout_rates: dict[str, float] = field(default_factory=dict)  # by task, if all seeds have them
+
+    @property
+    def timeout_means(self) -> dict[str, float]:
+        """Source, unseen and overall."""
+        if not (self.group and self.timeout_rates):
+            return {}
+        return role_means(self.timeout_rates, self.group.runs[0].roles)
 
     @property
     def heading(self) -> tuple[str, ...]:
@@ -67,12 +76,14 @@ def _measured(group: Group) -> Column:
             for run, own in zip(group.runs, means, strict=True)
         ]
     )
+    timed = roles if all(run.timeout_rates for run in group.runs) else ()
     return Column(
         group.algorithm,
         group.variant,
         group,
         dict(zip(roles, estimates[: len(roles)], strict=True)),
         dict(zip(means[0], estimates[len(roles) :], strict=True)),
+        {task: fmean(run.timeout_rates[task] for run in group.runs) for task in timed},
     )
 
 

@@ -32,7 +32,7 @@ class Data:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A finished run. Win rates are in percent."""
+    """A finished run. Rates are in percent."""
 
     folder: Path  # or FILE:LINE, for a saved row
     algorithm: str
@@ -48,6 +48,7 @@ class Run:
     data: dict[str, Data]
     roles: dict[str, str]  # by test task: source or unseen
     win_rates: dict[str, float]
+    timeout_rates: dict[str, float]  # empty for a release that did not record them
     curve: dict[int, dict[str, float]]  # step -> task -> win rate
     summary: dict[str, Any]  # as read
 
@@ -109,6 +110,11 @@ def run_of(record: dict[str, Any], folder: Path) -> Run:
             data={plain(name): _data(each) for name, each in _field(summary, "data", dict).items()},
             roles=roles,
             win_rates={plain(name): _percent(task, "win_rate") for name, task in tasks.items()},
+            timeout_rates={
+                plain(name): _percent(task, "timeout_rate")
+                for name, task in tasks.items()
+                if all("timeout_rate" in each for each in tasks.values())
+            },
             curve={},
             summary=summary,
         )

@@ -73,6 +73,9 @@ def _by_task(results: Results, task_intervals: bool) -> Table:
         Row("seeds", [f"{column.seeds:,}" for column in columns]),
         Row("steps", [f"{c.group.runs[0].step:,}" if c.group else "" for c in columns]),
     ]
+    timeouts = [column.timeout_means.get("overall") for column in columns]
+    if any(each is not None for each in timeouts):
+        facts.insert(0, Row("timed out", ["" if e is None else f"{e:.1f}" for e in timeouts]))
     return Table(
         f"{comparison.name}: win rates (%) in {comparison.engine}",
         "task",

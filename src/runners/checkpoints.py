@@ -18,7 +18,7 @@ from sd_cql.components.errors import InputError
 from sd_cql.components.files import atomic, write_json
 from sd_cql.components.layout import Family
 from sd_cql.config.parts import Part
-from sd_cql.config.schema import read_part
+from sd_cql.config.schema import completed, read_part
 
 if TYPE_CHECKING:
     from sd_cql.learners.base import Learner
@@ -174,7 +174,8 @@ def _read_card(folder: Path) -> Checkpoint:
             if {"name", "seed", "train_tasks", "train_tasks_data_quality"} - settings.keys():
                 raise KeyError
             unlogged = [dict(each) for each in card.get("unlogged", ())]
-            return Checkpoint(folder, int(card["step"]), settings, family, card["data"], unlogged)
+            step = int(card["step"])
+            return Checkpoint(folder, step, completed(settings), family, card["data"], unlogged)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(path) from error
     raise InputError(f"{path} has format {card['format']}, from a newer release; upgrade sd-cql")

@@ -23,12 +23,19 @@ class TaskResult:
     role: str  # source or unseen
     outcomes: Outcomes
     crashes: int
+    episode_limit: int
+
+    @property
+    def timeout_rate(self) -> float:
+        """The share of episodes that reached the step limit without a win."""
+        return float(((self.outcomes.lengths >= self.episode_limit) & ~self.outcomes.won).mean())
 
     def figures(self) -> dict[str, Any]:
         return {
             "role": self.role,
             "episodes": len(self.outcomes.won),
             "win_rate": float(self.outcomes.won.mean()),
+            "timeout_rate": self.timeout_rate,
             "return_mean": float(self.outcomes.returns.mean()),
             "length_mean": float(self.outcomes.lengths.mean()),
             "crashes": self.crashes,
@@ -43,7 +50,8 @@ def evaluate_team(team: Team, config: Config, engine: Engine) -> list[TaskResult
         count = task.openings or config.test_nepisode
         with engine.make(task, count, int(entropy.generate_state(1)[0])) as env:
             role = "source" if task.name in config.train_tasks else "unseen"
-            results.append(TaskResult(task.name, role, play(env, team), env.crashes))
+            outcomes = play(env, team)
+            results.append(TaskResult(task.name, role, outcomes, env.crashes, task.episode_limit))
     return results
 
 
@@ -86,12 +94,12 @@ def closing_table(summary: dict[str, Any], engine: Engine) -> str:
     lines = [
         f"{summary['algorithm']} on {summary['task_set']} at step {summary['step']:,}, "
         f"in {engine.description}",
-        f"{'task':<{width}}  role    episodes  win rate  return",
+        f"{'task':<{width}}  role    episodes  win rate  return  timed out",
     ]
     for name, task in summary["tasks"].items():
         lines.append(
             f"{name:<{width}}  {task['role']:<6}  {task['episodes']:>8}  "
-            f"{task['win_rate']:>8.1%}  {task['return_mean']:>6.2f}"
+            f"{task['win_rate']:>8.1%}  {task['return_mean']:>6.2f}  {task['timeout_rate']:>9.1%}"
             + (f"  ({task['crashes']} replayed after a crash)" if task["crashes"] else "")
         )
     for name, rate in summary["mean_win_rate"].items():

@@ -12,7 +12,6 @@ from sd_cql.components.files import write_json
 from sd_cql.config.checks import tasks_of
 from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import Policy
-from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer
 from sd_cql.envs.engines import Engine
 from sd_cql.learners.qmix import QmixLearner
 from sd_cql.runners.checkpoints import Checkpoint
@@ -24,7 +23,7 @@ from sd_cql.runners.online import OnlineLoop
 from sd_cql.runners.records import Records
 from sd_cql.runners.run_directory import SUMMARY
 from sd_cql.runners.source_data import Source
-from sd_cql.runners.updates import build_learner
+from sd_cql.runners.updates import build_buffers, build_learner
 
 
 class Job(ABC):
@@ -77,8 +76,7 @@ class Training(Job):
         if isinstance(self._learner, QmixLearner):
             self._loop = OnlineLoop(self._learner, engine, console)
         else:
-            buffer = StepBuffer if config.draws_steps else OfflineBuffer
-            buffers = [buffer(source.episodes, self.device) for source in sources]
+            buffers = build_buffers(self._learner, [source.episodes for source in sources])
             self._loop = OfflineLoop(self._learner, buffers, family, self.data, engine, console)
 
     def take_up(self, checkpoint: Checkpoint) -> None:

@@ -6,7 +6,6 @@ from torch import Tensor
 from sd_cql.config.checks import tasks_of
 from sd_cql.controllers.exploration import ExploringPolicy
 from sd_cql.datasets.replay import ReplayBuffer
-from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.datasets.writing import write_dataset
 from sd_cql.envs.engines import Engine
 from sd_cql.learners.qmix import QmixLearner
@@ -17,7 +16,7 @@ from sd_cql.runners.interrupts import signals_wait
 from sd_cql.runners.offline import OfflineLoop
 from sd_cql.runners.records import Records
 from sd_cql.runners.run_teams import REPLAY, kept_replay
-from sd_cql.runners.updates import update_once
+from sd_cql.runners.updates import build_buffers, update_once
 
 _PLAYING = 2  # keeps these random numbers apart from those of `update_once`
 
@@ -79,9 +78,9 @@ class OnlineLoop(OfflineLoop):
             steps += self._play(learner.settings.epsilon(learner.step + steps), generator)
             episodes += learner.settings.batch_size_run
         learner.count_played(episodes, steps)
-        count, device = learner.settings.updates_per_run, learner.generator.device
+        count = learner.settings.updates_per_run
         draws = [self._replay.sample(generator, config.batch_size) for _ in range(count)]
-        figures = update_once(learner, [OfflineBuffer(drawn, device) for drawn in draws])
+        figures = update_once(learner, build_buffers(learner, draws))
         return {
             name: each if name == "grad_norm" else each / count for name, each in figures.items()
         }

@@ -12,11 +12,11 @@ from sd_cql.components.files import write_json
 from sd_cql.config.family import FAMILY_KEY, parse_family
 from sd_cql.config.parts import REGISTRY
 from sd_cql.config.schema import (
-    LATER_SETTINGS,
     QUALITY_KEY,
     Config,
     EngineChoice,
     EnvArguments,
+    completed,
     read_part,
     read_settings,
 )
@@ -56,7 +56,7 @@ def read_start(folder: Path) -> Start:
         content = json.loads(path.read_bytes())
         if content["format"] <= FORMAT:
             start = Start(**{each.name: content[each.name] for each in dataclasses.fields(Start)})
-            settings = LATER_SETTINGS | dict(start.settings)
+            settings = completed(dict(start.settings))
             return dataclasses.replace(start, settings=settings, data=dict(start.data))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(

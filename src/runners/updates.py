@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
 from sd_cql.config.parts import SYMMETRIES
 from sd_cql.config.schema import Config
 from sd_cql.config.values import choose, spelling
 from sd_cql.datasets.battle_symmetry import mirror
-from sd_cql.datasets.sampling import OfflineBuffer
+from sd_cql.datasets.rewards import normalised
+from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer, WindowBuffer
 from sd_cql.learners.base import Learner
 
 # Tokens in one forward and backward pass. A CPU is fastest when they fit its cache.
@@ -28,6 +30,18 @@ def build_learner(config: Config, family: Family, device: torch.device) -> Learn
         learner: Learner = config.parts["learner"].load()(config, family)
     learner.start(device)
     return learner
+
+
+def build_buffers(learner: Learner, sources: Sequence[Episodes]) -> list[OfflineBuffer]:
+    """For each source task, a buffer that draws what the learner trains on."""
+    config, device = learner.config, learner.generator.device
+    if config.normalise_rewards:
+        sources = [normalised(each) for each in sources]
+    if config.draws_steps:
+        return [StepBuffer(each, device) for each in sources]
+    if config.sequence_length:
+        return [WindowBuffer(each, device, config.sequence_length) for each in sources]
+    return [OfflineBuffer(each, device) for each in sources]
 
 
 def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str, Tensor]:

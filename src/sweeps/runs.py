@@ -19,6 +19,7 @@ from typing import Any
 
 from sd_cql.components.errors import InputError
 from sd_cql.components.files import write_json
+from sd_cql.config.schema import added_settings
 from sd_cql.runners.run_directory import START, Start, read_start, state_of
 
 FORMAT = 1
@@ -115,7 +116,9 @@ class Results:
 
 
 def _key(settings: Mapping[str, Any], simulator_version: int | None) -> str:
-    ignored = (*MACHINE_SETTINGS, "offline_data_folder")
+    """Added settings count only away from their defaults, so a run keeps its name in a release."""
+    unchanged = (k for k, default in added_settings(settings).items() if settings.get(k) == default)
+    ignored = (*MACHINE_SETTINGS, "offline_data_folder", *unchanged)
     deciding = {key: value for key, value in settings.items() if key not in ignored}
     return json.dumps([deciding, simulator_version], sort_keys=True)
 
