@@ -42,6 +42,7 @@ class Batch:
     blank: NDArray[np.bool_]  # [row, agent, entity]: the token is all zero
     total_steps: int  # in the whole draw
     total_decisions: int  # living agents' steps in the whole draw
+    advantages: Tensor | None = None  # [row], if the learner has attached them to its buffer
 
     def step_mean(self, values: Tensor) -> Tensor:
         """This batch's share of the draw's mean of `values`, [step]."""

@@ -39,6 +39,11 @@ class Episodes:
         return np.cumsum(self.lengths + 1) - (self.lengths + 1)
 
     @property
+    def step_rows(self) -> NDArray[np.int64]:
+        """The rows whose action was played."""
+        return np.delete(np.arange(len(self.reward)), self.starts + self.lengths)
+
+    @property
     def returns(self) -> NDArray[np.float64]:
         """The undiscounted return of each episode."""
         return np.add.reduceat(self.reward.astype(np.float64), self.starts)

@@ -34,6 +34,14 @@ class Family:
     attacks: bool
     state_holds_actions: bool
 
+    def observed_names(self, kind: Kind) -> list[str]:
+        """The names of one observed entity's features, in the order of its token."""
+        return [name for block in self.observation if block.kind == kind for name in block.features]
+
+    def state_names(self, kind: Kind) -> list[str]:
+        """The same for an entity in the state."""
+        return [name for block in self.state if block.kind == kind for name in block.features]
+
     def observed_features(self, kind: Kind) -> int:
         """Features of one observed entity."""
         return sum(len(block.features) for block in self.observation if block.kind == kind)

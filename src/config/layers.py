@@ -165,7 +165,7 @@ def _with_budget(layers: list[_Layer]) -> list[_Layer]:
         return layers
     name = choose(_BUDGET_KEY, asked, shipped("budgets"))
     learner = REGISTRY["learner"].get(_part_names(layers).get("learner", ""))
-    if learner and (learner.online or learner.draws_steps):
+    if learner and not learner.takes_budget:
         raise InputError(f"budget={name} is for offline learners of teams; set t_max instead")
     lineage = [layer for layer in layers if layer.is_algorithm]
     settings = _for_algorithm(name, read_shipped("budgets", f"{name}.yaml"), lineage)

@@ -21,6 +21,7 @@ class Entry:
     pretrains: bool = False
     online: bool = False
     draws_steps: bool = False  # its batches hold single steps, not episodes
+    takes_budget: bool = True
     # For agents and mixers:
     one_task: bool = False  # is built from a task's layout, not from its family
     env: str | None = None  # the only suite that it can play; None: any
@@ -37,13 +38,23 @@ REGISTRY: dict[str, dict[str, Entry]] = {
             "learners.odis:OdisLearner", settings.OdisSettings, ("odis",), pretrains=True
         ),
         "stairs": Entry("learners.stairs:StairsLearner", settings.StairsSettings, ("stairs",)),
-        "qmix": Entry("learners.qmix:QmixLearner", settings.QmixSettings, online=True),
+        "relational": Entry(
+            "learners.relational:RelationalLearner",
+            settings.RelationalSettings,
+            ("relational",),
+            mixes=False,
+            draws_steps=True,
+        ),
+        "qmix": Entry(
+            "learners.qmix:QmixLearner", settings.QmixSettings, online=True, takes_budget=False
+        ),
         "step_bc": Entry(
             "learners.step_bc:StepCloningLearner",
             settings.StepBcSettings,
             ("grid",),
             mixes=False,
             draws_steps=True,
+            takes_budget=False,
         ),
         "wsac_n": Entry(
             "learners.wsac_n:WsacLearner",
@@ -51,6 +62,7 @@ REGISTRY: dict[str, dict[str, Entry]] = {
             ("grid",),
             mixes=False,
             draws_steps=True,
+            takes_budget=False,
         ),
     },
     "agent": {
@@ -64,6 +76,9 @@ REGISTRY: dict[str, dict[str, Entry]] = {
         "odis": Entry("modules.agents.odis:OdisAgent", settings.OdisAgentSettings),
         "stairs": Entry("modules.agents.stairs:StairsAgent", settings.StairsAgentSettings),
         "pooled": Entry("modules.agents.pooled:PooledAgent", settings.PooledAgentSettings),
+        "relational": Entry(
+            "modules.agents.relational:RelationalAgent", settings.PooledAgentSettings
+        ),
         "rnn": Entry("modules.agents.rnn:RnnAgent", settings.RnnAgentSettings, one_task=True),
         "grid": Entry("modules.agents.grid:GridAgent", settings.GridSettings, env="four_rooms"),
     },

@@ -63,7 +63,7 @@ class Config:
     step_unit: Unit
     update_unit: Unit
     batch_size: Count
-    optimizer: Literal["adam", "soap"]
+    optimizer: Literal["adam", "soap", "muon"]
     weight_decay: Annotated[float, Range(0, 100)]
     lr: Positive
     lr_schedule: Literal["cosine", "constant"]

@@ -51,6 +51,16 @@ class StairsSettings(QLearningSettings):
 
 
 @dataclass(frozen=True)
+class RelationalSettings:
+    probe_steps: Annotated[int, Range(1, 10**6)]
+    min_exploration: Share
+    advantage_weight: Weight
+    critic_steps: Annotated[int, Range(1, 10**7)]
+    gamma: Share
+    gae_lambda: Share
+
+
+@dataclass(frozen=True)
 class QmixSettings(QLearningSettings):
     batch_size_run: Annotated[int, Range(1, 100_000)]
     updates_per_run: Annotated[int, Range(1, 1000)]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sd_cql.components.entities import observation_tokens
 from sd_cql.components.errors import InputError
 from sd_cql.components.layout import Family, Layout
-from sd_cql.components.tensors import NO_ACTION, greedy, upload
+from sd_cql.components.tensors import NO_ACTION, upload
 from sd_cql.config.checks import check_id_bits
 from sd_cql.envs.base import Environment, Step
 from sd_cql.modules.agents.base import Agent
@@ -76,7 +76,7 @@ class Policy:
             features = observation_tokens(
                 layout, self._agent.extras, obs, previous_actions, agents, returns
             )
-            values, self._history[index] = self._agent(features, self._history[index])
-            actions[places] = greedy(values, available).cpu().numpy()
+            best, self._history[index] = self._agent.act(features, self._history[index], available)
+            actions[places] = best.cpu().numpy()
         self._previous_actions = actions.copy()
         return actions

@@ -18,7 +18,7 @@ class OfflineBuffer:
     """One task's episodes, unpadded. On the CPU they are shared with `episodes`, not copied."""
 
     def __init__(self, episodes: Episodes, device: torch.device) -> None:
-        self._episodes = episodes
+        self.episodes = episodes
         self._device = device
         previous_actions = np.roll(episodes.actions, 1, axis=0)
         previous_actions[episodes.starts] = NO_ACTION
@@ -37,11 +37,15 @@ class OfflineBuffer:
             [blank_tokens(episodes.layout, episodes.obs[c], previous_actions[c]) for c in chunks]
         )
 
+    def attach_advantages(self, advantages: NDArray[np.float32]) -> None:
+        """Give later batches this number for each row."""
+        self._fields["advantages"] = torch.from_numpy(advantages).to(self._device)
+
     def draw(
         self, generator: np.random.Generator, size: int, weighting: float = 0
     ) -> NDArray[np.int64]:
         """`size` episodes without replacement, or all of them if there are fewer."""
-        count = len(self._episodes)
+        count = len(self.episodes)
         chances = _chances(self._shortfalls, weighting) if weighting else None
         return generator.choice(count, min(size, count), replace=False, p=chances)
 
@@ -51,7 +55,7 @@ class OfflineBuffer:
 
         The best quarter all have 0, so that a few lucky episodes never take over the draws.
         """
-        returns = self._episodes.returns
+        returns = self.episodes.returns
         gaps = np.maximum(np.quantile(returns, 0.75) - returns, 0)
         deviation = max(returns.std(), abs(returns).max() / 100)  # never mere rounding error
         shortfalls: NDArray[np.float64] = gaps / (deviation or 1)
@@ -62,7 +66,7 @@ class OfflineBuffer:
 
         The batches' losses add up to the loss of the whole draw.
         """
-        layout = self._episodes.layout
+        layout = self.episodes.layout
         starts, lengths = self._spans(drawn)
         decisions = self._decisions_before[starts + lengths] - self._decisions_before[starts]
         tokens = np.cumsum(decisions) * (layout.n_agents + layout.n_enemies)
@@ -77,14 +81,14 @@ class OfflineBuffer:
 
     def _spans(self, drawn: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The first row and the number of steps of each thing drawn."""
-        return self._episodes.starts[drawn], self._episodes.lengths[drawn]
+        return self.episodes.starts[drawn], self.episodes.lengths[drawn]
 
     def _gather(
         self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
     ) -> Batch:
         index = upload(rows, self._device)
         return Batch(
-            self._episodes.layout,
+            self.episodes.layout,
             **{name: field.index_select(0, index) for name, field in self._fields.items()},
             lengths=lengths,
             active=self._active[rows],
@@ -117,16 +121,30 @@ class WindowBuffer(OfflineBuffer):
     def _spans(self, drawn: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         episodes, stops = drawn.T
         firsts = np.maximum(stops - self._length, 0)
-        stops = np.minimum(stops, self._episodes.lengths[episodes])
-        return self._episodes.starts[episodes] + firsts, stops - firsts
+        stops = np.minimum(stops, self.episodes.lengths[episodes])
+        return self.episodes.starts[episodes] + firsts, stops - firsts
 
     def _gather(
         self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
     ) -> Batch:
         batch = super()._gather(rows, lengths, steps, decisions)
         finals = np.cumsum(lengths + 1) - 1
-        later = self._episodes.returns_to_go[rows[finals]].astype(np.float32)
+        later = self.episodes.returns_to_go[rows[finals]].astype(np.float32)
         batch.reward.index_copy_(0, batch.upload(finals), batch.upload(later))
+        return batch
+
+
+class DecisionBuffer(WindowBuffer):
+    """Draws single steps for a learner that never looks at the next one, and skips its agents."""
+
+    def __init__(self, episodes: Episodes, device: torch.device) -> None:
+        super().__init__(episodes, device, 1)
+
+    def _gather(
+        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int
+    ) -> Batch:
+        batch = super()._gather(rows, lengths, steps, decisions)
+        batch.active[1::2] = False
         return batch
 
 
@@ -135,14 +153,14 @@ class StepBuffer(OfflineBuffer):
 
     def __init__(self, episodes: Episodes, device: torch.device) -> None:
         super().__init__(episodes, device)
-        self._steps = np.delete(np.arange(len(episodes.reward)), episodes.starts + episodes.lengths)
+        self._steps = episodes.step_rows
 
     def draw(
         self, generator: np.random.Generator, size: int, weighting: float = 0
     ) -> NDArray[np.int64]:
         """The rows of `size` steps."""
         if weighting:
-            chances = _chances(np.repeat(self._shortfalls, self._episodes.lengths), weighting)
+            chances = _chances(np.repeat(self._shortfalls, self.episodes.lengths), weighting)
             return generator.choice(self._steps, size, p=chances)
         return self._steps[generator.integers(len(self._steps), size=size)]
 

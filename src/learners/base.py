@@ -1,6 +1,5 @@
 """What all offline learners share: the update around their losses, and their saved state."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
-from sd_cql.learners.optimisers import build_optimiser
+from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer, WindowBuffer
+from sd_cql.learners.optimisers import build_optimiser, cosine
 from sd_cql.modules.agents.base import Agent
 
 
@@ -28,11 +29,28 @@ class Learner(nn.Module, ABC):
         self.agent: Agent = config.parts["agent"].build(family)
         self.step = -config.pretrain_steps // config.steps_per_update * config.steps_per_update
         self.stride = config.steps_per_update  # how far an update moves `step`
+        self.return_weighting = config.return_weighting
         self.generator = torch.Generator()
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The number to minimise, as "loss", and any others to log: all means over the batch."""
+
+    def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
+        """The buffer that draws what this learner trains on: steps, windows or whole episodes."""
+        config, device = self.config, self.generator.device
+        if config.draws_steps:
+            return StepBuffer(episodes, device)
+        if config.sequence_length:
+            return WindowBuffer(episodes, device, config.sequence_length)
+        return OfflineBuffer(episodes, device)
+
+    def prepare(self, buffers: Sequence[OfflineBuffer]) -> str | None:
+        """Measure the data before training or resuming. Returns any line for the console.
+
+        What it finds must follow from the seed and the data alone.
+        """
+        return None
 
     def after_update(self) -> None:
         """Called once `step` has advanced; the place to refresh target networks."""
@@ -50,7 +68,10 @@ class Learner(nn.Module, ABC):
         self.to(device)
         self.generator = torch.Generator(device)
         self._trained = [each for each in self.parameters() if each.requires_grad]
-        self.optimiser = build_optimiser(self._trained, self.config)
+        config = self.config
+        self.optimiser = build_optimiser(
+            self._trained, config.optimizer, config.lr, config.weight_decay
+        )
 
     def update(self, groups: Sequence[Sequence[Batch]], seed: int) -> dict[str, Tensor]:
         """One round: an optimiser step on the summed loss of each group of batches.
@@ -83,10 +104,8 @@ class Learner(nn.Module, ABC):
         if config.lr_schedule == "constant":
             return config.lr
         if self.pretraining:
-            progress = max(1 + self.step / config.pretrain_steps, 0)
-        else:
-            progress = min(self.step / config.t_max, 1)
-        return config.lr * (1 + math.cos(math.pi * progress)) / 2
+            return config.lr * cosine(1 + self.step / config.pretrain_steps)
+        return config.lr * cosine(self.step / config.t_max)
 
     def training_state(self) -> dict[str, Any]:
         """All that `restore` needs to go on exactly; tensors and plain values only."""

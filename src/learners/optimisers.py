@@ -1,21 +1,82 @@
 """The optimisers that the `optimizer` setting names."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from sd_cql.config.schema import Config
+_SMALLEST_MATRIX = 8  # rows and columns
+_MOMENTUM = 0.9
+_ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam step, at a learning rate of 1
 
 
-def build_optimiser(weights: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
-    """Adam, or SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradients.
+def build_optimiser(
+    weights: Iterable[nn.Parameter], name: str, lr: float, weight_decay: float
+) -> torch.optim.Optimizer:
+    """Adam, Muon, or SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradients.
 
-    On networks this small, a SOAP step costs little beside the gradient, and goes much further.
+    On networks this small, the last two cost little beside the gradient, and go much further.
     """
-    decay = config.weight_decay
-    if config.optimizer == "adam":
-        return torch.optim.AdamW(weights, config.lr, weight_decay=decay, fused=True)
-    from pytorch_optimizer import SOAP
+    if name == "soap":
+        from pytorch_optimizer import SOAP
 
-    return SOAP(weights, config.lr, (0.9, 0.99), weight_decay=decay, max_precondition_dim=512)
+        return SOAP(weights, lr, (0.9, 0.99), weight_decay=weight_decay, max_precondition_dim=512)
+    kind = Muon if name == "muon" else torch.optim.AdamW
+    return kind(weights, lr, weight_decay=weight_decay, fused=True)
+
+
+def cosine(progress: float) -> float:
+    """Half a cosine, from 1 at a progress of 0 down to 0 at 1."""
+    return (1 + math.cos(math.pi * min(max(progress, 0), 1))) / 2
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised Nesterov momentum for matrices, and AdamW for all other weights.
+
+    `torch.optim.Muon` takes matrices only, and works in bfloat16, which most CPUs emulate.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        (group,) = self.param_groups
+        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        others = []
+        for weight in group["params"]:
+            if weight.ndim != 2 or min(weight.shape) < _SMALLEST_MATRIX:
+                others.append(weight)
+            elif weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+        for shape, weights in by_shape.items():
+            steps = orthogonalised(torch.stack([self._direction(each) for each in weights]))
+            size = group["lr"] * _ADAM_STEP_SIZE * max(shape) ** 0.5
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(weights, steps.unbind(), alpha=-size)
+        every, group["params"] = group["params"], others
+        try:
+            super().step()
+        finally:
+            group["params"] = every
+
+    def _direction(self, weight: Tensor) -> Tensor:
+        assert weight.grad is not None
+        state = self.state[weight]
+        if not state:  # AdamW expects a step count in every state that it loads
+            state.update(step=weight.new_zeros(()), exp_avg=torch.zeros_like(weight))
+        return weight.grad.lerp(state["exp_avg"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """[matrix, row, column] with singular values moved close to 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    matrices = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
+    # A dead unit's momentum decays to subnormal numbers, on which a CPU is very slow.
+    matrices = nn.functional.hardshrink(matrices, 1e-9)
+    for _ in range(5):
+        gram = torch.bmm(matrices, matrices.mT)
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, factor, matrices, beta=3.4445)
+    return matrices

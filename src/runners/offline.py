@@ -77,6 +77,8 @@ class OfflineLoop:
     def _train(self, records: Records) -> list[TaskResult]:
         """A step's update, log line and checkpoint are one piece; its test comes after."""
         learner, config = self._learner, self._config
+        if finding := learner.prepare(self._buffers):
+            self._console.say(finding)
         with self._console.progress(learner.step, config.t_max):
             while learner.step < config.t_max:
                 if self._has_trained and self._test_is_due:

@@ -16,7 +16,7 @@ from sd_cql.config.schema import Config
 from sd_cql.config.values import choose, spelling
 from sd_cql.datasets.battle_symmetry import mirror
 from sd_cql.datasets.rewards import normalised
-from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer, WindowBuffer
+from sd_cql.datasets.sampling import OfflineBuffer
 from sd_cql.learners.base import Learner
 
 # Tokens in one forward and backward pass. A CPU is fastest when they fit its cache.
@@ -34,14 +34,8 @@ def build_learner(config: Config, family: Family, device: torch.device) -> Learn
 
 def build_buffers(learner: Learner, sources: Sequence[Episodes]) -> list[OfflineBuffer]:
     """For each source task, a buffer that draws what the learner trains on."""
-    config, device = learner.config, learner.generator.device
-    if config.normalise_rewards:
-        sources = [normalised(each) for each in sources]
-    if config.draws_steps:
-        return [StepBuffer(each, device) for each in sources]
-    if config.sequence_length:
-        return [WindowBuffer(each, device, config.sequence_length) for each in sources]
-    return [OfflineBuffer(each, device) for each in sources]
+    scaled = map(normalised, sources) if learner.config.normalise_rewards else sources
+    return [learner.build_buffer(each) for each in scaled]
 
 
 def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str, Tensor]:
@@ -50,7 +44,7 @@ def update_once(learner: Learner, buffers: Sequence[OfflineBuffer]) -> dict[str,
     generator = np.random.default_rng([config.seed, int(learner.pretraining), abs(learner.step)])
     limit = TOKENS_AT_ONCE.get(learner.generator.device.type) if config.tuned else None
     groups = [
-        each.batches(each.draw(generator, config.batch_size, config.return_weighting), limit)
+        each.batches(each.draw(generator, config.batch_size, learner.return_weighting), limit)
         for each in buffers
     ]
     if config.augment == "symmetry":

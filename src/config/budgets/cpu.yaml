@@ -11,3 +11,4 @@ algorithms:
   updet: {lr: 0.01, lr_schedule: cosine}
   odis: {lr: 0.01, lr_schedule: cosine}
   stairs: {lr: 0.002, lr_schedule: cosine}
+  relational: {batch_size: 64} # single steps

@@ -3,3 +3,5 @@ train_tasks: [3m]
 train_tasks_data_quality: {3m: medium}
 test_tasks: [3m, 4m, 5m]
 t_max: 10000
+algorithms:
+  relational: {t_max: 3000} # as on every other set

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras
 from sd_cql.components.layout import Layout
+from sd_cql.components.tensors import greedy
 from sd_cql.modules.layers.padded import step_by_step
 
 
@@ -21,6 +22,11 @@ class Agent(nn.Module, ABC):
     @abstractmethod
     def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
         """One step: action scores, [agent, action], and the next history, [agent, history]."""
+
+    def act(self, features: Entities, history: Tensor, available: Tensor) -> tuple[Tensor, Tensor]:
+        """One step of play: an available action for each agent, and the next history."""
+        scores, history = self(features, history)
+        return greedy(scores, available), history
 
     def values(self, batch: Batch, *, tuned: bool) -> Tensor:
         """`forward` along whole episodes, [agent step, action]. Override it with a faster way."""

@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras, token_sizes
-from sd_cql.components.layout import Family, Kind
+from sd_cql.components.layout import Family
 from sd_cql.config.settings import PooledAgentSettings
 from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.layers.action_scorer import GEOMETRY
 from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.value_heads import TwoLayers
 
 _VALUE_SCALE = 3  # values are larger than the gaps between actions
-_GEOMETRY = ("distance", "relative_x", "relative_y")
 
 
 class PooledAgent(Agent):
@@ -37,10 +37,11 @@ class PooledAgent(Agent):
         self.context = TwoLayers(own + 2 * width, hidden, hidden)
         self.head = nn.Linear(hidden, 1 + family.compact_actions)
 
-        types = [place for place, name in _features(family, "own") if name.startswith("is_")]
+        types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
         ranked = list(range(enemy))
         if settings.focus_fire and not types:  # the previous target's flag goes too
-            ranked = [place for place, name in _features(family, "enemy") if name not in _GEOMETRY]
+            names = family.observed_names("enemy")
+            ranked = [i for i, name in enumerate(names) if name not in GEOMETRY]
             ranked = ranked or list(range(enemy))
         self.target = TwoLayers(len(ranked) + len(types), width, 1) if family.attacks else None
         for name, places in (("_types", types), ("_ranked", ranked)):
@@ -66,12 +67,6 @@ class PooledAgent(Agent):
             attacks = advantages[:, -1:] + scores[..., 0]
             advantages = torch.cat([advantages[:, :-1], attacks], dim=-1)
         return _VALUE_SCALE * value + advantages
-
-
-def _features(family: Family, kind: Kind) -> list[tuple[int, str]]:
-    """Each observed feature's place in a token of this kind, and its name."""
-    blocks = (block for block in family.observation if block.kind == kind)
-    return list(enumerate(name for block in blocks for name in block.features))
 
 
 def _mean_in_sight(layer: nn.Linear, tokens: Tensor) -> Tensor:

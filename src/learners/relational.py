@@ -1,0 +1,76 @@
+"""Our recommended recipe: clone the better episodes, and improve on data that explores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sd_cql.components.batch import Batch
+from sd_cql.components.episodes import Episodes
+from sd_cql.components.tensors import pick
+from sd_cql.config.settings import RelationalSettings
+from sd_cql.datasets.sampling import DecisionBuffer, OfflineBuffer
+from sd_cql.learners.advantages import estimate_advantages
+from sd_cql.learners.base import Learner
+from sd_cql.learners.bc import cloning_loss
+from sd_cql.learners.probe import exploration_rates
+from sd_cql.modules.agents.relational import RelationalAgent
+
+_PREPARING = 3  # keeps these random numbers apart from those of updates
+
+
+class RelationalLearner(Learner):
+    """L = CE(pi, dataset action) + (sum_i [A(o_i, a_i) - E_pi A(o_i, .)] - advantage)^2.
+
+    The second term is there only if every source task's data explores: elsewhere A would be
+    fitted to actions that were never tried. Draws are then uniform, since favouring high returns
+    would bias the advantages.
+    """
+
+    agent: RelationalAgent
+    settings: RelationalSettings
+
+    def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
+        return DecisionBuffer(episodes, self.generator.device)
+
+    def prepare(self, buffers: Sequence[OfflineBuffer]) -> str | None:
+        settings, device = self.settings, self.generator.device
+        self.agent.advantage_weight.zero_()
+        if not settings.advantage_weight:
+            return None
+        generator = np.random.default_rng([self.config.seed, _PREPARING])
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(generator.integers(2**63)))
+            rates = exploration_rates(buffers, settings.probe_steps, generator, device)
+            pairs = zip(self.config.train_tasks, rates, strict=False)
+            measured = "Exploration in the data: " + ", ".join(f"{t} {r:.0%}" for t, r in pairs)
+            if min(rates) < settings.min_exploration:
+                return f"{measured}. Too little to improve on, so the policy is a clone"
+            sources = [each.episodes for each in buffers]
+            estimates = estimate_advantages(
+                sources, settings.critic_steps, settings.gamma, settings.gae_lambda, generator, device
+            )
+        for buffer, advantages in zip(buffers, estimates, strict=True):
+            buffer.attach_advantages(advantages)
+        self.agent.advantage_weight.fill_(settings.advantage_weight)
+        self.return_weighting = 0
+        return f"{measured}. Enough to improve on, so advantages take the place of return_weighting"
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features = batch.tokens(self.agent.extras)
+        available = batch.at_agent_steps(batch.avail_actions)
+        log_policy = self.agent.clone(features).log_softmax(available).flat()
+        cloning, accuracy = cloning_loss(batch, log_policy)
+        metrics = {"loss": cloning, "bc_loss": cloning, "action_accuracy": accuracy}
+        if batch.advantages is None:
+            return metrics
+        error = advantage_loss(batch, self.agent.advantages(features).flat(), log_policy.detach())
+        return metrics | {"loss": cloning + error, "advantage_loss": error}
+
+
+def advantage_loss(batch: Batch, values: Tensor, log_policy: Tensor) -> Tensor:
+    """The squared error of the team's summed advantages. Both tensors are [agent step, action]."""
+    assert batch.advantages is not None
+    own = pick(values, batch.at_agent_steps(batch.actions)) - (log_policy.exp() * values).sum(1)
+    return batch.step_mean((batch.by_row(own).sum(1) - batch.advantages)[batch.steps].square())
