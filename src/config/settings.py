@@ -52,6 +52,7 @@ class StairsSettings(QLearningSettings):
 
 @dataclass(frozen=True)
 class RelationalSettings:
+    opening_share: Share
     probe_steps: Annotated[int, Range(1, 10**6)]
     min_exploration: Share
     advantage_weight: Weight

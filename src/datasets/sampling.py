@@ -10,6 +10,7 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import ROW_FIELDS, Episodes, ranges
 from sd_cql.components.packing import blank_tokens
 from sd_cql.components.tensors import NO_ACTION, upload
+from sd_cql.datasets.rewards import opening_returns
 
 _ROWS_AT_ONCE = 4096
 
@@ -49,13 +50,17 @@ class OfflineBuffer:
         chances = _chances(self._shortfalls, weighting) if weighting else None
         return generator.choice(count, min(size, count), replace=False, p=chances)
 
+    def _scores(self) -> NDArray[np.float64]:
+        """How good each episode is."""
+        return self.episodes.returns
+
     @cached_property
     def _shortfalls(self) -> NDArray[np.float64]:
-        """By how many deviations each episode's return lies below the upper quartile.
+        """By how many deviations each episode's score lies below the upper quartile.
 
         The best quarter all have 0, so that a few lucky episodes never take over the draws.
         """
-        returns = self.episodes.returns
+        returns = self._scores()
         gaps = np.maximum(np.quantile(returns, 0.75) - returns, 0)
         deviation = max(returns.std(), abs(returns).max() / 100)  # never mere rounding error
         shortfalls: NDArray[np.float64] = gaps / (deviation or 1)
@@ -135,10 +140,18 @@ class WindowBuffer(OfflineBuffer):
 
 
 class DecisionBuffer(WindowBuffer):
-    """Draws single steps for a learner that never looks at the next one, and skips its agents."""
+    """Draws single steps for a learner that never looks at the next one, and skips its agents.
 
-    def __init__(self, episodes: Episodes, device: torch.device) -> None:
+    `opening_share` of an episode's score is the mean return of the episodes that open like it.
+    """
+
+    def __init__(self, episodes: Episodes, device: torch.device, opening_share: float = 0) -> None:
         super().__init__(episodes, device, 1)
+        self._opening_share = opening_share
+
+    def _scores(self) -> NDArray[np.float64]:
+        share = self._opening_share
+        return (1 - share) * self.episodes.returns + share * opening_returns(self.episodes)
 
     def _gather(
         self, rows: NDArray[np.int64], lengths: NDArray[np.int64], steps: int, decisions: int

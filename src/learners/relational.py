@@ -32,7 +32,7 @@ class RelationalLearner(Learner):
     settings: RelationalSettings
 
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
-        return DecisionBuffer(episodes, self.generator.device)
+        return DecisionBuffer(episodes, self.generator.device, self.settings.opening_share)
 
     def prepare(self, buffers: Sequence[OfflineBuffer]) -> str | None:
         settings, device = self.settings, self.generator.device
@@ -49,7 +49,12 @@ class RelationalLearner(Learner):
                 return f"{measured}. Too little to improve on, so the policy is a clone"
             sources = [each.episodes for each in buffers]
             estimates = estimate_advantages(
-                sources, settings.critic_steps, settings.gamma, settings.gae_lambda, generator, device
+                sources,
+                settings.critic_steps,
+                settings.gamma,
+                settings.gae_lambda,
+                generator,
+                device,
             )
         for buffer, advantages in zip(buffers, estimates, strict=True):
             buffer.attach_advantages(advantages)

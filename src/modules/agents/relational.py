@@ -28,7 +28,7 @@ class RelationalAgent(Agent):
         super().__init__()
         sizes = settings.entity_embed_dim, settings.feed_forward_dim
         self.clone = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
-        self.advantages = ActionScorer(family, *sizes, focus_fire=False)
+        self.advantages = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
         self.register_buffer("advantage_weight", torch.zeros(()))
 
     def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
