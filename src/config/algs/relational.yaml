@@ -18,7 +18,7 @@ min_exploration: 0.12
 advantage_weight: 30
 critic_steps: 3000
 gamma: 0.99
-gae_lambda: 0.2
+gae_lambda: 0.7
 
 agent: relational
 entity_embed_dim: 64

@@ -12,3 +12,4 @@ algorithms:
   odis: {lr: 0.01, lr_schedule: cosine}
   stairs: {lr: 0.002, lr_schedule: cosine}
   relational: {batch_size: 64} # single steps
+  sd_cql_e2e: {batch_size: 16} # windows

@@ -1,0 +1,70 @@
+"""Whole runs learn a small task from a scripted team's logs, and their controls do not."""
+
+import importlib.util
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sd_cql
+from sd_cql.envs import registered
+
+SETTINGS = {"seed": 1, "threads": 1, "use_tensorboard": False, "save_model": False}
+SETTINGS |= {"train_tasks": "fires-2", "test_tasks": "fires-3", "test_nepisode": 100}
+SETTINGS |= {"test_interval": 10**6}
+
+
+@pytest.fixture
+def fires(tmp_path, monkeypatch):
+    """The example of docs/own-data.md. Call it with the chance that a logged action is random."""
+    path = Path(__file__).parents[1] / "examples" / "fires.py"
+    spec = importlib.util.spec_from_file_location("fires", path)
+    spec.loader.exec_module(example := importlib.util.module_from_spec(spec))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registered, "REGISTERED", {})
+    sd_cql.register_env(example.TASK_SET, example.Fires)
+
+    def log(epsilon, episodes):
+        expert, generator = example.expert_actions, np.random.default_rng(0)
+
+        def actions(env):
+            available = env.get_avail_actions()
+            random = ((1 + generator.random(available.shape)) * available).argmax(-1)
+            return np.where(generator.random(env.size) < epsilon, random, expert(env))
+
+        example.expert_actions = actions
+        example.write_episodes("fires-2", episodes, Path("fires-data/fires-2/expert/part_0.h5"))
+        return win_rate
+
+    def win_rate(algorithm, **settings):
+        run = sd_cql.train(algorithm, task_set=example.TASK_SET, **SETTINGS | settings)
+        return json.loads((run / "summary.json").read_text())["mean_win_rate"]["unseen"]
+
+    return log
+
+
+def test_sd_cql_learns_through_its_conservative_and_cloning_terms(fires):
+    win_rate = fires(epsilon=0, episodes=200)
+    short = {"t_max": 200, "batch_size": 16, "cql_samples": 8}
+    found = win_rate("sd_cql", **short), win_rate("sd_cql", **short, bc_weight=0, cql_weight=0)
+    print(found)
+    assert found[0] > 0.5
+    assert found[1] < 0.25
+
+
+def test_relational_clones_an_expert_at_another_team_size(fires):
+    win_rate = fires(epsilon=0, episodes=200)
+    found = [win_rate("relational", t_max=t, batch_size=64, probe_steps=100) for t in (200, 1)]
+    print(found)
+    assert found[0] > 0.7
+    assert found[1] < 0.25
+
+
+def test_relational_improves_on_random_play_where_its_clone_cannot(fires):
+    win_rate = fires(epsilon=1, episodes=600)
+    short = {"t_max": 300, "batch_size": 128, "probe_steps": 20, "critic_steps": 500}
+    found = win_rate("relational", **short), win_rate("relational", **short, advantage_weight=0, return_weighting=0)
+    print(found)
+    assert found[0] > 0.5
+    assert found[1] < 0.25
