@@ -20,16 +20,17 @@ def mirror(batch: Batch, chosen: NDArray[np.bool_]) -> Batch:
     """Mirror the `chosen` episodes in the map's middle line, on which both armies start."""
     if not chosen.any():
         return batch
-    rows = batch.upload(np.repeat(chosen, batch.lengths + 1))[:, None]
+    mask = np.repeat(chosen, batch.lengths + 1)
+    rows, is_mirrored = batch.upload(np.flatnonzero(mask)), batch.upload(mask)[:, None]
     columns, signs, state_columns, state_signs, actions = _tables(batch.layout, batch.obs.device)
-    available = batch.avail_actions
+    obs, state, available = batch.obs, batch.state, batch.avail_actions
     return dataclasses.replace(
         batch,
-        obs=torch.where(rows[..., None], batch.obs[..., columns] * signs, batch.obs),
-        state=torch.where(rows, batch.state[:, state_columns] * state_signs, batch.state),
-        avail_actions=torch.where(rows[..., None], available[..., actions], available),
-        actions=exchanged(batch.actions, _NORTH, _SOUTH, rows),
-        previous_actions=exchanged(batch.previous_actions, _NORTH, _SOUTH, rows),
+        obs=obs.index_copy(0, rows, obs[rows][..., columns] * signs),
+        state=state.index_copy(0, rows, state[rows][:, state_columns] * state_signs),
+        avail_actions=available.index_copy(0, rows, available[rows][..., actions]),
+        actions=exchanged(batch.actions, _NORTH, _SOUTH, is_mirrored),
+        previous_actions=exchanged(batch.previous_actions, _NORTH, _SOUTH, is_mirrored),
     )
 
 

@@ -21,6 +21,6 @@ gamma: 0.99
 gae_lambda: 0.7
 
 agent: relational
-entity_embed_dim: 64
+entity_embed_dim: 32
 feed_forward_dim: 128
 focus_fire: True
