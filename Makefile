@@ -6,9 +6,8 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint bench results setup
 
 demo: setup
-	$(BIN)/python src/main.py --config=sd_cql --env-config=sc2_offline with \
-		task_set=marine-single seed=1 stop_gradient=False lr=0.002 batch_size=16 \
-		t_max=2000 test_interval=500 test_nepisode=128
+	$(BIN)/python src/main.py --config=sd_cql_e2e --env-config=sc2_offline with \
+		task_set=marine-single budget=cpu t_max=2000 test_interval=1000 seed=1 engine=builtin
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

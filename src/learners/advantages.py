@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import upload
-from sd_cql.datasets.rewards import LARGEST_RETURN, normalised
+from sd_cql.datasets.rewards import LARGEST_RETURN
 from sd_cql.learners.optimisers import cosine
 from sd_cql.modules.layers.state_value import StateValue, state_entities, usual_distance
 
@@ -77,12 +77,12 @@ def dataset_returns(episodes: Episodes, values: Floats, gamma: float, td_lambda:
 
 
 class _Task:
-    """One task's states as V reads them. Values are on the scale of `normalised` rewards."""
+    """One task's states as V reads them. V suits the scale of normalised rewards."""
 
     _SCALE = LARGEST_RETURN / 2  # of V's output
 
     def __init__(self, episodes: Episodes, first_stretch: int, device: torch.device) -> None:
-        self._episodes = normalised(episodes)
+        self._episodes = episodes
         self.steps = episodes.step_rows
         self.n_stretches = min(max(len(episodes) // _STRETCH, 1), _MOST_STRETCHES)
         stretches = first_stretch + np.arange(len(episodes)) * self.n_stretches // len(episodes)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_SMALLEST_MATRIX = 8  # rows and columns
+_FEWEST_OUTPUTS = 8  # of a layer that Muon steps
 _MOMENTUM = 0.9
 _ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam step, at a learning rate of 1
 
@@ -34,7 +34,7 @@ def cosine(progress: float) -> float:
 
 
 class Muon(torch.optim.AdamW):
-    """Orthogonalised Nesterov momentum for matrices, and AdamW for all other weights.
+    """Orthogonalised Nesterov momentum for linear layers; AdamW for narrow heads and the rest.
 
     `torch.optim.Muon` takes matrices only, and works in bfloat16, which most CPUs emulate.
     """
@@ -45,7 +45,7 @@ class Muon(torch.optim.AdamW):
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         others = []
         for weight in group["params"]:
-            if weight.ndim != 2 or min(weight.shape) < _SMALLEST_MATRIX:
+            if weight.ndim != 2 or len(weight) < _FEWEST_OUTPUTS or not weight.numel():
                 others.append(weight)
             elif weight.grad is not None:
                 by_shape[weight.shape].append(weight)

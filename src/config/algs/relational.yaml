@@ -22,5 +22,5 @@ gae_lambda: 0.7
 
 agent: relational
 entity_embed_dim: 32
-feed_forward_dim: 128
+feed_forward_dim: 64
 focus_fire: True

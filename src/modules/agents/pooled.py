@@ -8,7 +8,7 @@ from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.config.settings import PooledAgentSettings
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.layers.action_scorer import GEOMETRY
+from sd_cql.modules.layers.action_scorer import GEOMETRY, mean_in_sight
 from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.value_heads import TwoLayers
 
@@ -58,7 +58,8 @@ class PooledAgent(Agent):
     def _score(self, features: Entities) -> Tensor:
         """From [agent, entity, feature] to [agent, action]."""
         own, enemies, allies = features
-        seen = [own[:, 0], _mean_in_sight(self.enemy, enemies), _mean_in_sight(self.ally, allies)]
+        sides = (self.enemy, enemies), (self.ally, allies)
+        seen = [own[:, 0], *(mean_in_sight(layer(each).relu_(), each) for layer, each in sides)]
         outputs: Tensor = self.head(self.context(torch.cat(seen, dim=-1)).relu())
         value, advantages = outputs[:, :1], outputs[:, 1:]
         if self.target is not None:
@@ -67,11 +68,3 @@ class PooledAgent(Agent):
             attacks = advantages[:, -1:] + scores[..., 0]
             advantages = torch.cat([advantages[:, :-1], attacks], dim=-1)
         return _VALUE_SCALE * value + advantages
-
-
-def _mean_in_sight(layer: nn.Linear, tokens: Tensor) -> Tensor:
-    """The mean embedding, [agent, width], of the tokens that are not blank; zero if all are."""
-    shares = tokens.any(-1).to(tokens.dtype)
-    shares = shares / shares.sum(1, keepdim=True).clamp(min=1)
-    mean: Tensor = (layer(tokens).relu_() * shares[..., None]).sum(1)
-    return mean

@@ -75,7 +75,7 @@ class ActionScorer(nn.Module):
         own, enemies, allies = features.own[:, 0], features.enemy, features.ally
         enemies = enemies[..., : self._enemy_size].contiguous()
         embedded = self.enemy(enemies).relu_()
-        means = _mean_in_sight(embedded, enemies), _mean_in_sight(self.ally(allies).relu_(), allies)
+        means = mean_in_sight(embedded, enemies), mean_in_sight(self.ally(allies).relu_(), allies)
         context = self.context(torch.cat([own, *means], dim=1)).relu_()
         if self.focused_target is not None:
             targets = self.focused_target(self._shared_view(own, enemies))[..., 0]
@@ -105,7 +105,7 @@ class _TargetInContext(nn.Module):
         return scores[..., 0]
 
 
-def _mean_in_sight(embedded: Tensor, tokens: Tensor) -> Tensor:
+def mean_in_sight(embedded: Tensor, tokens: Tensor) -> Tensor:
     """The mean embedding, [agent, width], of the tokens that are not blank; zero if all are."""
     shares = tokens.abs().sum(-1).sign()
     shares = shares / shares.sum(1, keepdim=True).clamp(min=1)
