@@ -67,7 +67,9 @@ def count(algorithm, settings):
         patches.enter_context(mock.patch.dict(updates.TOKENS_AT_ONCE, cpu=None))
         for module in [each for name, each in sys.modules.items() if name.startswith("sd_cql")]:
             if vars(module).get("suits_kernels") is rows.suits_kernels and module is not rows:
-                patches.enter_context(mock.patch.object(module, "suits_kernels", lambda *_: False))
+                patches.enter_context(
+                    mock.patch.object(module, "suits_kernels", return_value=False)
+                )
             if vars(module).get("upload") is tensors.upload and module is not tensors:
                 patches.enter_context(mock.patch.object(module, "upload", _copied))
         updates.update_once(learner, buffers)  # makes the optimiser's state

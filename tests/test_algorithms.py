@@ -29,9 +29,10 @@ CASES = [
     for name in shipped("algs")
     if "qmix" not in name  # it is online
     for each in ([ROOMS] if name in ROOMS_ONLY else SETS)
-] + [("sd_cql", *ROOMS)]
+] + [("sd_cql", *ROOMS), ("relational", *ROOMS)]
 SHORT = {"t_max": 2, "pretrain_steps": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False}
+EXPLORING = {"probe_steps": 2, "min_exploration": 0, "critic_steps": 5}
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,7 @@ def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources,
     chosen = SHORT | {"task_set": task_set, "train_tasks": sources, "test_tasks": unseen}
     chosen |= {"augment": "symmetry"} if environment == "four_rooms" else {}
     chosen |= {"hidden_dim": 8} if algorithm in ROOMS_ONLY else {}
+    chosen |= EXPLORING if algorithm == "relational" else {}
     words = [f"--config={algorithm}", f"--env-config={environment}", "with"]
     assert main([*words, *(f"{key}={value}" for key, value in chosen.items())]) == 0
     count = 10 if environment == "four_rooms" else 2

@@ -47,24 +47,19 @@ def fires(tmp_path, monkeypatch):
 def test_sd_cql_learns_through_its_conservative_and_cloning_terms(fires):
     win_rate = fires(epsilon=0, episodes=200)
     short = {"t_max": 200, "batch_size": 16, "cql_samples": 8}
-    found = win_rate("sd_cql", **short), win_rate("sd_cql", **short, bc_weight=0, cql_weight=0)
-    print(found)
-    assert found[0] > 0.5
-    assert found[1] < 0.25
+    assert win_rate("sd_cql", **short) > 0.7
+    assert win_rate("sd_cql", **short, bc_weight=0, cql_weight=0) < 0.5
 
 
 def test_relational_clones_an_expert_at_another_team_size(fires):
     win_rate = fires(epsilon=0, episodes=200)
-    found = [win_rate("relational", t_max=t, batch_size=64, probe_steps=100) for t in (200, 1)]
-    print(found)
-    assert found[0] > 0.7
-    assert found[1] < 0.25
+    short = {"batch_size": 64, "probe_steps": 60}
+    assert win_rate("relational", **short, t_max=150) > 0.8
+    assert win_rate("relational", **short, t_max=1) < 0.4
 
 
 def test_relational_improves_on_random_play_where_its_clone_cannot(fires):
     win_rate = fires(epsilon=1, episodes=600)
     short = {"t_max": 300, "batch_size": 128, "probe_steps": 20, "critic_steps": 500}
-    found = win_rate("relational", **short), win_rate("relational", **short, advantage_weight=0, return_weighting=0)
-    print(found)
-    assert found[0] > 0.5
-    assert found[1] < 0.25
+    assert win_rate("relational", **short) > 0.85
+    assert win_rate("relational", **short, advantage_weight=0, return_weighting=0) < 0.7

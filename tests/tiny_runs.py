@@ -38,6 +38,8 @@ CHEAPEST = "bc_t"
 OWN_SETTINGS = {
     "sd_cql": {"target_update_interval": 6, "cql_samples": 4},
     "odis": {"target_update_interval": 6, "pretrain_steps": 14},
+    "sd_cql_e2e": {"target_update_interval": 6, "cql_samples": 4},
+    "relational": {"probe_steps": 2, "min_exploration": 0, "critic_steps": 5},
 }
 
 

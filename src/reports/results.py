@@ -76,7 +76,7 @@ def _measured(group: Group) -> Column:
             for run, own in zip(group.runs, means, strict=True)
         ]
     )
-    timed = roles if all(run.timeout_rates for run in group.runs) else ()
+    timed = roles if all(run.timeout_rates.keys() == roles.keys() for run in group.runs) else ()
     return Column(
         group.algorithm,
         group.variant,

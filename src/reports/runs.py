@@ -48,7 +48,7 @@ class Run:
     data: dict[str, Data]
     roles: dict[str, str]  # by test task: source or unseen
     win_rates: dict[str, float]
-    timeout_rates: dict[str, float]  # empty for a release that did not record them
+    timeout_rates: dict[str, float]  # of the tasks whose summary has one
     curve: dict[int, dict[str, float]]  # step -> task -> win rate
     summary: dict[str, Any]  # as read
 
@@ -113,7 +113,7 @@ def run_of(record: dict[str, Any], folder: Path) -> Run:
             timeout_rates={
                 plain(name): _percent(task, "timeout_rate")
                 for name, task in tasks.items()
-                if all("timeout_rate" in each for each in tasks.values())
+                if task.get("timeout_rate") is not None
             },
             curve={},
             summary=summary,

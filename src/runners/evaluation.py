@@ -23,11 +23,13 @@ class TaskResult:
     role: str  # source or unseen
     outcomes: Outcomes
     crashes: int
-    episode_limit: int
+    episode_limit: int | None  # None if only the environment knows it
 
     @property
-    def timeout_rate(self) -> float:
+    def timeout_rate(self) -> float | None:
         """The share of episodes that reached the step limit without a win."""
+        if self.episode_limit is None:
+            return None
         return float(((self.outcomes.lengths >= self.episode_limit) & ~self.outcomes.won).mean())
 
     def figures(self) -> dict[str, Any]:
@@ -50,8 +52,8 @@ def evaluate_team(team: Team, config: Config, engine: Engine) -> list[TaskResult
         count = task.openings or config.test_nepisode
         with engine.make(task, count, int(entropy.generate_state(1)[0])) as env:
             role = "source" if task.name in config.train_tasks else "unseen"
-            outcomes = play(env, team)
-            results.append(TaskResult(task.name, role, outcomes, env.crashes, task.episode_limit))
+            limit = None if config.family else task.episode_limit
+            results.append(TaskResult(task.name, role, play(env, team), env.crashes, limit))
     return results
 
 
@@ -99,7 +101,12 @@ def closing_table(summary: dict[str, Any], engine: Engine) -> str:
     for name, task in summary["tasks"].items():
         lines.append(
             f"{name:<{width}}  {task['role']:<6}  {task['episodes']:>8}  "
-            f"{task['win_rate']:>8.1%}  {task['return_mean']:>6.2f}  {task['timeout_rate']:>9.1%}"
+            f"{task['win_rate']:>8.1%}  {task['return_mean']:>6.2f}  "
+            + (
+                f"{'unknown':>9}"
+                if task["timeout_rate"] is None
+                else f"{task['timeout_rate']:>9.1%}"
+            )
             + (f"  ({task['crashes']} replayed after a crash)" if task["crashes"] else "")
         )
     for name, rate in summary["mean_win_rate"].items():

@@ -57,6 +57,8 @@ def edit_json(path, **changes):
 @pytest.mark.parametrize(
     ("algorithm", "moment", "step", "number"),
     [
+        ("relational", "update", 14, signal.SIGTERM),  # its advantages are estimated anew
+        ("sd_cql_e2e", "update", 14, signal.SIGTERM),
         ("sd_cql", "update", 14, signal.SIGTERM),  # between two lines of the log
         ("odis", "update", -8, signal.SIGTERM),
         ("odis", "update", 14, signal.SIGTERM),

@@ -67,7 +67,7 @@ def test_every_episode_can_still_be_drawn(returns):
     assert sorted(drawn) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "soap"])
+@pytest.mark.parametrize("optimizer", ["adam", "soap", "muon"])
 def test_weight_decay_and_an_exact_restore(optimizer):
     def learner(**changes):
         return make_learner(algorithm="sd_cql_plus", optimizer=optimizer, **changes)

@@ -103,6 +103,22 @@ def test_the_cosine_schedule():
     assert make_learner(t_max=100, lr=0.4, step=50, lr_schedule="constant").learning_rate == 0.4
 
 
+def test_each_stage_of_odis_has_its_own_cosine():
+    chosen = {"t_max": 100, "pretrain_steps": 40, "lr": 0.4, "lr_schedule": "cosine"}
+    learner, rates = make_learner(algorithm="odis", **chosen), []
+    for learner.step in (-40, -20, -1, 0, 50):
+        rates.append(learner.learning_rate)
+    assert rates == pytest.approx([0.4, 0.2, 0, 0.4, 0.2], abs=1e-3)
+
+
+def test_every_loss_of_sd_cql_e2e_reaches_the_encoder():
+    learner = make_learner(algorithm="sd_cql_e2e")
+    for loss in ("td_loss", "cql_loss", "bc_loss", "reconstruction_loss"):
+        assert "encoder" in trained_by(learner, loss)
+    assert 0 < learner.settings.bc_weight < 1
+    assert learner.settings.cql_weight > 0
+
+
 @pytest.mark.parametrize("algorithm", ["sd_cql", "bc_t", "odis", "stairs"])
 def test_the_same_seed_gives_the_same_weights(algorithm):
     data = buffers("2m", "3m")

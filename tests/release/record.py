@@ -88,7 +88,23 @@ def action_scores(run, task):
 
 
 def _write(out):
-    assert main("collect 3m --quality medium --episodes 4 --out data --name run".split()) == 0
+    assert (
+        main(
+            [
+                "collect",
+                "3m",
+                "--quality",
+                "medium",
+                "--episodes",
+                "4",
+                "--out",
+                "data",
+                "--name",
+                "run",
+            ]
+        )
+        == 0
+    )
     shutil.copytree("data", out / "data")
     scores = {}
     for number, algorithm in enumerate(COMMANDS, 1):

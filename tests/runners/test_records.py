@@ -22,7 +22,7 @@ def write(folder, entries):
         if kind == "train":
             records.scalars(step, {"train/loss": step / 3})
         else:
-            records.evaluation(step, [TaskResult("3m", "source", outcomes, 0)])
+            records.evaluation(step, [TaskResult("3m", "source", outcomes, 0, 60)])
     return seen
 
 
