@@ -24,6 +24,7 @@ EVERY_LOSS = [
     {"algorithm": "bc_r", "agent_id_bits": 3},
     {"algorithm": "qmix"},
     {"algorithm": "sd_cql_plus"},
+    {"algorithm": "relational"},
     {"algorithm": "odis", "step": 0},
 ]
 CASES = [

@@ -17,6 +17,7 @@ from sd_cql.learners.optimisers import Muon, orthogonalised
 from sd_cql.learners.probe import uniform_share
 from sd_cql.learners.relational import advantage_loss
 from sd_cql.learners.returns import lambda_returns
+from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import Scores
 from sd_cql.modules.layers.state_value import state_entities, usual_distance
 from sd_cql.runners.updates import build_buffers
@@ -84,6 +85,19 @@ def test_a_team_of_one_type_ranks_enemies_alike_from_anywhere(task, focus_fire, 
     moved[..., 1:4] = torch.rand(3, generator=torch.Generator().manual_seed(0))
     here, there = (agent.clone(Entities(own, each, ally)).targets for each in (enemy, moved))
     assert torch.allclose(here, there) == alike
+
+
+@pytest.mark.parametrize("task", ["1m", "1m_vs_4m", "2s3z", "cn-2"])
+def test_training_and_play_agree_with_the_step_by_step_loop(task):
+    agent, episodes = relational(task).agent, random_episodes(task, [4, 2], dead=0)
+    episodes.avail_actions[:] = True
+    batch = whole_batch(episodes)
+    expected = Agent.values(agent, batch, tuned=False)
+    torch.testing.assert_close(agent.values(batch, tuned=True), expected)
+    available = torch.ones_like(expected, dtype=torch.bool)
+    played, _ = agent.act(batch.tokens(agent.extras), None, available)
+    kinds = agent.clone(batch.tokens(agent.extras)).kinds
+    assert played.clamp(max=kinds.shape[1] - 1).tolist() == kinds.argmax(1).tolist()
 
 
 def one_step(actions, advantage):
