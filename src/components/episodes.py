@@ -52,7 +52,8 @@ class Episodes:
     def returns_to_go(self) -> NDArray[np.float64]:
         """The undiscounted sum of each row's reward and those after it in its episode."""
         sums = self.reward.cumsum(dtype=np.float64)
-        return np.repeat(sums[self.starts + self.lengths], self.lengths + 1) - sums + self.reward
+        totals: NDArray[np.float64] = np.repeat(sums[self.starts + self.lengths], self.lengths + 1)
+        return totals - sums + self.reward
 
     def rows(self, episodes: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows of the given episodes, end to end."""

@@ -40,7 +40,7 @@ class Muon(torch.optim.AdamW):
     """
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         others = []
