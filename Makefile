@@ -16,6 +16,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=typecheck $(BIN)/lint-imports --no-cache
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed

@@ -8,19 +8,21 @@ It learns on mazes of many seeds, and not on one list, so that it is equally goo
 import copy
 import itertools
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from sd_cql.components.files import atomic
-from sd_cql.datasets.room_walkers import EXPLORATION, Walker
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.four_rooms.grid import Grids
 from sd_cql.envs.four_rooms.mazes import draw_lists
-from sd_cql.envs.four_rooms.tasks import EPISODE_LIMIT, rooms_task
+from sd_cql.envs.four_rooms.tasks import EPISODE_LIMIT
+from sd_cql.envs.four_rooms.walkers import EXPLORATION, Walker
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.episode_runner import play
+from sd_cql.utils.files import atomic
 
 WIDTH, BATCH, GRIDS, BUFFER = 64, 128, 64, 200_000
 GAMMA, LR, TARGET_INTERVAL = 0.9, 1e-3, 100
@@ -60,7 +62,7 @@ def main(path):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
-    test = rooms_task("train", {"train": mazes_of(range(1, 11))})
+    test = replace(find_task("train"), mazes=mazes_of(range(1, 11)))
     hidden = nn.Linear(test.layout.obs_size, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
     network = nn.Sequential(*hidden, nn.Linear(WIDTH, test.layout.n_actions))
     optimiser = torch.optim.Adam(network.parameters(), LR, fused=True)
@@ -75,9 +77,11 @@ def main(path):
         optimiser.step()
         if update % TEST_INTERVAL == 0:
             weights = [each.detach().numpy().astype(np.float16) for each in network.parameters()]
-            env = RoomsEnvironment(test, test.openings)
+            env = RoomsEnvironment(test, test.n_initial_states)
             rate = play(env, Walker("suboptimal", 0, weights)).won.mean()
-            print(f"update {update:,}: {rate:.1%} of {test.openings} mazes solved", flush=True)
+            print(
+                f"update {update:,}: {rate:.1%} of {test.n_initial_states} mazes solved", flush=True
+            )
             if rate >= ENOUGH:
                 break
     with atomic(path) as draft, draft.open("wb") as file:

@@ -2,8 +2,8 @@
 
 import argparse
 
-from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
-from sd_cql.envs.registry import find_task
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.runners.generation import FULL_SIZE, generate
 
 QUALITIES = ("expert", "medium", "medium-replay")

@@ -2,7 +2,7 @@
 
     python benchmarks/operations.py [ALGORITHM [KEY=VALUE ...]]
 
-It needs no GPU: the compiled CPU kernels are turned off, and a draw is not split. An operation is
+It needs no GPU: the compiled CPU kernels are turned off, and a batch is not split. An operation is
 a call in torch's profile that computes or copies something, and is one launch or so on a GPU.
 """
 
@@ -15,9 +15,9 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from sd_cql.components import tensors
-from sd_cql.config.layers import load_config
-from sd_cql.envs.registry import find_task
-from sd_cql.modules.kernels import rows
+from sd_cql.envs.lookup import find_task
+from sd_cql.experiment.configure import configure
+from sd_cql.modules import kernels
 from sd_cql.runners import updates
 from sd_cql.runners.generation import generate
 
@@ -60,16 +60,13 @@ def operations(event):
 def count(algorithm, settings):
     """The mean number of each operation in an update."""
     cpu, task = torch.device("cpu"), find_task(TASK)
-    config = load_config(algorithm, None, {"seed": 1, "train_tasks": TASK, **settings})
+    config = configure(algorithm, None, {"seed": 1, "train_tasks": TASK, **settings})
     learner = updates.build_learner(config, task.layout.family, cpu)
     buffers = updates.build_buffers(learner, [generate(task, "medium", EPISODES)[0]])
     with ExitStack() as patches:
         patches.enter_context(mock.patch.dict(updates.TOKENS_AT_ONCE, cpu=None))
+        patches.enter_context(mock.patch.object(kernels, "_kernels", return_value={}))
         for module in [each for name, each in sys.modules.items() if name.startswith("sd_cql")]:
-            if vars(module).get("suits_kernels") is rows.suits_kernels and module is not rows:
-                patches.enter_context(
-                    mock.patch.object(module, "suits_kernels", return_value=False)
-                )
             if vars(module).get("upload") is tensors.upload and module is not tensors:
                 patches.enter_context(mock.patch.object(module, "upload", _copied))
         updates.update_once(learner, buffers)  # makes the optimiser's state

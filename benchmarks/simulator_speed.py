@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.fidelity.policies import RandomTeam
-from sd_cql.envs.battle.environment import BattleEnvironment
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 
 MAPS = ("3m", "10m_vs_11m")
 BATCH_SIZES = (32, 256, 1024)
@@ -25,7 +25,7 @@ SECONDS = 0.2  # of CPU time in each repeat, at least
 
 def simulator_rate(name, n_envs):
     """The median of steps per second of CPU time."""
-    with BattleEnvironment(battle_task(name), n_envs, seed=0, threads=1) as env:
+    with BattleEnvironment(find_task(name), n_envs, seed=0, threads=1) as env:
         team = RandomTeam(seed=0)
         env.step(team.act(env.reset()))  # compiles
         return median(_play_for_a_while(env, team) for _ in range(REPEATS))

@@ -4,6 +4,6 @@ The names below are the whole public Python interface; docs/api.md describes the
 """
 
 from sd_cql.api import evaluate, load_policy, make_env, register_env, train
-from sd_cql.components.errors import InputError, RunError
+from sd_cql.utils.errors import InputError, RunError
 
 __all__ = ["InputError", "RunError", "evaluate", "load_policy", "make_env", "register_env", "train"]

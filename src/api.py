@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sd_cql.controllers.policy import Policy
+    from sd_cql.controllers.policy import GreedyPolicy
     from sd_cql.envs.base import Environment
 
 PathLike = str | os.PathLike[str]
@@ -16,25 +16,25 @@ def make_env(
     task: str, n_envs: int = 1, seed: int = 0, engine: str = "auto", *, threads: int = 0
 ) -> "Environment":
     """`n_envs` episodes of a task, such as "5m_vs_6m" or "cn-3", played side by side."""
-    from sd_cql.components.cores import thread_count
-    from sd_cql.config.schema import Config, setting_types
+    from sd_cql.config.loader import RUN_TYPES
+    from sd_cql.config.schema import Seed
     from sd_cql.config.values import convert
-    from sd_cql.envs.engines import EngineRequest
-    from sd_cql.envs.registered import open_registered_engine, registered_task
-    from sd_cql.envs.registry import SUITES, find_task, suite_of
+    from sd_cql.envs.custom.suite import registered_task
+    from sd_cql.envs.lookup import find_task
+    from sd_cql.utils.cores import thread_count
+    from sd_cql.utils.text import choose
 
-    types = setting_types(Config)
-    n_envs = convert("n_envs", n_envs, types["test_nepisode"])
-    request = EngineRequest(
-        convert("engine", engine, types["engine"]),
-        convert("seed", seed, types["seed"]),
-        thread_count(convert("threads", threads, types["threads"])),
+    n_envs, seed = (
+        convert("n_envs", n_envs, RUN_TYPES["test_nepisode"]),
+        convert("seed", seed, Seed),
     )
+    threads = thread_count(convert("threads", threads, RUN_TYPES["threads"]))
     name = convert("task", task, str)
-    own = registered_task(name)
-    found = own or find_task(name)
-    open_engine = open_registered_engine if own else SUITES[suite_of(found.name)].open_engine
-    return open_engine(request, [found]).make(found, n_envs, request.seed, last=True)
+    found = registered_task(name) or find_task(name)
+    choice = choose(f"engine of {found.name}", convert("engine", engine, str), found.suite.engines)
+    return found.suite.open_engine(choice, seed, threads, [found]).make(
+        found, n_envs, seed, last=True
+    )
 
 
 def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
@@ -43,31 +43,30 @@ def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
     `make(task, seed)` returns an object with `reset()`, `get_obs()`, `get_state()`,
     `get_avail_actions()` and `step(actions) -> (reward, done, info)`, as in PyMARL.
     """
-    from sd_cql.components.errors import InputError
-    from sd_cql.config.family import read_family
     from sd_cql.config.values import convert
-    from sd_cql.envs.registered import Registration, register
+    from sd_cql.envs.custom.suite import register
+    from sd_cql.utils.errors import InputError
 
     if not callable(make):
         raise InputError(f"make is {make!r}; pass a function or class that takes (task, seed)")
-    family = read_family("task_set", convert("task_set", task_set, str))
-    register(Registration(family.entities, family.tasks, make))
+    register(convert("task_set", task_set, str), make)
 
 
-def load_policy(run_dir: PathLike, *, load_step: int = 0) -> "Policy":
+def load_policy(run_dir: PathLike, *, load_step: int = 0) -> "GreedyPolicy":
     """The policy of a run, on the CPU: its latest checkpoint, or that of `load_step`."""
-    from sd_cql.controllers.policy import Policy
-    from sd_cql.runners.checkpoints import find_checkpoint
+    from sd_cql.controllers.policy import GreedyPolicy
+    from sd_cql.runs.checkpoints import find_checkpoint
 
     checkpoint = find_checkpoint(Path(run_dir).expanduser(), load_step)
-    return Policy(checkpoint.load_agent(), checkpoint.family)
+    return GreedyPolicy(checkpoint.load_agent(), checkpoint.family)
 
 
 def train(
     config: PathLike | None = None, env_config: PathLike | None = None, **settings: Any
 ) -> Path:
     """Train as the command line does, and return the run directory."""
-    from sd_cql.cli.experiment import configure, run_experiment
+    from sd_cql.experiment.configure import configure
+    from sd_cql.experiment.launch import run_experiment
 
     algorithm, environment = (os.fspath(each) if each else None for each in (config, env_config))
     return run_experiment(configure(algorithm, environment, settings))[0]
@@ -75,7 +74,8 @@ def train(
 
 def evaluate(run_dir: PathLike, **settings: Any) -> dict[str, Any]:
     """Evaluate a run's policy as `evaluate=True` does, and return the summary."""
-    from sd_cql.cli.experiment import configure, run_experiment
+    from sd_cql.experiment.configure import configure
+    from sd_cql.experiment.launch import run_experiment
 
     overrides = {**settings, "evaluate": True, "checkpoint_path": run_dir}
     return run_experiment(configure(None, None, overrides))[1]

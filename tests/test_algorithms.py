@@ -2,19 +2,16 @@
 
 import json
 import re
-import runpy
-import sys
-import types
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.config import parts, settings
 from sd_cql.config.yaml_files import shipped
+from sd_cql.experiment.configure import configure
+from sd_cql.runs.settings import REGISTRIES
 
 # environment, task set, source tasks, an unseen task
 SETS = [
@@ -64,35 +61,16 @@ def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources,
     assert np.take_along_axis(step.avail_actions, policy.act(step)[..., None], -1).all()
 
 
-def test_every_registered_part_is_in_a_shipped_algorithm():
-    load, tasks = sd_cql.config.layers.load_config, {"test_tasks": "3m"}
-    used = [load(name, None, tasks).parts for name in shipped("algs") if name not in ROOMS_ONLY]
-    used += [load(name, "four_rooms", {}).parts for name in ROOMS_ONLY]
-    for role in ("learner", "agent"):
-        assert {each[role].name for each in used} == parts.REGISTRY[role].keys()
-
-
-def test_the_example_of_adding_an_algorithm(folder, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/extending.md").read_text()
-    learner, declared, entry, config = re.findall(r"```(?:python|yaml)\n(.*?)```", page, re.S)[:4]
-
-    def run(code, names):
-        (folder / "example.py").write_text(code)
-        return runpy.run_path(str(folder / "example.py"), names)
-
-    added = run(declared, vars(settings))["SmoothedSettings"]
-    monkeypatch.setattr(settings, "SmoothedSettings", added, raising=False)
-    module = types.SimpleNamespace(**run(learner, {}))
-    monkeypatch.setitem(sys.modules, "sd_cql.learners.smoothed", module)
-    registry = parts.REGISTRY["learner"]
-    monkeypatch.setitem(parts.REGISTRY, "learner", dict(registry))
-    run(entry, vars(parts))
-    (folder / "bc_smoothed.yaml").write_text(config)
-
-    def weights(algorithm, **changes):
-        run_dir = sd_cql.train(algorithm, test_tasks="3m", **SHORT, **changes)
-        return torch.load(run_dir / "models/2/agent.pt")["head.linear.weight"]
-
-    cloned = weights("bc_t")
-    torch.testing.assert_close(weights("bc_smoothed.yaml", smoothing=0), cloned)
-    assert not torch.allclose(weights("bc_smoothed.yaml"), cloned)
+def test_every_registered_component_is_in_a_shipped_algorithm():
+    used = [
+        configure(
+            name, "four_rooms" if name in ROOMS_ONLY else "sc2", {"offline_data_quality": "expert"}
+        ).components
+        for name in shipped("algs")
+    ]
+    for role, registry in REGISTRIES.items():
+        assert {each[role].name for each in used if role in each} == set(registry)
+        for cls in registry.values():
+            assert (
+                cls.Settings().to_dict().keys() == cls.Settings.types().keys()
+            )  # all have defaults

@@ -9,7 +9,7 @@ from PIL import Image
 import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.envs.four_rooms.mazes import draw_lists
-from sd_cql.envs.four_rooms.tasks import rooms_task
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.generation import generate
 from tests.datasets.samples import padded, save
 from tests.tiny_runs import outcome, read_json, refusal, stopped
@@ -48,12 +48,12 @@ def test_watch_draws_a_policy_and_a_recording(capsys):
     Path("mazes.json").write_text(json.dumps({"train": [ahead | {"goal": [3, 1]}, ahead]}))
     assert main(command("bc", "test_tasks=train lr=0.02 logit_penalty=0")) == 0
     assert main(["watch", str(RUN), "--episode", "1"]) == 0
-    words = "bc on maze 1 of train (source task), played in the four-room grid: won at step 1"
+    words = "bc on episode 1 of train (source task), played in the four-room grid: won at step 1"
     assert words in capsys.readouterr().out
     with Image.open("episode.gif") as gif:
         assert gif.n_frames == 4
 
-    episodes, _ = generate(rooms_task("train"), "expert", 1)
+    episodes, _ = generate(find_task("train"), "expert", 1)
     save(Path("data/train/expert/mine/part_0.h5"), padded(episodes))
     assert main(["watch", "data/train/expert"]) == 0
     assert f": won at step {episodes.lengths[0]}" in capsys.readouterr().out
@@ -76,21 +76,21 @@ def test_tuning_leaves_the_held_out_mazes_out(capsys):
     assert summary["data"]["tuning"]["episodes"] == 6
     assert [summary["tasks"]["validation"][key] for key in ("episodes", "role")] == [2, "unseen"]
     again = ["with", "evaluate=True", f"checkpoint_path={RUN}", "seed=2"]
-    assert "leave seed out" in refusal(again, capsys)
+    assert "set seed=1" in refusal(again, capsys)
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--config=bc", "use --env-config=four_rooms"),
-        ("with augment=symmetry", "no symmetry of env=sc2"),
-        ("with task_file=mazes.json", "task_file is for env=four_rooms"),
+        ("--config=bc", "needs one agent that sees an image"),
+        ("with augment=symmetry", "augment=symmetry is for env=four_rooms"),
+        ("with task_file=mazes.json", "mazes.json is for env=four_rooms"),
         ("with offline_data_quality=random", "no random data; choose from expert, medium"),
         (f"--config=bc {SMALL} offline_data_quality=medium", "choose from expert, mixed"),
         (f"--config=bc {SMALL} task_file=none.json", "cannot read task_file"),
         (f"--config=bc {SMALL} test_tasks=unreachble", "did you mean 'unreachable'?"),
         (f"--config=bc {SMALL} test_tasks=validation", "train_tasks=tuning"),
-        (f"--config=bc {SMALL} engine=sc2", "not for the four rooms"),
+        (f"--config=bc {SMALL} engine=sc2", "not for env=four_rooms"),
         (f"--config=wsac_n {SMALL} target_entropy=1.2", "to 1.09"),
         (f"--config=wsac_n {SMALL} n_critics=1", "from 2"),
     ],

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sd_cql
-from sd_cql.envs import registered
+from sd_cql.envs.custom import suite as registered
 
 SETTINGS = {"seed": 1, "threads": 1, "use_tensorboard": False, "save_model": False}
 SETTINGS |= {"train_tasks": "fires-2", "test_tasks": "fires-3", "test_nepisode": 100}

@@ -4,14 +4,16 @@ import re
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.config.family import parse_family
-from sd_cql.envs import registered
+from sd_cql.envs.custom import suite as registered
+from sd_cql.envs.lookup import suite_for
+from sd_cql.runners.episode_runner import record
 from tests.datasets.samples import padded, random_episodes, save
 from tests.tiny_runs import contents, outcome, read_json, refusal, stopped
 
@@ -68,7 +70,8 @@ def test_without_an_environment_a_run_trains_and_resumes_and_is_tested_later(dat
     evaluate = ["evaluate=True", f"checkpoint_path={FIRST}"]
     assert "as in test_tasks=fires-2" in refusal(evaluate, capsys)
     assert "register_env" in refusal([*evaluate, "test_tasks=fires-5"], capsys)
-    assert "no win rates" in refusal(["report"], capsys)
+    assert main(["report"]) == 2
+    assert "Not tested" in capsys.readouterr().err
     assert "cannot be drawn" in refusal(["watch", str(FIRST)], capsys)
     assert "cannot be drawn" in refusal(["skills", str(FIRST)], capsys)
 
@@ -84,7 +87,7 @@ def test_a_run_with_an_environment_goes_on_only_where_that_is_registered(data, c
     assert stopped(TRAIN, "update", 2) == 143
     registered.REGISTERED.clear()
     before = contents(FIRST)
-    assert f"sd_cql.train(checkpoint_path='{FIRST}')" in refusal(["resume", str(FIRST)], capsys)
+    assert "in a module that SD_CQL_PLUGINS names" in refusal(["resume", str(FIRST)], capsys)
     assert contents(FIRST) == before
     sd_cql.register_env("fires.yaml", Fires)
     assert read_json(sd_cql.train(checkpoint_path=FIRST, threads=1) / "summary.json")["step"] == 4
@@ -109,7 +112,7 @@ def test_a_run_with_an_environment_goes_on_only_where_that_is_registered(data, c
 def test_a_family_without_enemies_and_with_a_name_of_ours(algorithm, agents):
     family = {"name": "plain", "actions": ["wait", "go"], "tasks": {"3m": {"agents": agents}}}
     family |= {"observation": {"own": ["x"]}, "state": {"ally": ["x"]}}
-    episodes = random_episodes(3, task=parse_family(family).tasks[0])
+    episodes = random_episodes(3, task=next(iter(suite_for({"family": family}).tasks.values())))
     save(Path("data/3m/medium/part_0.h5"), padded(episodes))
     chosen = SHORT | {"t_max": 1, "pretrain_steps": 1, "seed": 1, "offline_data_folder": "data"}
     runs = [
@@ -164,7 +167,7 @@ def test_a_batch_plays_as_its_episodes_do_alone(seed):
     ],
 )
 def test_a_faulty_environment_is_named(monkeypatch, method, result, fault):
-    monkeypatch.setattr("sd_cql.config.family.MOST_STEPS", 20)
+    monkeypatch.setattr("sd_cql.envs.custom.suite.MOST_STEPS", 20)
     faulty = type("Faulty", (Fires,), {method: None if result is None else lambda *_: result})
     sd_cql.register_env("fires.yaml", faulty)
 
@@ -181,3 +184,17 @@ def test_a_faulty_environment_is_named(monkeypatch, method, result, fault):
 def test_a_name_is_never_imported():
     with pytest.raises(sd_cql.InputError, match="pass a function or class"):
         sd_cql.register_env("fires.yaml", "fires:Fires")
+
+
+@pytest.mark.parametrize("info", [{}, {"episode_limit": True}])
+def test_a_time_out_that_the_environment_flags_is_not_terminal(info):
+    class Endless(EXAMPLE["Fires"]):
+        def step(self, actions):
+            self.steps += 1
+            return 0, self.steps == 3, info if self.steps == 3 else {}
+
+    sd_cql.register_env(EXAMPLE["TASK_SET"], Endless)
+    with sd_cql.make_env("fires-2", 2) as env:
+        waiting = SimpleNamespace(reset=lambda _: None, act=lambda _: np.zeros((2, 2), int))
+        episodes, _ = record(env, waiting)
+    assert episodes.terminated.sum() == (0 if info else 2)

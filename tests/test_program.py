@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import sd_cql
+from sd_cql.cli.main import _COMMANDS
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,11 +28,11 @@ def run(*command, cwd, **variables):
     ("line", "status"),
     [
         ("--help", 0),
-        ("print_config --config=odis", 0),
         ("with lr=-1", 2),
         ("with task_set=marine", 2),
         ("with evaluate=True checkpoint_path=absent", 2),
-        ("with offline_data_folder=absent", 2),
+        ("report absent", 2),
+        *((f"{command} --help", 0) for command in _COMMANDS),
     ],
 )
 def test_help_and_refusals_import_nothing_slow(tmp_path, line, status):
@@ -81,7 +82,7 @@ def test_installed_from_a_wheel_it_trains_and_evaluates_elsewhere_with_no_git(tm
     installed = run(*pip, "--no-deps", "--no-compile", *source.glob("dist/*.whl"), cwd=tmp_path)
     assert installed.returncode == 0, installed.stderr
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["sd_cql"]
-    assert len(list(site.glob("sd_cql/datasets/teams/*"))) == 16
+    assert len(list(site.glob("sd_cql/envs/smac/teams/*"))) == 16
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(source)
 

@@ -14,9 +14,10 @@ import pytest
 import torch
 
 from sd_cql.cli.main import main
-from sd_cql.envs.battle.scenarios import battle_task
-from sd_cql.runners import checkpoints, offline
-from sd_cql.runners.records import import_tensorboard
+from sd_cql.envs.lookup import find_task
+from sd_cql.runners import trainer
+from sd_cql.runs.logger import import_tensorboard
+from sd_cql.utils import formats
 from tests.datasets.samples import padded, random_episodes, save
 
 # Two source tasks, so every update is two steps. The intervals mostly miss each other.
@@ -45,7 +46,7 @@ OWN_SETTINGS = {
 
 def write_data(folder, seed=0):
     for task in ("3m", "4m"):
-        arrays = padded(random_episodes(6, seed, battle_task(task)))
+        arrays = padded(random_episodes(6, seed, find_task(task)))
         save(folder / task / "medium" / "run" / "part_0.h5", arrays)
 
 
@@ -71,7 +72,7 @@ def at(moment, step, action):
     """Call `action` in the "update" that reaches `step`, or in that step's "save" or "test"."""
     reached = [None]
 
-    def update(learner, buffers, original=offline.update_once):
+    def update(learner, buffers, original=trainer.update_once):
         figures = original(learner, buffers)
         reached[0] = learner.step
         return figures
@@ -79,20 +80,20 @@ def at(moment, step, action):
     def then_act(original):
         def wrapped(*arguments):
             result = original(*arguments)
-            if reached[0] == step:
+            if reached[0] == step and (moment != "save" or arguments[0].name == "checkpoint.json"):
                 action(*arguments)
             return result
 
         return wrapped
 
     module, name = {
-        "update": (offline, "update_once"),
-        "test": (offline, "evaluate_team"),
-        "save": (checkpoints, "write_json"),  # the first file of a checkpoint's draft
-        "tested": (offline, "mean_win_rates"),  # once the test's rows are written
+        "update": (trainer, "update_once"),
+        "test": (trainer, "evaluate_policy"),
+        "save": (formats, "write_json"),  # the first file of a checkpoint's draft
+        "tested": (trainer, "mean_win_rates"),  # once the test's rows are written
     }[moment]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(offline, "update_once", update)
+        patch.setattr(trainer, "update_once", update)
         patch.setattr(module, name, then_act(getattr(module, name)))
         yield
 

@@ -5,9 +5,9 @@ import torch
 
 from sd_cql.components.entities import KINDS, entity_counts
 from sd_cql.components.episodes import Episodes
-from sd_cql.config.layers import load_config
-from sd_cql.datasets.sampling import OfflineBuffer
-from sd_cql.envs.registry import find_task
+from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.envs.lookup import find_task
+from sd_cql.experiment.configure import configure
 from sd_cql.runners.updates import build_learner
 
 CPU = torch.device("cpu")
@@ -52,7 +52,7 @@ def make_learner(task="3m", device=CPU, algorithm=None, step=None, **settings):
     """A learner with every weight disturbed, so that no norm or target equals its default."""
     overrides = {"seed": 0, "train_tasks": task, "test_tasks": task, **settings}
     environment = "cn_offline" if task.startswith("cn-") else None
-    config = load_config(algorithm, environment, overrides)
+    config = configure(algorithm, environment, overrides)
     learner = build_learner(config, find_task(task).layout.family, CPU)
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():

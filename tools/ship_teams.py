@@ -1,4 +1,4 @@
-"""Train the QMIX teams that come with the package, and write them to src/datasets/teams/.
+"""Train the QMIX teams that come with the package, and write them to src/envs/smac/teams/.
 
     python -m tools.ship_teams [MAP ...]
 
@@ -14,12 +14,12 @@ import numpy as np
 
 from benchmarks.generated_data import PAPER
 from sd_cql.cli.main import main as command
-from sd_cql.components.files import atomic, write_json
-from sd_cql.datasets.shipped_teams import FOLDER
-from sd_cql.envs.registry import find_task, open_builtin_engine
-from sd_cql.runners.checkpoints import all_checkpoints
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.shipped_teams import FOLDER
+from sd_cql.experiment.run_policies import as_behaviour, exploration, leading_up_to
 from sd_cql.runners.generation import play_dataset
-from sd_cql.runners.run_teams import as_behaviour, exploration, leading_up_to
+from sd_cql.runs.checkpoints import all_checkpoints
+from sd_cql.utils.files import atomic, write_json
 
 RUNS = Path("results/teams")
 # An even fight of marines is learned early, so it needs fewer steps and closer checkpoints.
@@ -53,7 +53,7 @@ def choose_medium(name, run, checkpoints):
     tested = {line["step"]: line[key] for line in lines if key in line}
     for checkpoint in checkpoints:
         if abs(tested[checkpoint.step] - wanted) < WORTH_A_LOOK:
-            team, engine = as_behaviour("medium", [checkpoint]), open_builtin_engine(task)
+            team, engine = as_behaviour("medium", [checkpoint]), task.suite.builtin_engine()
             episodes, _ = play_dataset(team, engine, task, "medium", CHOICE_EPISODES, CHOICE_SEED)
             if abs(episodes.returns.mean() - wanted) < NEAR:
                 return checkpoint

@@ -13,7 +13,7 @@ SCORES = {"wins": ".1%", "return": ".2f", "length": ".1f"}
 
 
 def print_scores(rows):
-    _print_head("Policy", "Wins (real)", "Return (real)", "Steps (real)")
+    _print_head("GreedyPolicy", "Wins (real)", "Return (real)", "Steps (real)")
     for row in rows:
         cells = [
             f"{row[key]:{style}} ({_cell(row[f'real_{key}'], style)})"

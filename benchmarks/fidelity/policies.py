@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from sd_cql.envs.battle.environment import BattleEnvironment
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 
 
 class RecurrentTeam:
@@ -59,7 +59,7 @@ class RandomTeam:
 
 def play(team, name, episodes, seed):
     """Win rate, mean return and mean length of a team on a map."""
-    with BattleEnvironment(battle_task(name), episodes, seed) as env:
+    with BattleEnvironment(find_task(name), episodes, seed) as env:
         team.reset(env)
         step = env.reset()
         returns = lengths = 0.0

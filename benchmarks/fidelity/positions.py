@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from benchmarks.fidelity import orders as game_orders
 from benchmarks.fidelity.recordings import recorded_games, replayed_games
-from sd_cql.envs.battle import engine
-from sd_cql.envs.battle.scenarios import scenario
-from sd_cql.envs.battle.spawning import Spawner
-from sd_cql.envs.battle.unit import TICKS_PER_STEP
+from sd_cql.envs.smac.scenarios import scenario
+from sd_cql.envs.smac.simulator.spawning import Spawner
+from sd_cql.envs.smac.simulator.unit import TICKS_PER_STEP
 
 
 def one_step_prediction(data, episodes, seed):
@@ -23,7 +23,7 @@ def one_step_prediction(data, episodes, seed):
         _correct(battles, games.positions[:, step])
         battles["health"] = games.health[:, step]
         _correct_cooldowns(battles[:, :n_allies], games.cooldown[:, step])
-        engine.play_orders(battles, games.orders[:, step].copy(), TICKS_PER_STEP)
+        game_orders.play_orders(battles, games.orders[:, step].copy(), TICKS_PER_STEP)
         errors[:, step] = _distances(battles, games.positions[:, step + 1])
         played = (step < games.lengths)[:, None] & (games.health[:, step] > 0)
         right_health[:, step][played] = (battles["health"] == games.health[:, step + 1])[played]
@@ -56,8 +56,8 @@ def _follow(path, seed):
         for tick in range(step * TICKS_PER_STEP + 1, (step + 1) * TICKS_PER_STEP + 1):
             alive = (games.death_tick < 0) | (games.death_tick >= tick)
             battles["health"] = alive * battles["max_health"] * 100  # no simulated hit kills
-            engine.play_orders(battles, given, 1)
-            given["kind"] = engine.KEEP
+            game_orders.play_orders(battles, given, 1)
+            given["kind"] = game_orders.KEEP
             episode, victim = np.nonzero(games.death_tick[:, :n_allies] == tick)
             aims.extend(battles["target"][episode, games.killer[episode, victim]] == victim)
     return {"name": path.stem, **_by_side(errors, n_allies), "killer_aims": float(np.mean(aims))}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import h5py
 import numpy as np
 
-from sd_cql.envs.battle import engine, orders
-from sd_cql.envs.battle.observation import MAP_CENTRE, MAP_SCALE
-from sd_cql.envs.battle.scenarios import unit_types
-from sd_cql.envs.battle.unit import RESOLUTION
+from benchmarks.fidelity import orders as game_orders
+from sd_cql.envs.smac.scenarios import unit_types
+from sd_cql.envs.smac.simulator import orders
+from sd_cql.envs.smac.simulator.observation import MAP_CENTRE, MAP_SCALE
+from sd_cql.envs.smac.simulator.unit import RESOLUTION
 
 STALLED_EPISODE = 1885  # the game hung, and the episode ends with both sides alive
 
@@ -54,9 +55,9 @@ def recorded_games(data, episodes=None):
     eastern = start[..., 0] == start[..., 0].max(axis=2, keepdims=True)
     roster = (southern + 2 * eastern + [[0], [3]]).reshape(-1, 6)
 
-    given = np.zeros(actions.shape, engine.ORDER)
+    given = np.zeros(actions.shape, game_orders.ORDER)
     first_actions = [orders.STOP, orders.FIRST_MOVE, orders.FIRST_ATTACK]
-    kinds = np.array([engine.KEEP, engine.HALT, engine.WALK, engine.ATTACK])
+    kinds = np.array([game_orders.KEEP, game_orders.HALT, game_orders.WALK, game_orders.ATTACK])
     given["kind"] = kinds[np.digitize(actions, first_actions)]
     enemy = (actions - orders.FIRST_ATTACK).clip(0)
     given["target"] = np.take_along_axis(roster[:, None, 3:], enemy, axis=2)
@@ -78,8 +79,8 @@ def recorded_games(data, episodes=None):
 def replayed_games(path):
     """A decoded replay, which shows deaths, and positions only where an order reveals them."""
     with np.load(path) as replay:
-        given = np.zeros(replay["kind"].shape, engine.ORDER)
-        kinds = np.array([engine.KEEP, engine.HALT, engine.WALK, engine.ATTACK])
+        given = np.zeros(replay["kind"].shape, game_orders.ORDER)
+        kinds = np.array([game_orders.KEEP, game_orders.HALT, game_orders.WALK, game_orders.ATTACK])
         given["kind"], given["target"] = kinds[replay["kind"]], replay["attack_target"]
         given["x"], given["y"] = np.moveaxis(replay["move_target"], -1, 0)
         return Games(

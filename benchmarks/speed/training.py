@@ -12,19 +12,17 @@ from torch.utils.flop_counter import FlopCounterMode
 import sd_cql
 from benchmarks.speed.processes import peak_megabytes
 from sd_cql.components.episodes import Episodes
-from sd_cql.config.checks import tasks_of
-from sd_cql.config.layers import load_config
-from sd_cql.controllers.policy import Policy
-from sd_cql.datasets.sampling import OfflineBuffer
-from sd_cql.datasets.scripts import find_script
+from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.datasets.buffers import OfflineBuffer
 from sd_cql.datasets.writing import write_dataset
-from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION
-from sd_cql.envs.registry import find_task, open_builtin_engine
-from sd_cql.runners.evaluation import evaluate_team
+from sd_cql.envs.lookup import find_task, tasks_of
+from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
+from sd_cql.experiment.configure import configure
+from sd_cql.runners.evaluation import evaluate_policy
 from sd_cql.runners.generation import play_dataset
-from sd_cql.runners.machine import tuned_machine
 from sd_cql.runners.source_data import load_sources
 from sd_cql.runners.updates import build_learner, update_once
+from sd_cql.utils.machine import tuned_machine
 
 _CPU = torch.device("cpu")
 _held: dict[str, Any] = {"machine": ExitStack()}
@@ -36,14 +34,21 @@ def medium_data(name: str, folder: Path | None, size: int) -> Episodes:
     if folder:
         options = {"size": size, "shuffle": False, "run_name": None, "seed": 0}
         return load_sources([(task, "medium")], folder=folder, **options, say=len)[0].episodes
-    return play_dataset(find_script(task), open_builtin_engine(task), task, "medium", size, 0)[0]
+    return play_dataset(
+        task.suite.behaviour(task, scripted=True),
+        task.suite.builtin_engine(),
+        task,
+        "medium",
+        size,
+        0,
+    )[0]
 
 
 def prepare(algorithm: str, task: str, folder: Path | None, size: int, tuned: bool) -> Any:
     """Load the data and build a learner. Returns the load's seconds and megabytes."""
     _held["machine"].enter_context(tuned_machine(1))
     settings = {"seed": 0, "train_tasks": task, "test_tasks": task, "tuned": tuned}
-    config = load_config(algorithm, None, settings)
+    config = configure(algorithm, None, settings)
     _held["learner"] = build_learner(config, find_task(task).layout.family, _CPU)
     _held["learner"].step = 0  # past any first stage
     before, start = peak_megabytes(), time.process_time()
@@ -94,13 +99,13 @@ def whole_run(folder: Path, task_set: str) -> float:
 
 def evaluation_seconds(task_set: str) -> tuple[float, int, int]:
     """One evaluation of an untrained SD-CQL: its seconds, tasks and environment steps."""
-    config = load_config(None, None, {"task_set": task_set, "seed": 0})
+    config = configure(None, None, {"task_set": task_set, "seed": 0})
     tasks = tasks_of(config, "test_tasks")
-    family, engine = tasks[0].layout.family, open_builtin_engine(tasks[0])
-    policy = Policy(build_learner(config, family, _CPU).agent, family)
+    family, engine = tasks[0].layout.family, tasks[0].suite.builtin_engine()
+    policy = GreedyPolicy(build_learner(config, family, _CPU).agent, family)
     with tuned_machine(1), engine.make(tasks[0], 1, 0) as env:
         env.step(env.reset().avail_actions.argmax(-1))  # loads the compiled simulator
         start = time.process_time()
-        results = evaluate_team(policy, config, engine)
+        results = evaluate_policy(policy, config, engine)
     steps = sum(int(each.outcomes.lengths.sum()) for each in results)
     return time.process_time() - start, len(tasks), steps

@@ -6,9 +6,9 @@ python benchmarks/study/floor.py
 import numpy as np
 
 import sd_cql
-from sd_cql.config.yaml_files import read_shipped
-from sd_cql.envs.battle.scenarios import FIXED_ACTIONS
-from sd_cql.envs.registry import find_task
+from sd_cql.config.yaml_files import read_own
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import FIXED_ACTIONS
 
 TASK_SETS = (
     *("toy", "marine-single", "marine-single-inv"),
@@ -40,7 +40,7 @@ def win_rate(task):
 
 if __name__ == "__main__":
     for name in TASK_SETS:
-        tasks = read_shipped("task_sets", f"{name}.yaml")
+        tasks = read_own(f"task_sets/{name}.yaml")
         rates = {task: win_rate(task) for task in tasks["test_tasks"]}
         unseen = [rate for task, rate in rates.items() if task not in tasks["train_tasks"]]
         print(f"{name}: unseen {np.mean(unseen):.1f}, overall {np.mean([*rates.values()]):.1f}")

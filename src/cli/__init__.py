@@ -1,1 +1,1 @@
-"""The command line: the only code that knows Sacred and argv."""
+"""Arguments and printing: one file per command."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sd_cql.components.errors import InputError
+from sd_cql.utils.errors import InputError
 
 
 @dataclass

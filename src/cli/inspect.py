@@ -1,6 +1,5 @@
 """`sd-cql inspect`: check datasets, and say what they hold."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,14 +7,16 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_file, show, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.components.errors import InputError
-from sd_cql.config.family import read_family
-from sd_cql.datasets.cards import CARD_NAME, read_card
+from sd_cql.config.loader import Layer
+from sd_cql.config.yaml_files import read_named
 from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
+from sd_cql.datasets.metadata import METADATA_FILE, read_metadata
 from sd_cql.envs.base import Task
-from sd_cql.envs.registry import find_task
-from sd_cql.reports.labels import plain
-from sd_cql.reports.surveys import Survey, describe, describe_columns, survey
+from sd_cql.envs.lookup import find_task, suite_for
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import absolute
+from sd_cql.utils.text import plain
+from sd_cql.viz.dataset_stats import DatasetStats, dataset_stats, describe, describe_columns
 
 MOST_PANELS = 60
 
@@ -33,12 +34,15 @@ def run(words: Sequence[str]) -> int:
     parser = CommandParser("inspect", _DESCRIPTION, _EXAMPLES)
     add = parser.add_argument
     add("path", type=user_path, metavar="PATH", help="a dataset's root, a folder in it, or a part")
-    add("--task", help="default: the one that a dataset's path or card names")
+    add("--task", help="default: the one that a dataset's path or metadata names")
     add("--task-set", metavar="FILE", help="the task set that describes a family of your own")
     add("--out", type=user_path, metavar="FILE", help="draw the returns' histogram: .png or .pdf")
     arguments = parser.parse_args(words)
-    family = read_family("--task-set", arguments.task_set) if arguments.task_set else None
-    find = family.find_task if family else find_task
+    find = find_task
+    if arguments.task_set:
+        name, settings = read_named("--task-set", "task_sets", arguments.task_set)
+        with Layer(name, {}).blamed():
+            find = suite_for(settings).find_task
     given = find(arguments.task) if arguments.task else None
     paths = _datasets(arguments.path)
     if arguments.out:
@@ -49,10 +53,10 @@ def run(words: Sequence[str]) -> int:
                 f"{MOST_PANELS}; give one of its folders"
             )
 
-    sound: list[Survey] = []
+    sound: list[DatasetStats] = []
     for path in paths:
         try:
-            sound.append(survey(path, given or _task_of(path, find), infer_wins=family is None))
+            sound.append(dataset_stats(path, given or _task_of(path, find)))
         except InputError as error:  # go on, so that one call finds every faulty dataset
             print(plain(f"error: {error}"), file=sys.stderr)
         else:
@@ -62,7 +66,7 @@ def run(words: Sequence[str]) -> int:
     if sound:
         show(f"Passed every check: {len(sound)} of {len(paths)}\n")
     if sound and arguments.out:
-        from sd_cql.reports.histograms import write_histograms  # imports matplotlib
+        from sd_cql.viz.histograms import write_histograms  # imports matplotlib
 
         write_histograms(arguments.out, sound)
         show(plain(f"Wrote {arguments.out}") + "\n")
@@ -71,7 +75,7 @@ def run(words: Sequence[str]) -> int:
 
 def _datasets(path: Path) -> list[Path]:
     """The run folders in or under `path`, or the one part that it is."""
-    if path.is_file() and path.name == CARD_NAME:
+    if path.is_file() and path.name == METADATA_FILE:
         path = path.parent
     if path.is_dir() and (runs := find_runs(path)):
         return runs
@@ -84,15 +88,15 @@ def _datasets(path: Path) -> list[Path]:
 
 
 def _task_of(path: Path, find: Callable[[str], Task]) -> Task:
-    """The task whose folder this lies in, as training sees it; or else the one on its card."""
-    folder = Path(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100
-    card = read_card(folder)
+    """The task whose folder this lies in, as training sees it; or else the one on its metadata."""
+    folder = absolute(path if path.is_dir() else path.parent)
+    metadata = read_metadata(folder)
     names = [
         each.name
         for run in (folder, folder.resolve())  # a link's own place counts first
         for each in (run.parent.parent, run.parent, run)
     ]
-    for name in [*names, card.map] if card else names:
+    for name in [*names, metadata.map] if metadata else names:
         with suppress(InputError):
             return find(name)
     raise InputError(

@@ -1,5 +1,6 @@
 """The program: `sd-cql`, or `python src/main.py` in a checkout."""
 
+import io
 import pkgutil
 import signal
 import sys
@@ -9,10 +10,9 @@ from collections.abc import Sequence
 import yaml
 
 from sd_cql.cli.arguments import parse_arguments
-from sd_cql.cli.experiment import configure, run_experiment
-from sd_cql.components.errors import InputError, RunError, suggest
 from sd_cql.config.yaml_files import shipped
-from sd_cql.runners.interrupts import Interrupted
+from sd_cql.utils.errors import InputError, RunError, suggest
+from sd_cql.utils.signals import Interrupted
 
 # Each command is `run(words) -> exit status` in the file of its name, imported when asked for.
 _COMMANDS = ("resume", "collect", "inspect", "sweep", "report", "skills", "watch")
@@ -21,8 +21,9 @@ _HELP = """\
 Train one policy on logged episodes of a few tasks, and test it on others.
 
 usage:
-  sd-cql --config=sd_cql --env-config=sc2_offline with task_set=NAME [KEY=VALUE ...]
+  sd-cql --config=NAME --env-config=NAME with task_set=NAME [KEY=VALUE ...]
   sd-cql with evaluate=True checkpoint_path=RUN_DIR [test_tasks=8m,12m]
+  sd-cql with init_from=RUN_DIR [runner=online] [KEY=VALUE ...]    fine-tune a policy
   sd-cql print_config [--config=NAME] [with KEY=VALUE ...]    list every setting, run nothing
 
 other commands, each with its own --help:
@@ -32,13 +33,13 @@ other commands, each with its own --help:
   sweep    run algorithms x task sets x seeds x settings, here or on Slurm
   report   tables, learning curves and a web page from run directories
   skills   a map of a policy's skill vectors
-  watch    a GIF of a battle
+  watch    a GIF of an episode
 
 common settings:
   task_set              a name from below, or the path of a YAML file
   train_tasks           source tasks in place of the set's, as in 3m,5m; test_tasks likewise
   offline_data_folder   an ODIS-layout dataset; unset, dataset/ is read or data is generated
-  engine                auto, sc2 (StarCraft II) or builtin (the simulator)
+  engine                auto, builtin (needs nothing installed), or a suite's real game
   checkpoint_path       a run directory to evaluate, or to go on training from
   seed, t_max, batch_size, lr, test_nepisode, use_cuda, threads, local_results_path
 """
@@ -47,6 +48,8 @@ common settings:
 def main(words: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         if words and words[0] in _COMMANDS:
             return int(pkgutil.resolve_name(f"sd_cql.cli.{words[0]}:run")(words[1:]))
@@ -69,10 +72,16 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
     if words[0].isalpha() and words[0] not in ("with", "print_config"):
         raise InputError(f"unknown command {words[0]!r}; {suggest(words[0], _COMMANDS)}")
     arguments = parse_arguments(words)
+
+    from sd_cql.experiment.configure import configure  # --help needs none of this
+
     config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
     if arguments.print_config:
+        sys.stderr.writelines(f"{line}\n" for line in config.warnings)
         print(yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True), end="")
     else:
+        from sd_cql.experiment.launch import run_experiment
+
         run_experiment(config)
     return 0
 

@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from sd_cql.components.errors import InputError
-from sd_cql.components.files import can_write_in
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import can_write_in
 
 
 def user_path(text: str) -> Path:
@@ -27,9 +27,8 @@ def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
 
 
 def show(text: str) -> None:
-    """Print to a terminal of any encoding, or into a pipe whose reader may leave early."""
-    encoding = sys.stdout.encoding or "utf-8"
+    """Print into a pipe whose reader may leave early."""
     try:
-        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+        print(text, end="", flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

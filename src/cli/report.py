@@ -6,13 +6,13 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_folder, show, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.components.errors import InputError
-from sd_cql.config.values import Names, choose, convert
+from sd_cql.config.values import Names, convert
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
-from sd_cql.reports.labels import counted
 from sd_cql.reports.results import build_report
-from sd_cql.reports.rows import SUFFIX, holds_rows, read_results, save_rows
 from sd_cql.reports.tables import lay_out
+from sd_cql.runs.rows import SUFFIX, holds_rows, read_results, save_rows
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.text import choose, counted
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
 _CONTRASTS = ("algorithm", "quality", "size")
@@ -40,7 +40,7 @@ def run(words: Sequence[str]) -> int:
     add("--format", type=str.lower, choices=_FORMATS, default="text", help="of what is printed")
     add("--out", type=user_path, metavar="DIR", help="write all formats, curves and a page here")
     add("--save-rows", type=user_path, metavar="FILE", help="add a row per run to this .jsonl file")
-    add("--paper", action="store_true", help="add the paper's StarCraft II figures")
+    add("--paper", action="store_true", help="add the paper's own figures")
     add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
     add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
     add(
@@ -63,15 +63,12 @@ def run(words: Sequence[str]) -> int:
 
     paths = arguments.paths or [Path("results")]
     runs, notes = read_results(paths)
-    if not runs and notes and all(note.startswith("Not tested") for note in notes):
-        raise InputError(
-            f"no run in {', '.join(map(str, paths))} has test tasks, so there are no win rates; "
-            "register an environment, and test them with sd_cql.evaluate"
-        )
     if not runs:
         sys.stderr.writelines(f"{note}\n" for note in notes)
-        fix = "resume or restore those above" if notes else "give the folder that holds sacred/"
-        raise InputError(f"no finished run in {', '.join(map(str, paths))}; {fix}")
+        fix = (
+            "resume, restore or test those above" if notes else "give the folder that holds sacred/"
+        )
+        raise InputError(f"no finished, tested run in {', '.join(map(str, paths))}; {fix}")
     report = build_report(runs, notes, paper=arguments.paper)
     tables = lay_out(report, task_intervals=arguments.task_intervals)
 

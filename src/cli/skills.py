@@ -6,11 +6,8 @@ from typing import Annotated
 
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.cli.playback import Player, add_play_flags
-from sd_cql.components.errors import InputError
 from sd_cql.config.values import Names, Range, convert
-from sd_cql.envs.base import Task
-from sd_cql.reports.scenes import scenes_of
+from sd_cql.envs.scene import scenes_of
 
 _DESCRIPTION = """\
 Play a source task and an unseen one, and map every agent's skill vector at every step with t-SNE,
@@ -28,25 +25,26 @@ def run(words: Sequence[str]) -> int:
     add("--tasks", help="as in 3m,12m (default: the first source and the largest unseen task)")
     add("--episodes", default="1", metavar="N", help="of each task (default: 1)")
     add("--out", type=user_path, default=Path("skills.png"), metavar="FILE", help=".png or .pdf")
-    add_play_flags(parser)
+    parser.add_play_flags()
     arguments = parser.parse_args(words)
     count = convert("--episodes", arguments.episodes, Annotated[int, Range(1, 100)])
     check_file(arguments.out, (".png", ".pdf"))
-    player = Player(arguments.run_dir, arguments)
-    tasks = _tasks(player, arguments.tasks)
 
-    from sd_cql.reports.skill_vectors import skill_layer, skill_vectors  # imports torch
+    from sd_cql.experiment.playback import Player  # imports torch
+    from sd_cql.viz.skill_vectors import skill_layer, skill_vectors
 
+    player = Player(arguments.run_dir, arguments.seed, arguments.engine, arguments.load_step)
+    tasks = player.pair(convert("--tasks", arguments.tasks, Names))
     skill_layer(player.agent, player.algorithm)
     played, engine = player.play(tasks, count)
 
-    from sd_cql.reports.skill_map import Sample, gather, project, write_map
+    from sd_cql.viz.skill_map import Sample, gather, project, write_map
 
     samples = []
     for task, episodes in zip(tasks, played, strict=True):
         vectors = skill_vectors(player.agent, player.algorithm, task, episodes)
         pairs = zip(scenes_of(task, episodes), vectors, strict=True)
-        samples.append([Sample(scene, player.role(task), skills) for scene, skills in pairs])
+        samples.append([Sample(scene, player.role(task.name), skills) for scene, skills in pairs])
     points = gather(samples)
     points["position"] = project(points["skill"], player.seed)
     step = player.checkpoint.step
@@ -55,12 +53,3 @@ def run(words: Sequence[str]) -> int:
     raw = write_map(arguments.out, points, title, about)
     print(f"{title}\nWrote {arguments.out}, and its {len(points['skill']):,} vectors to {raw}")
     return 0
-
-
-def _tasks(player: Player, typed: str | None) -> list[Task]:
-    if names := convert("--tasks", typed, Names):
-        return [player.task(name) for name in names]
-    if not player.unseen:
-        raise InputError("this run has no unseen test task; name the tasks to play with --tasks")
-    unseen = max(map(player.task, player.unseen), key=lambda task: task.layout.n_agents)
-    return [player.task(player.sources[0]), unseen]

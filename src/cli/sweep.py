@@ -2,34 +2,25 @@
 
 import argparse
 import os
-import sys
 import textwrap
 from collections.abc import Sequence
-from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sd_cql.cli.arguments import parse_arguments
-from sd_cql.cli.experiment import check_experiment, configure, run_experiment
 from sd_cql.cli.parser import CommandParser
-from sd_cql.cli.resume import CHANGEABLE, resume
-from sd_cql.components.errors import InputError
 from sd_cql.config.values import Count, convert
 from sd_cql.config.yaml_files import shipped
-from sd_cql.runners.locks import BusyError, locked
-from sd_cql.runners.run_directory import data_folder, stored_config
-from sd_cql.sweeps.definition import read_sweep
-from sd_cql.sweeps.driver import Driver
-from sd_cql.sweeps.plan import plan
-from sd_cql.sweeps.runs import BUSY_STATUS, WORKER_FLAG, PlannedRun, Results, read_ticket
-from sd_cql.sweeps.slurm import check_slurm
-from sd_cql.sweeps.slurm_options import OPTIONS
+from sd_cql.experiment.sweeps.definition import read_sweep
+from sd_cql.experiment.sweeps.runs import WORKER_FLAG
+from sd_cql.experiment.sweeps.slurm_options import OPTIONS
+from sd_cql.utils.errors import InputError
 
 _EXAMPLES = """\
 examples:
   sd-cql sweep --algorithms sd_cql,bc_t --task-sets toy --seeds 1-3 with t_max=2000
-  sd-cql sweep --task-sets marine-single --vary lr=0.001,0.005 --jobs 2
+  sd-cql sweep --task-sets toy --vary lr=0.001,0.005 --jobs 2
   sd-cql sweep table2 --slurm --sbatch partition=gpu --sbatch gpus-per-node=1
 """
 
@@ -41,14 +32,21 @@ def run(words: Sequence[str]) -> int:
         return 2
     arguments = parser.parse_intermixed_args(words)
     if arguments.run_ticket:
-        return _work(read_ticket(arguments.run_ticket))
+        from sd_cql.experiment.sweeps.worker import work
+
+        return work(arguments.run_ticket)
     if not arguments.slurm and (arguments.sbatch or arguments.no_wait):
         parser.error("--sbatch and --no-wait need --slurm")
     jobs = convert("--jobs", arguments.jobs, Count | None)
     name, settings = _name_and_settings(arguments)
     sweep = read_sweep(name, _flags(arguments, settings))
+
+    from sd_cql.experiment.sweeps.driver import Driver
+    from sd_cql.experiment.sweeps.plan import plan  # imports torch
+    from sd_cql.experiment.sweeps.slurm import check_slurm
+
     say = partial(print, flush=True)
-    runs = plan(sweep, configure, check_experiment, say)
+    runs = plan(sweep, say)
     if arguments.slurm and not arguments.dry_run:
         check_slurm(runs[0].results)
 
@@ -130,25 +128,3 @@ def _pairs(flag: str, words: Sequence[str]) -> dict[str, str]:
         if pairs.setdefault(key.strip().replace("-", "_"), value) != value:
             raise InputError(f"{flag} {key} is given twice; keep one")
     return pairs
-
-
-def _work(run: PlannedRun) -> int:
-    """Start, resume or skip one run. Each has a process of its own, here or on a Slurm node."""
-    try:
-        with chdir(run.working_directory), locked(run.file("lock"), f"{run.label} is under way"):
-            config = stored_config(run.settings)
-            if run.data_folder and not data_folder(config):
-                raise InputError(f"{run.data_folder} is not on this machine; use a shared disk")
-            (progress,) = Results(run.results).progress([run])
-            if progress.folder is None:
-                run_experiment(config)
-            else:
-                changes = {key: run.settings[key] for key in CHANGEABLE}
-                changes["offline_data_folder"] = run.data_folder
-                if not changes["threads"]:  # keep the number that the run started with
-                    del changes["threads"]
-                resume(progress.folder, changes)
-    except BusyError as error:
-        print(error, file=sys.stderr)
-        return BUSY_STATUS
-    return 0

@@ -2,20 +2,18 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.cli.playback import Player, add_play_flags
-from sd_cql.components.errors import InputError
 from sd_cql.config.values import Whole, convert
-from sd_cql.envs.four_rooms.tasks import RoomsTask
-from sd_cql.reports.recordings import holds_recordings, read_recording
-from sd_cql.reports.scenes import Scene, scenes_of
+from sd_cql.envs.base import Task
+from sd_cql.envs.scene import Scene, scenes_of
+from sd_cql.utils.errors import InputError
+from sd_cql.viz.recordings import holds_recordings, read_recording
 
 _DESCRIPTION = """\
-Draw one episode as a GIF: a battle with health bars and attacks, navigation or the four rooms.
+Draw one episode as a GIF.
 A run's policy plays a new episode; a dataset gives a recorded one."""
 _EXAMPLES = """\
 examples:
@@ -29,9 +27,9 @@ def run(words: Sequence[str]) -> int:
     add("path", type=user_path, metavar="PATH", help="a run directory, or a dataset folder or file")
     add("--task", help="default: a run's first source task, or the one in a dataset's path")
     add("--skills", action="store_true", help="colour a policy's agents by their skill vectors")
-    add("--episode", metavar="N", help="which recorded episode, or which maze, from 0 (default)")
+    add("--episode", metavar="N", help="which recorded episode, or listed start, from 0 (default)")
     add("--out", type=user_path, default=Path("episode.gif"), metavar="FILE", help="a .gif")
-    add_play_flags(parser)
+    parser.add_play_flags()
     arguments = parser.parse_args(words)
     check_file(arguments.out, (".gif",))
     if not arguments.path.exists():
@@ -44,17 +42,19 @@ def run(words: Sequence[str]) -> int:
 
 
 def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
-    player = Player(arguments.path, arguments)
+    from sd_cql.experiment.playback import Player  # imports torch
+
+    player = Player(arguments.path, arguments.seed, arguments.engine, arguments.load_step)
     task = player.task(arguments.task or player.sources[0])
     name = task.name
-    if isinstance(task, RoomsTask):
-        number = _maze_number(task, arguments)
-        task, name = replace(task, mazes=(task.mazes[number],)), f"maze {number} of {name}"
+    if count := task.n_initial_states:
+        number = _initial_state(task, count, arguments)
+        task, name = task.starting_from([number]), f"episode {number} of {name}"
     elif arguments.episode is not None:
         raise InputError("--episode is for datasets; vary a policy's episode with --seed")
 
-    from sd_cql.reports.animation import cluster_skills, write_gif
-    from sd_cql.reports.skill_vectors import skill_layer, skill_vectors  # imports torch
+    from sd_cql.viz.animation import cluster_skills, write_gif
+    from sd_cql.viz.skill_vectors import skill_layer, skill_vectors
 
     if arguments.skills:
         skill_layer(player.agent, player.algorithm)
@@ -64,18 +64,18 @@ def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
     if arguments.skills:
         (skills,) = skill_vectors(player.agent, player.algorithm, task, episodes)
         clusters = cluster_skills(scene, skills)
-    words = f"{player.algorithm} on {name} ({player.role(task)} task)", f"played in {engine}"
+    words = f"{player.algorithm} on {name} ({player.role(task.name)} task)", f"played in {engine}"
     write_gif(arguments.out, scene, *words, clusters)
     return scene, words
 
 
-def _maze_number(task: RoomsTask, arguments: argparse.Namespace) -> int:
+def _initial_state(task: Task, count: int, arguments: argparse.Namespace) -> int:
     if arguments.seed is not None:
-        raise InputError("nothing is random in the four rooms; choose a maze with --episode")
+        raise InputError(f"nothing is random in {task.name}; choose an episode with --episode")
     number: int = convert("--episode", arguments.episode or 0, Whole)
-    if number >= task.openings:
+    if number >= count:
         raise InputError(
-            f"{task.name} has no maze {number}; choose --episode from 0 to {task.openings - 1}"
+            f"{task.name} has no episode {number}; choose --episode from 0 to {count - 1}"
         )
     return number
 
@@ -90,7 +90,7 @@ def _recorded(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
     number = convert("--episode", arguments.episode or 0, Whole)
     scene, origin = read_recording(arguments.path, arguments.task, number)
 
-    from sd_cql.reports.animation import write_gif
+    from sd_cql.viz.animation import write_gif
 
     words = f"episode {number:,} of a {scene.task.name} dataset", origin
     write_gif(arguments.out, scene, *words)

@@ -1,1 +1,1 @@
-"""The ground floor: entity layouts, episodes, batches and masked maths."""
+"""Entity layouts, episodes, batches and masked maths."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +15,19 @@ from sd_cql.components.packing import Packing, plan_packing
 from sd_cql.components.tensors import upload
 
 
+class Transitions(NamedTuple):
+    """The steps of a lone agent. Each tensor is [step, ...]."""
+
+    obs: Tensor
+    actions: Tensor
+    reward: Tensor
+    terminated: Tensor
+    next_obs: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some or all episodes of one draw from a dataset, end to end as in `Episodes`.
+    """Some or all episodes of one sample from a dataset, end to end as in `Episodes`.
 
     Three axes recur:
 
@@ -40,16 +50,16 @@ class Batch:
     lengths: NDArray[np.int64]  # [episode], in steps
     active: NDArray[np.bool_]  # [row, agent]: is an agent step
     blank: NDArray[np.bool_]  # [row, agent, entity]: the token is all zero
-    total_steps: int  # in the whole draw
-    total_decisions: int  # living agents' steps in the whole draw
+    total_steps: int  # in the whole sample
+    total_decisions: int  # living agents' steps in the whole sample
     advantages: Tensor | None = None  # [row], if the learner has attached them to its buffer
 
     def step_mean(self, values: Tensor) -> Tensor:
-        """This batch's share of the draw's mean of `values`, [step]."""
+        """This batch's share of the sample's mean of `values`, [step]."""
         return values.sum() / self.total_steps
 
     def agent_mean(self, values: Tensor) -> Tensor:
-        """This batch's share of the draw's mean of `values`, [agent step], over played steps."""
+        """This batch's share of the sample's mean of `values`, [agent step], over played steps."""
         return torch.where(self.played, values, 0).sum() / max(self.total_decisions, 1)
 
     def at_agent_steps(self, values: Tensor, ahead: bool = False) -> Tensor:
@@ -72,6 +82,11 @@ class Batch:
             self.cells % n_agents,
             self.returns_to_go[self.cells // n_agents],
         )
+
+    def transitions(self) -> Transitions:
+        """For a batch of single steps, whose rows alternate between a step and what followed."""
+        now = self.obs[::2, 0], self.actions[::2, 0], self.reward[::2], self.terminated[::2]
+        return Transitions(*now, self.obs[1::2, 0])
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self.obs.device)

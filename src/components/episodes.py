@@ -1,6 +1,6 @@
 """Whole episodes of one task, stored end to end without padding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,7 +53,9 @@ class Episodes:
         """The undiscounted sum of each row's reward and those after it in its episode."""
         sums = self.reward.cumsum(dtype=np.float64)
         totals: NDArray[np.float64] = np.repeat(sums[self.starts + self.lengths], self.lengths + 1)
-        return totals - sums + self.reward
+        totals -= sums
+        totals += self.reward
+        return totals
 
     def rows(self, episodes: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows of the given episodes, end to end."""
@@ -66,13 +68,34 @@ class Episodes:
         return Episodes(self.layout, self.lengths[episodes], **fields)
 
     @staticmethod
-    def concatenate(parts: Sequence["Episodes"]) -> "Episodes":
-        """Join episodes of one task."""
+    def concatenate(parts: Iterable["Episodes"]) -> "Episodes":
+        """Join episodes of one task. Parts from an iterator are freed one by one, once copied."""
+        waiting = list(parts)
+        if len(waiting) == 1:
+            return waiting[0]
+        layout, lengths = waiting[0].layout, np.concatenate([each.lengths for each in waiting])
+        stop = int((lengths + 1).sum())
         fields = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("lengths", *ROW_FIELDS)
+            name: np.empty_like(array, shape=(stop, *array.shape[1:]))
+            for name in ROW_FIELDS
+            for array in [getattr(waiting[0], name)]
         }
-        return Episodes(parts[0].layout, **fields)
+        while waiting:
+            start = stop - len(waiting[-1].reward)
+            for name, array in fields.items():
+                array[start:stop] = getattr(waiting[-1], name)
+            del waiting[-1]
+            stop = start
+        return Episodes(layout, lengths, **fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """How each episode ended. An attempt lost to a crash counts for nothing."""
+
+    returns: NDArray[np.float64]  # [episode]
+    lengths: NDArray[np.int64]  # [episode], in steps
+    won: NDArray[np.bool_]  # [episode]
 
 
 def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:

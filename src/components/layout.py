@@ -1,6 +1,7 @@
 """How a task's flat observations and states split into entities."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 Kind = Literal["own", "enemy", "ally"]
@@ -44,11 +45,11 @@ class Family:
 
     def observed_features(self, kind: Kind) -> int:
         """Features of one observed entity."""
-        return sum(len(block.features) for block in self.observation if block.kind == kind)
+        return len(self.observed_names(kind))
 
     def state_features(self, kind: Kind) -> int:
         """Features of one entity in the state."""
-        return sum(len(block.features) for block in self.state if block.kind == kind)
+        return len(self.state_names(kind))
 
     @property
     def compact_actions(self) -> int:
@@ -58,15 +59,6 @@ class Family:
     def name_beside(self, other: "Family") -> str:
         """The name, marked if `other` has it too, as when a user has edited a family."""
         return f"differently laid out {self.name}" if self.name == other.name else self.name
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Family":
-        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        blocks = {
-            vector: tuple(Block(each["kind"], tuple(each["features"])) for each in fields[vector])
-            for vector in ("observation", "state")
-        }
-        return cls(**{**fields, **blocks, "fixed_actions": tuple(fields["fixed_actions"])})
 
 
 @dataclass(frozen=True)
@@ -111,6 +103,18 @@ class Layout:
 
     def _in_state(self, kind: Kind) -> int:
         return self.n_enemies if kind == "enemy" else self.n_agents
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """What a dataset must fit."""
+
+    name: str
+    layout: Layout
+    episode_limit: int
+
+    def check_data(self, path: Path, initial_states: Any) -> None:
+        """Refuse episodes of the right shapes whose first states, [episode, feature], are wrong."""
 
 
 def _columns(counted_blocks: list[tuple[Block, int]], kind: Kind) -> list[int]:

@@ -39,7 +39,7 @@ def exchanged(actions: Tensor, first: int, second: int, where: Tensor) -> Tensor
 
 
 def sample_available(available: Tensor, count: int, generator: torch.Generator | None) -> Tensor:
-    """`count` uniform draws, [..., count], from each agent's available actions, [..., action]."""
+    """`count` uniform samples, [..., count], from each agent's available actions, [..., action]."""
     available_first = torch.argsort(~available, dim=-1, stable=True)
-    draws = torch.rand(*available.shape[:-1], count, generator=generator, device=available.device)
-    return available_first.gather(-1, (draws * available.sum(-1, keepdim=True)).long())
+    samples = torch.rand(*available.shape[:-1], count, generator=generator, device=available.device)
+    return available_first.gather(-1, (samples * available.sum(-1, keepdim=True)).long())

@@ -1,11 +1,13 @@
 # The bottom layer. Above it: the environment, the algorithm, the task set, the command line.
 
+config: sd_cql # without --config
+env_config: sc2_offline # without --env-config
+
 # --- Tasks and data ---
 task_set: toy
 train_tasks: []
 train_tasks_data_quality: {}
 test_tasks: []
-task_file: null # lists of four-room mazes, in place of the package's own
 offline_data_quality: null # one quality for every source task, in place of the task set's
 offline_data_folder: null # null: dataset/ if it has the source tasks, or else generated data
 offline_data_name: null # the run folder to read; null: the last in alphabetical order
@@ -13,6 +15,7 @@ offline_data_size: 2000 # episodes per source task; 0: all
 offline_data_shuffle: False # a random subset, in place of the last episodes
 
 # --- Training ---
+runner: null # offline or online; null: the learner's own
 seed: null # null: draw one and record it
 t_max: 35000
 pretrain_steps: 0 # the first stage of a learner that has one
@@ -26,9 +29,7 @@ weight_decay: 0
 lr: 0.0005
 lr_schedule: constant
 grad_norm_clip: 10
-augment: none # or symmetry: turn and mirror what is drawn
-mirror_share: 0 # of drawn battles, with north and south exchanged
-return_weighting: 0 # how strongly a draw favours episodes of high return
+return_weighting: 0 # how strongly sampling favours episodes of high return
 
 # --- Evaluation and records ---
 test_nepisode: 32
@@ -41,6 +42,7 @@ local_results_path: results
 
 # --- Checkpoints ---
 checkpoint_path: null
+init_from: null # a run whose policy weights to start from
 load_step: 0 # 0: the latest
 evaluate: False
 
@@ -49,6 +51,13 @@ use_cuda: True # if there is a GPU
 threads: 0 # 0: the available cores, up to 4
 tuned: True
 engine: auto
+
+# --- The four rooms ---
+task_file: null # lists of mazes, in place of the package's own
+augment: none # or symmetry: turn and mirror each batch
+
+# --- SMAC ---
+mirror_share: 0 # of sampled battles, with north and south exchanged
 game_processes: 4
 save_replay: False
 env_args:

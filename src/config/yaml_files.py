@@ -1,19 +1,21 @@
 """Finding and reading settings files, the package's and the user's."""
 
-import codecs
+import re
 from collections.abc import Hashable
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from sd_cql.components.errors import InputError
-from sd_cql.config.values import choose, convert
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.registry import load_plugins
+from sd_cql.utils.text import choose
 
+_FOLDERS = [Path(__file__).resolve().parent]  # then those of plug-ins
 _SUFFIXES = (".yaml", ".yml")
 _LONGEST_LINEAGE = 50
-_TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u200b": "", "\ufeff": "", "\x1a": ""})
+_QUOTED_OR_BLANK = re.compile(r"""("[^"\n]*"|(?<!\w)'[^'\n]*')|[\t\xa0\u200b]""")
+_BLANKS = {"\t": "  ", "\xa0": " ", "\u200b": ""}  # YAML allows only spaces between tokens
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -29,16 +31,27 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def shipped(folder: str) -> list[str]:
-    """The names of the package's files in a folder such as `algs` or `task_sets`."""
-    entries = files("sd_cql.config").joinpath(folder).iterdir()
-    return sorted(
-        each.name.removesuffix(".yaml") for each in entries if each.name.endswith(".yaml")
-    )
+def add_config_folder(folder: Path) -> None:
+    """Let the YAML files in its algs/, envs/, task_sets/, budgets/ and sweeps/ be named."""
+    if not Path(folder).is_dir():
+        raise InputError(f"a plug-in's config folder {folder} does not exist; install it again")
+    if (resolved := Path(folder).resolve()) not in _FOLDERS:
+        _FOLDERS.append(resolved)
 
 
-def read_shipped(*path: str) -> dict[str, Any]:
-    return parse_yaml(files("sd_cql.config").joinpath(*path).read_bytes(), path[-1])
+def shipped(kind: str) -> dict[str, Path]:
+    """The files of a kind such as `algs` that come with the package or a plug-in, by name."""
+    load_plugins()
+    found: dict[str, Path] = {}
+    for path in (each for folder in _FOLDERS for each in folder.glob(f"{kind}/[!.]*.yaml")):
+        if (other := found.setdefault(path.stem, path)) != path:
+            raise InputError(f"{other} and {path} have one name; rename one, or remove its plug-in")
+    return dict(sorted(found.items()))
+
+
+def read_own(name: str) -> dict[str, Any]:
+    """A file beside this one, such as default.yaml."""
+    return read_yaml(_FOLDERS[0] / name, name)
 
 
 def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
@@ -47,12 +60,12 @@ def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
     if path.suffix.lower() not in _SUFFIXES and path.name == name:
         try:
             name = choose(key, name, shipped(folder))
-            return name, read_shipped(folder, f"{name}.yaml")
+            return name, read_yaml(shipped(folder)[name], name)
         except InputError:
             if not path.is_file():
                 raise
     try:
-        return name, parse_yaml(path.expanduser().read_bytes(), name)
+        return name, read_yaml(path.expanduser(), name)
     except OSError as error:
         raise InputError(
             f"cannot read the {key} file {name} ({error.strerror}); "
@@ -62,6 +75,8 @@ def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
 
 def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
     """An algorithm's file after each one that it `extends`. A nameless one takes its file's."""
+    from sd_cql.config.values import convert  # --help needs no pydantic
+
     lineage: list[tuple[str, dict[str, Any]]] = []
     key = "--config"
     while len(lineage) < _LONGEST_LINEAGE:
@@ -73,27 +88,22 @@ def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
             return lineage
         beside = Path(name).expanduser().parent / Path(base).expanduser()
         name = str(beside) if beside.suffix.lower() in _SUFFIXES else base
-    raise InputError(f"{name} extends itself; make it extend another algorithm, such as sd_cql")
+    raise InputError(f"{name} extends itself; make it extend another algorithm")
 
 
-def parse_yaml(content: bytes, name: str) -> dict[str, Any]:
-    text = _decode(content).translate(_TYPOGRAPHY).expandtabs(2)
+def read_yaml(path: Path, name: str) -> dict[str, Any]:
+    """The settings in a YAML or JSON file."""
     try:
+        text = yaml.reader.Reader(path.read_bytes()).buffer.removesuffix("\0")
+        text = _QUOTED_OR_BLANK.sub(lambda found: found[1] or _BLANKS[found[0]], text)
         documents = [each for each in yaml.load_all(text, _TextLoader) if each != ""]
+    except yaml.reader.ReaderError:
+        raise InputError(f"{name} is not plain UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line}: {error.problem}; correct the YAML there") from None
-    except (yaml.YAMLError, RecursionError):
+    except RecursionError:
         documents = []
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError(f"{name} is not one YAML document of settings; write 'key: value' lines")
     return documents[0]
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.layout import Family
-from sd_cql.controllers.policy import Policy
+from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Step
 from sd_cql.modules.agents.base import Agent
 
 
-class ExploringPolicy(Policy):
+class EpsilonGreedyPolicy(GreedyPolicy):
     """Each agent plays a uniform available action with chance `epsilon`, and remembers that."""
 
     def __init__(self, agent: Agent, family: Family, epsilon: float, seed: int) -> None:

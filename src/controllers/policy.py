@@ -5,18 +5,17 @@ import torch
 from numpy.typing import NDArray
 
 from sd_cql.components.entities import observation_tokens
-from sd_cql.components.errors import InputError
 from sd_cql.components.layout import Family, Layout
 from sd_cql.components.tensors import NO_ACTION, upload
-from sd_cql.config.checks import check_id_bits
 from sd_cql.envs.base import Environment, Step
-from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.agents.base import Agent, check_id_bits
+from sd_cql.utils.errors import InputError
 
 _TOKENS_AT_ONCE = 8192  # few enough to stay in a CPU's cache
 
 
-class Policy:
-    """Plays any task of its family greedily, each agent on its own history alone."""
+class GreedyPolicy:
+    """Plays any task of its family greedily, each agent on its own hidden state alone."""
 
     def __init__(self, agent: Agent, family: Family) -> None:
         self._agent = agent
@@ -24,7 +23,7 @@ class Policy:
         self._layout: Layout | None = None
 
     def reset(self, env: Environment) -> None:
-        """Forget all history and get ready for this environment."""
+        """Forget all hidden state and get ready for this environment."""
         task = env.task
         if task.layout.family != self._family:
             raise InputError(
@@ -41,10 +40,10 @@ class Policy:
         self._layout = task.layout
         self._previous_actions = np.full((env.n_envs, task.layout.n_agents), NO_ACTION)
         target = self._agent.target_return
-        self._target_return = task.best_return if target is None else target
+        self._target_return = (task.best_return or 0) if target is None else target
         self._returns_to_go = np.full(env.n_envs, self._target_return, np.float64)
         weight = next(self._agent.parameters())
-        self._history = weight.new_zeros(self._previous_actions.size, self._agent.history_size)
+        self._hidden_state = weight.new_zeros(self._previous_actions.size, self._agent.hidden_size)
 
     @torch.no_grad()
     def act(self, step: Step) -> NDArray[np.int64]:
@@ -52,12 +51,12 @@ class Policy:
         layout = self._layout
         if layout is None or step.obs.shape != (*self._previous_actions.shape, layout.obs_size):
             raise InputError("the policy is not set up for this step; call policy.reset(env) first")
-        device = self._history.device
+        device = self._hidden_state.device
         self._returns_to_go -= step.reward
         if step.first.any():
             self._returns_to_go[step.first] = self._target_return
             self._previous_actions[step.first] = NO_ACTION
-            self._history[upload(np.repeat(step.first, layout.n_agents), device)] = 0
+            self._hidden_state[upload(np.repeat(step.first, layout.n_agents), device)] = 0
 
         actions = np.zeros_like(self._previous_actions)
         living = np.flatnonzero(step.avail_actions[..., 1:].any(-1) & ~step.done[:, None])
@@ -76,7 +75,9 @@ class Policy:
             features = observation_tokens(
                 layout, self._agent.extras, obs, previous_actions, agents, returns
             )
-            best, self._history[index] = self._agent.act(features, self._history[index], available)
+            best, self._hidden_state[index] = self._agent.act(
+                features, self._hidden_state[index], available
+            )
             actions[places] = best.cpu().numpy()
         self._previous_actions = actions.copy()
         return actions

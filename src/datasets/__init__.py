@@ -1,1 +1,1 @@
-"""Read, check, write and sample logged episodes."""
+"""Dataset formats, folders, metadata, the cache and buffers."""

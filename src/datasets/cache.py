@@ -5,27 +5,26 @@ that finds an entry damaged or gone generates the data itself.
 """
 
 import hashlib
-import json
 import os
 import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.datasets.cards import FORMAT_VERSION, fingerprint
+from sd_cql.components.layout import TaskSpec
+from sd_cql.datasets.metadata import fingerprint
 from sd_cql.datasets.reading import Selection, select_run
-from sd_cql.envs.base import Task
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.formats import FORMAT
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
-def cache_entry(task: Task, quality: str, recipe: Mapping[str, object]) -> Path | None:
+def cache_entry(task: TaskSpec, quality: str, recipe: Mapping[str, object]) -> Path | None:
     """The run folder for data made by `recipe`, or None if the user has no cache folder."""
-    key = json.dumps([FORMAT_VERSION, asdict(task), quality, recipe], sort_keys=True)
+    key = repr([FORMAT, task, quality, recipe])
     try:
         root = _cache_root()
     except RuntimeError:  # no home folder
@@ -33,14 +32,14 @@ def cache_entry(task: Task, quality: str, recipe: Mapping[str, object]) -> Path 
     return root / "datasets" / task.name / quality / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
-def read_entry(entry: Path, task: Task) -> Episodes | None:
+def read_entry(entry: Path, task: TaskSpec) -> Episodes | None:
     """The entry's episodes if it is intact. A damaged one is removed, to be written anew."""
     with suppress(InputError, OSError):
         if not entry.exists():
             return None
         run = select_run(entry, task)
         episodes = Selection(task, [run]).read()
-        if run.card and run.card.fingerprint == fingerprint(episodes):
+        if run.metadata and run.metadata.fingerprint == fingerprint(episodes):
             return episodes
     shutil.rmtree(entry, ignore_errors=True)
     with suppress(OSError):

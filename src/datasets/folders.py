@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from sd_cql.components.errors import InputError, suggest
-from sd_cql.datasets.cards import CARD_NAME
+from sd_cql.datasets.metadata import METADATA_FILE
+from sd_cql.utils.errors import InputError, suggest
 
 PART_SUFFIXES = (".h5", ".hdf5", ".pkl")
 _DEEPEST = 4  # dataset, task, quality, run
@@ -67,7 +67,7 @@ def is_pickle(path: Path) -> bool:
 
 def _holds_data(folder: Path) -> bool:
     return any(
-        entry.name == CARD_NAME or entry.suffix.lower() in PART_SUFFIXES
+        entry.name == METADATA_FILE or entry.suffix.lower() in PART_SUFFIXES
         for entry in _entries(folder)
     )
 

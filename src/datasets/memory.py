@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from sd_cql.components.errors import InputError
 from sd_cql.components.layout import Layout
 from sd_cql.datasets.parts import row_formats
+from sd_cql.utils.errors import InputError
 
 MAX_BYTES = 32 << 30
 

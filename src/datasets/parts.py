@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import ROW_FIELDS
-from sd_cql.components.errors import InputError
-from sd_cql.components.layout import Layout
+from sd_cql.components.layout import Layout, TaskSpec
 from sd_cql.datasets.folders import is_pickle
 from sd_cql.datasets.pickles import as_hdf5
-from sd_cql.envs.base import Task
+from sd_cql.utils.errors import InputError
 
 BLOCK_BYTES = 16 << 20
 _REPLACE = "download or collect it again"
@@ -103,7 +102,7 @@ class Part:
         raise _faulty_episode(self.path, self.episodes[index], f"{fault} at step {step}")
 
 
-def count_episodes(path: Path, task: Task) -> int:
+def count_episodes(path: Path, task: TaskSpec) -> int:
     """Check that a file has every array, in the task's shapes. Reads no data."""
     shapes = {name: shape for name, (shape, _) in row_formats(task.layout).items()} | {"filled": ()}
     with _opened(path) as file:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import ROW_FIELDS
-from sd_cql.components.errors import InputError
+from sd_cql.utils.errors import InputError
 
 _NAMES = ("filled", *ROW_FIELDS)
 _CHUNK_EPISODES = 16

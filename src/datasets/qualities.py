@@ -1,17 +1,13 @@
-"""The qualities of data that a source task can ask for. Imports nothing heavy."""
+"""The qualities of data that a source task can ask for."""
 
-from sd_cql.components.errors import InputError, suggest
+import zlib
 
-TEAM_QUALITIES = ("expert", "medium", "medium-replay", "medium-expert")
-ROOM_QUALITIES = ("expert", "mixed", "suboptimal", "random")
-QUALITIES = tuple(dict.fromkeys(TEAM_QUALITIES + ROOM_QUALITIES))  # a place seeds generated data
+# A quality's place here seeds its generated data.
+QUALITIES = ("expert", "medium", "medium-replay", "medium-expert", "mixed", "suboptimal", "random")
 
 
-def check_quality(quality: str, *, rooms: bool) -> None:
-    """Whether the four rooms, or else the package's other tasks, have data of this quality."""
-    own = ROOM_QUALITIES if rooms else TEAM_QUALITIES
-    if quality not in own:
-        raise InputError(f"these tasks have no {quality} data; choose from {', '.join(own)}")
+def quality_number(quality: str) -> int:
+    return QUALITIES.index(quality) if quality in QUALITIES else zlib.crc32(quality.encode())
 
 
 def shares(quality: str, size: int) -> dict[str, int | None]:
@@ -19,8 +15,6 @@ def shares(quality: str, size: int) -> dict[str, int | None]:
 
     Medium-expert has no folder: it is half medium, half expert. A `size` below 1 means all.
     """
-    if quality not in QUALITIES:
-        raise InputError(f"unknown data quality '{quality}'; {suggest(quality, QUALITIES)}")
     if quality != "medium-expert":
         return {quality: size if size > 0 else None}
     if size <= 0:

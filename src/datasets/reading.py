@@ -13,22 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.datasets.armies import check_armies
-from sd_cql.datasets.cards import CARD_NAME, Card, read_card
+from sd_cql.components.layout import TaskSpec
 from sd_cql.datasets.folders import find_parts, find_run
 from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
 from sd_cql.datasets.parts import Part, count_episodes, read_lengths, row_formats
 from sd_cql.datasets.qualities import shares
-from sd_cql.envs.base import Task
+from sd_cql.utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Run:
+class RunSelection:
     """The episodes to keep from one run folder."""
 
     folder: Path
-    card: Card | None
+    metadata: Metadata | None
     parts: Sequence[Part]
 
 
@@ -36,8 +35,8 @@ class Run:
 class Selection:
     """The episodes to keep for one task: from one run, or two for medium-expert."""
 
-    task: Task
-    runs: Sequence[Run]
+    task: TaskSpec
+    runs: Sequence[RunSelection]
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -60,15 +59,15 @@ class Selection:
                 counts = part.lengths + 1
                 stop = start + int(counts.sum())
                 part.read_into({name: array[start:stop] for name, array in rows.items()})
-                openings = start + np.cumsum(counts) - counts
-                check_armies(part.path, self.task, rows["state"][openings])
+                firsts = start + np.cumsum(counts) - counts
+                self.task.check_data(part.path, rows["state"][firsts])
                 start = stop
         return Episodes(self.task.layout, lengths, **rows)
 
 
 def select(
     root: Path,
-    task: Task,
+    task: TaskSpec,
     quality: str,
     *,
     size: int = 0,
@@ -85,29 +84,29 @@ def select(
     return selection
 
 
-def count_run(folder: Path, task: Task) -> tuple[Card | None, dict[Path, int]]:
-    """A run folder's card, and the episodes in each part, once both are seen to fit the task."""
-    card = read_card(folder)
-    if card and card.map != task.name:
+def count_run(folder: Path, task: TaskSpec) -> tuple[Metadata | None, dict[Path, int]]:
+    """A run folder's metadata, and the episodes in each part, once both fit the task."""
+    metadata = read_metadata(folder)
+    if metadata and metadata.map != task.name:
         raise InputError(
-            f"{folder} is not data of {task.name}: its {CARD_NAME} says {card.map}; "
+            f"{folder} is not data of {task.name}: its {METADATA_FILE} says {metadata.map}; "
             "move it to its own map's folder"
         )
     counts = {path: count_episodes(path, task) for path in find_parts(folder)}
     total = sum(counts.values())
-    if card and total < card.episodes:
+    if metadata and total < metadata.episodes:
         raise InputError(
-            f"{folder} holds {total} episodes, but its {CARD_NAME} says {card.episodes}; "
-            f"restore part_{len(counts)}.h5 and any later parts, or correct the card"
+            f"{folder} holds {total} episodes, but its {METADATA_FILE} says {metadata.episodes}; "
+            f"restore part_{len(counts)}.h5 and any later parts, or correct the metadata"
         )
-    return card, counts
+    return metadata, counts
 
 
 def select_run(
-    folder: Path, task: Task, size: int | None = None, rng: np.random.Generator | None = None
-) -> Run:
+    folder: Path, task: TaskSpec, size: int | None = None, rng: np.random.Generator | None = None
+) -> RunSelection:
     """Like `select`, for one run folder."""
-    card, counts = count_run(folder, task)
+    metadata, counts = count_run(folder, task)
     total = sum(counts.values())
     size = total if size is None else min(size, total)
     what, per_row = f"{size} episodes of {folder}", row_bytes(task.layout)
@@ -129,4 +128,4 @@ def select_run(
                 check_memory(n_rows * per_row, what)
             parts.append(Part(path, episodes, np.concatenate(lengths)))
         first += count
-    return Run(folder, card, parts)
+    return RunSelection(folder, metadata, parts)

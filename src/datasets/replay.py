@@ -23,9 +23,9 @@ class ReplayBuffer:
         self._won.extend(won.tolist())
 
     def sample(self, generator: np.random.Generator, size: int) -> Episodes:
-        """`size` episodes, uniformly without replacement."""
-        drawn = generator.choice(len(self), size, replace=False)
-        return Episodes.concatenate([self._episodes[each] for each in drawn])
+        """`size` episodes, uniformly without replacement; all, if there are fewer."""
+        sampled = generator.choice(len(self), min(size, len(self)), replace=False)
+        return Episodes.concatenate([self._episodes[each] for each in sampled])
 
     def latest(self, count: int) -> tuple[Episodes, float]:
         """The last `count` episodes (all if 0, or if there are fewer), and their win rate."""

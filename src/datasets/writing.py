@@ -1,4 +1,4 @@
-"""Writing episodes in ODIS's format, with a card."""
+"""Writing episodes in ODIS's format, with a metadata."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.components.files import atomic
-from sd_cql.datasets.cards import Card, fingerprint, write_card
-from sd_cql.envs.base import Task
+from sd_cql.components.layout import TaskSpec
+from sd_cql.datasets.metadata import METADATA_FILE, Metadata, fingerprint
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import atomic
 
 PART_EPISODES = 2000
 _CHUNK_EPISODES = 16
@@ -22,7 +22,7 @@ Compression = Literal["gzip", "lzf"]
 
 def write_dataset(
     run: Path,
-    task: Task,
+    task: TaskSpec,
     episodes: Episodes,
     *,
     engine: str,
@@ -31,14 +31,14 @@ def write_dataset(
     seed: int,
     win_rate: float,
     compression: Compression = "gzip",
-) -> Card:
+) -> Metadata:
     """Create the run folder `run`, whole or not at all. An existing dataset is never replaced.
 
     Every HDF5 library reads gzip; lzf is several times faster, but needs h5py.
     """
     if not len(episodes):
         raise InputError(f"there are no episodes to write to {run}; collect at least one")
-    card = Card(
+    metadata = Metadata(
         map=task.name,
         engine=engine,
         simulator_version=simulator_version,
@@ -58,11 +58,11 @@ def write_dataset(
             for number, first in enumerate(range(0, len(episodes), PART_EPISODES)):
                 chosen = np.arange(first, min(first + PART_EPISODES, len(episodes)))
                 _write_part(draft / f"part_{number}.h5", episodes, chosen, slots, compression)
-            write_card(draft, card)
+            metadata.write(draft / METADATA_FILE)
     except (OSError, RuntimeError) as error:  # h5py raises either when the disk is full
         cause = " ".join(str(error).split())
         raise InputError(f"cannot write {run} ({cause}); choose another folder") from error
-    return card
+    return metadata
 
 
 def _write_part(

@@ -1,1 +1,12 @@
-"""Environments behind one batched interface."""
+"""Suites of environments, by the name that a YAML file gives as `env`."""
+
+from sd_cql.utils.registry import Registry
+
+REGISTRY = Registry(
+    "env",
+    "envs.suite:Suite",
+    sc2="envs.smac.suite:SmacSuite",
+    grid_mpe="envs.navigation.suite:NavigationSuite",
+    four_rooms="envs.four_rooms.suite:RoomsSuite",
+    custom="envs.custom.suite:CustomSuite",
+)

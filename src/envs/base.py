@@ -1,34 +1,39 @@
 """The batched interface that every environment offers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Protocol, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sd_cql.components.errors import InputError
-from sd_cql.components.layout import Layout
+from sd_cql.components.layout import TaskSpec
+from sd_cql.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from sd_cql.envs.suite import Suite
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(TaskSpec):
     """What is known of a task without playing it."""
 
-    name: str
-    layout: Layout
-    episode_limit: int
-    best_return: float = 20  # SMAC scales every map's rewards to this
+    suite: "Suite" = field(compare=False, repr=False)
+    best_return: float | None = None  # None if unknown
 
     @property
-    def openings(self) -> int | None:
-        """For a task that is a list of fixed openings, their number. A test plays each once."""
+    def n_initial_states(self) -> int | None:
+        """For a task that is a list of fixed initial states, their number. A test plays each."""
         return None
 
-    @property
-    def limit_is_terminal(self) -> bool:
-        """Whether nothing follows the step limit, or it only cuts an episode short."""
-        return True
+    def starting_from(self, numbers: Sequence[int]) -> Self:
+        """Such a task with only these initial states, in this order."""
+        raise NotImplementedError
+
+    def check_data(self, path: Path, initial_states: Any) -> None:
+        self.suite.check_data(self, path, initial_states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class Step:
 
     A finished episode stays frozen: reward 0, actions ignored, `won` kept.
 
-    `first` marks an episode's opening step. An engine with fewer games than episodes starts
+    `first` marks an episode's first step. An engine with fewer games than episodes starts
     some late (until then their agents have only action 0), and starts an episode again when its
     game crashes. The reward of such a restart takes back the lost attempt's, so sums stay right.
     """
@@ -49,6 +54,7 @@ class Step:
     done: NDArray[np.bool_]  # [env]
     won: NDArray[np.bool_]  # [env]
     first: NDArray[np.bool_]  # [env]
+    truncated: NDArray[np.bool_] | None = None  # [env]: done, but to be bootstrapped
 
 
 class Environment(ABC):
@@ -77,11 +83,28 @@ class Environment(ABC):
         self.close()
 
 
-class Team(Protocol):
+@dataclass
+class Engine:
+    """Makes environments, and holds what they share until it is closed."""
+
+    name: str
+    description: str  # completes "Win rates in ..."
+    make_env: Callable[[Task, int, int], Environment]  # from a task, n_envs and a seed
+    simulator_version: int | None = None
+
+    def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
+        """A new environment. Closing the `last` one closes the engine."""
+        return self.make_env(task, n_envs, seed)
+
+    def close(self) -> None:
+        """Release whatever the engine holds."""
+
+
+class Policy(Protocol):
     """Anything that can play: a trained policy or a script."""
 
     def reset(self, env: Environment) -> None:
-        """Forget all history and get ready for this environment."""
+        """Clear any hidden state and get ready for this environment."""
 
     def act(self, step: Step) -> NDArray[np.int64]:
         """Choose available actions, [env, agent]."""

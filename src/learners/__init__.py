@@ -1,1 +1,17 @@
-"""One file per algorithm: its losses."""
+"""Learners, by the name that a YAML file gives as `learner`."""
+
+from sd_cql.utils.registry import Registry
+
+REGISTRY = Registry(
+    "learner",
+    "learners.base:Learner",
+    sd_cql="learners.sd_cql:SdCqlLearner",
+    relational="learners.relational:RelationalLearner",
+    bc="learners.bc:BCLearner",
+    updet="learners.updet:UpdetLearner",
+    odis="learners.odis:OdisLearner",
+    stairs="learners.stairs:StairsLearner",
+    qmix="learners.qmix:QmixLearner",
+    step_bc="learners.step_bc:StepBCLearner",
+    wsac_n="learners.wsac_n:WsacLearner",
+)

@@ -1,8 +1,8 @@
-"""What all offline learners share: the update around their losses, and their saved state."""
+"""What all learners share: the update around their losses, and their saved state."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,36 +10,54 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
+from sd_cql.config import values
 from sd_cql.config.schema import Config
-from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer, WindowBuffer
+from sd_cql.datasets.buffers import OfflineBuffer, StepBuffer, WindowBuffer
 from sd_cql.learners.optimisers import build_optimiser, cosine
 from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.base import set_tuned
 
 
 class Learner(nn.Module, ABC):
     """Holds every network of an algorithm.
 
-    `step` is negative while pre-training, then counts from 0 to `t_max`.
+    `step` is negative while pre-training, then counts from 0 to `t_max`. Online, it counts
+    environment steps.
     """
+
+    class Settings(values.Settings):
+        """Each needs a default, and is a top-level key in YAML."""
+
+    agent_class: ClassVar[type] = Agent  # it can train this and its subclasses
+    runner = "offline"  # unless the setting says otherwise
+    uses_mixer = False
+    pretrains = False
+    single_steps = False  # its batches hold single steps, not episodes or windows
+    takes_budget = True
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__()
-        self.config = config
-        self.settings = config.parts["learner"].settings
-        self.agent: Agent = config.parts["agent"].build(family)
+        self.config, self.family = config, family
+        self.settings: Any = config.components["learner"].settings
+        self.agent: Agent = config.components["agent"].build(family)
         self.step = -config.pretrain_steps // config.steps_per_update * config.steps_per_update
         self.stride = config.steps_per_update  # how far an update moves `step`
         self.return_weighting = config.return_weighting
         self.generator = torch.Generator()
+        self.episodes_since_copy = 0  # played online since the target networks were refreshed
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuse, before any work is done, settings that it cannot train with."""
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The number to minimise, as "loss", and any others to log: all means over the batch."""
 
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
-        """The buffer that draws what this learner trains on: steps, windows or whole episodes."""
+        """The buffer that samples what this learner trains on: steps, windows or whole episodes."""
         config, device = self.config, self.generator.device
-        if config.draws_steps:
+        if self.single_steps:
             return StepBuffer(episodes, device)
         if config.sequence_length:
             return WindowBuffer(episodes, device, config.sequence_length)
@@ -55,6 +73,10 @@ class Learner(nn.Module, ABC):
     def after_update(self) -> None:
         """Called once `step` has advanced; the place to refresh target networks."""
 
+    def start_from(self, agent: Agent) -> None:
+        """Take another policy's weights."""
+        self.agent.load_state_dict(agent.state_dict())
+
     @property
     def pretraining(self) -> bool:
         return self.step < 0
@@ -65,7 +87,7 @@ class Learner(nn.Module, ABC):
 
     def start(self, device: torch.device) -> None:
         """Move to the device and get ready to update."""
-        self.to(device)
+        set_tuned(self.to(device), self.config.tuned)
         self.generator = torch.Generator(device)
         self._trained = [each for each in self.parameters() if each.requires_grad]
         config = self.config
@@ -76,11 +98,11 @@ class Learner(nn.Module, ABC):
     def update(self, groups: Sequence[Sequence[Batch]], seed: int) -> dict[str, Tensor]:
         """One round: an optimiser step on the summed loss of each group of batches.
 
-        Returns each figure of `losses` summed over all batches, and any clipped gradient's norm.
+        Returns each metric of `losses` summed over all batches, and any clipped gradient's norm.
         """
         self.generator.manual_seed(seed)
         self.optimiser.param_groups[0]["lr"] = self.learning_rate
-        figures: dict[str, Tensor] = {}
+        metrics: dict[str, Tensor] = {}
         for batches in groups:
             self.optimiser.zero_grad()
             for batch in batches:
@@ -88,14 +110,14 @@ class Learner(nn.Module, ABC):
                 # Backward at once, so that only one batch's activations are held at a time.
                 torch.autograd.backward(losses["loss"])
                 for name, value in losses.items():
-                    figures[name] = figures.get(name, 0) + value.detach()
+                    metrics[name] = metrics.get(name, 0) + value.detach()
             if limit := self.config.grad_norm_clip:
                 norm = nn.utils.clip_grad_norm_(self._trained, limit, foreach=True)
-                figures["grad_norm"] = figures.get("grad_norm", 0) + norm / len(groups)
+                metrics["grad_norm"] = metrics.get("grad_norm", 0) + norm / len(groups)
             self.optimiser.step()
         self.step += self.stride
         self.after_update()
-        return figures
+        return metrics
 
     @property
     def learning_rate(self) -> float:
@@ -109,7 +131,8 @@ class Learner(nn.Module, ABC):
 
     def training_state(self) -> dict[str, Any]:
         """All that `restore` needs to go on exactly; tensors and plain values only."""
-        return {
+        counts = {"stride": self.stride, "episodes_since_copy": self.episodes_since_copy}
+        return (counts if self.config.online else {}) | {
             "step": self.step,
             "networks": self.state_dict(),
             "optimiser": self.optimiser.state_dict(),
@@ -118,5 +141,7 @@ class Learner(nn.Module, ABC):
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `training_state`."""
         self.step = state["step"]
+        if self.config.online:
+            self.stride, self.episodes_since_copy = state["stride"], state["episodes_since_copy"]
         self.load_state_dict(state["networks"])
         self.optimiser.load_state_dict(state["optimiser"])

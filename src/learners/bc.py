@@ -1,4 +1,4 @@
-"""Behaviour cloning: BC-t, and BC-r when the agent reads the return-to-go."""
+"""Behaviour BC: BC-t, and BC-r when the agent reads the return-to-go."""
 
 from torch import Tensor
 
@@ -7,15 +7,15 @@ from sd_cql.components.tensors import mask_unavailable, pick
 from sd_cql.learners.base import Learner
 
 
-class CloningLearner(Learner):
+class BCLearner(Learner):
     """L = CE(logits, dataset action)."""
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        loss, accuracy = cloning_loss(batch, self.agent.values(batch, tuned=self.config.tuned))
+        loss, accuracy = bc_loss(batch, self.agent.values(batch))
         return {"loss": loss, "action_accuracy": accuracy}
 
 
-def cloning_loss(batch: Batch, scores: Tensor) -> tuple[Tensor, Tensor]:
+def bc_loss(batch: Batch, scores: Tensor) -> tuple[Tensor, Tensor]:
     """The cross-entropy over available actions, and how often the dataset's is the greedy one.
 
     `scores` is [agent step, action].

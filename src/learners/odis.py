@@ -9,15 +9,15 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.entities import attacked_enemies, compact_action, state_tokens
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
-from sd_cql.config.settings import OdisSettings
-from sd_cql.learners.bc import cloning_loss, cross_entropy
+from sd_cql.config.values import Weight, Width
+from sd_cql.learners.bc import bc_loss, cross_entropy
 from sd_cql.learners.updet import UpdetLearner
 from sd_cql.modules.agents.odis import OdisAgent
 from sd_cql.modules.layers.state_encoder import StateEncoder
 
 
 class OdisLearner(UpdetLearner):
-    """Stage 1: L = CE(decoder(history, z), dataset action) + beta / K KL(q(z | s, a) || uniform).
+    """Stage 1: L = CE(decoder(h, z), dataset action) + beta / K KL(q(z | s, a) || uniform).
 
     Stage 2: UPDeT's loss with skills as actions, + lambda CE(S(observation encoding), z).
     beta is `kl_weight`, lambda is `distribution_weight`, and S is the skill head.
@@ -26,9 +26,16 @@ class OdisLearner(UpdetLearner):
     weight's first gradient. So the second stage starts with what is in effect a new optimiser.
     """
 
+    class Settings(UpdetLearner.Settings):
+        distribution_weight: Weight = 5
+        kl_weight: Weight = 0.001
+        attn_embed_dim: Width = 8
+
+    agent_class = OdisAgent
+    pretrains = True
     agent: OdisAgent
     target_agent: OdisAgent
-    settings: OdisSettings
+    settings: Settings
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__(config, family)
@@ -59,26 +66,25 @@ class OdisLearner(UpdetLearner):
     def _discovery_losses(self, batch: Batch) -> dict[str, Tensor]:
         log_posterior = batch.at_agent_steps(self.skill_logits(batch)).log_softmax(-1)
         skills = gumbel_softmax(log_posterior, self.generator)
-        logits = self.agent.decode(batch, skills, tuned=self.config.tuned)
-        cloning, accuracy = cloning_loss(batch, logits)
+        logits = self.agent.decode(batch, skills)
+        bc, accuracy = bc_loss(batch, logits)
         count = skills.shape[-1]
         divergence = batch.agent_mean(
             (log_posterior.exp() * (log_posterior + math.log(count))).sum(-1)
         )
         return {
-            "loss": cloning + self.settings.kl_weight / count * divergence,
-            "bc_loss": cloning,
+            "loss": bc + self.settings.kl_weight / count * divergence,
+            "bc_loss": bc,
             "kl_loss": divergence,
             "action_accuracy": accuracy,
         }
 
     def _choice_losses(self, batch: Batch) -> dict[str, Tensor]:
-        tuned = self.config.tuned
         with torch.no_grad():
             labels = self.skill_logits(batch).argmax(-1)
             target = self.target_agent
-            target_values = batch.by_row(target.skill_values(target.observe(batch, tuned=tuned)))
-        observed = self.agent.observe(batch, tuned=tuned)
+            target_values = batch.by_row(target.skill_values(target.observe(batch)))
+        observed = self.agent.observe(batch)
         values = batch.by_row(self.agent.skill_values(observed))
         losses = self.value_losses(batch, values, target_values, labels, values.argmax(-1))
 
@@ -93,6 +99,6 @@ class OdisLearner(UpdetLearner):
 
 
 def gumbel_softmax(logits: Tensor, generator: torch.Generator) -> Tensor:
-    """A soft sample at temperature 1. PyTorch's own draws from the global generator."""
+    """A soft sample at temperature 1. PyTorch's own samples from the global generator."""
     uniform = torch.rand(logits.shape, generator=generator, device=logits.device)
     return (logits - (-uniform.clamp(min=1e-20).log()).log()).softmax(-1)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Extras
-from sd_cql.datasets.sampling import OfflineBuffer
-from sd_cql.learners.bc import cloning_loss
+from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.optimisers import Muon, cosine
 from sd_cql.modules.layers.action_scorer import ActionScorer, Scores
 
@@ -30,7 +30,7 @@ def exploration_rates(
     optimiser = Muon(clone.parameters(), _LR, weight_decay=_WEIGHT_DECAY, fused=True)
 
     def predict(buffer: OfflineBuffer, size: int) -> tuple[Batch, Scores, Tensor]:
-        (batch,) = buffer.batches(buffer.draw(generator, size))
+        (batch,) = buffer.batches(buffer.sample(generator, size))
         available = batch.at_agent_steps(batch.avail_actions)
         return batch, clone(batch.tokens(Extras())).log_softmax(available), available
 
@@ -38,7 +38,7 @@ def exploration_rates(
         batch, log_policy, _ = predict(buffers[update % len(buffers)], _BATCH)
         optimiser.param_groups[0]["lr"] = _LR * cosine(update / updates)
         optimiser.zero_grad()
-        cloning_loss(batch, log_policy.flat())[0].backward()
+        bc_loss(batch, log_policy.flat())[0].backward()
         optimiser.step()
     with torch.no_grad():
         return [uniform_share(*predict(buffer, _MEASURED)[1:]) for buffer in buffers]

@@ -1,6 +1,7 @@
 """Our recommended recipe: clone the better episodes, and improve on data that explores."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -9,11 +10,11 @@ from torch import Tensor
 from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import pick
-from sd_cql.config.settings import RelationalSettings
-from sd_cql.datasets.sampling import DecisionBuffer, OfflineBuffer
+from sd_cql.config.values import Range, Share, Weight
+from sd_cql.datasets.buffers import DecisionBuffer, OfflineBuffer
 from sd_cql.learners.advantages import estimate_advantages
 from sd_cql.learners.base import Learner
-from sd_cql.learners.bc import cloning_loss
+from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.probe import exploration_rates
 from sd_cql.modules.agents.relational import RelationalAgent
 
@@ -24,12 +25,23 @@ class RelationalLearner(Learner):
     """L = CE(pi, dataset action) + (sum_i [A(o_i, a_i) - E_pi A(o_i, .)] - advantage)^2.
 
     The second term is there only if every source task's data explores: elsewhere A would be
-    fitted to actions that were never tried. Draws are then uniform, since favouring high returns
+    fitted to actions that were never tried. Samples are then uniform, since favouring high returns
     would bias the advantages.
     """
 
+    class Settings(Learner.Settings):
+        opening_share: Share = 0.5
+        probe_steps: Annotated[int, Range(1, 10**6)] = 300
+        min_exploration: Share = 0.12
+        advantage_weight: Weight = 30
+        critic_steps: Annotated[int, Range(1, 10**7)] = 3000
+        gamma: Share = 0.99
+        gae_lambda: Share = 0.7
+
+    agent_class = RelationalAgent
+    single_steps = True
     agent: RelationalAgent
-    settings: RelationalSettings
+    settings: Settings
 
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
         return DecisionBuffer(episodes, self.generator.device, self.settings.opening_share)
@@ -66,12 +78,12 @@ class RelationalLearner(Learner):
         features = batch.tokens(self.agent.extras)
         available = batch.at_agent_steps(batch.avail_actions)
         log_policy = self.agent.clone(features).log_softmax(available).flat()
-        cloning, accuracy = cloning_loss(batch, log_policy)
-        metrics = {"loss": cloning, "bc_loss": cloning, "action_accuracy": accuracy}
+        bc, accuracy = bc_loss(batch, log_policy)
+        metrics = {"loss": bc, "bc_loss": bc, "action_accuracy": accuracy}
         if batch.advantages is None:
             return metrics
         error = advantage_loss(batch, self.agent.advantages(features).flat(), log_policy.detach())
-        return metrics | {"loss": cloning + error, "advantage_loss": error}
+        return metrics | {"loss": bc + error, "advantage_loss": error}
 
 
 def advantage_loss(batch: Batch, values: Tensor, log_policy: Tensor) -> Tensor:

@@ -1,10 +1,15 @@
 """Targets for temporal-difference learning."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.tensors import upload
+
+_BLOCK = 256  # steps that one matrix product covers
 
 
 def lambda_returns(batch: Batch, next_values: Tensor, gamma: float, td_lambda: float) -> Tensor:
@@ -21,6 +26,18 @@ def lambda_returns(batch: Batch, next_values: Tensor, gamma: float, td_lambda: f
 
     # Only an episode's last step can be terminal, so the recursion is a discounted sum of terms.
     table = terms.new_zeros(len(batch.lengths) * len(times)).index_copy(0, places, terms)
-    discounts = np.tril((gamma * td_lambda) ** np.abs(times[:, None] - times))
-    returns = table.view(-1, len(times)) @ batch.upload(discounts).to(terms.dtype)
-    return returns.flatten()[places]
+    blocks: list[Tensor] = []
+    for block in reversed(table.view(-1, len(times)).split(_BLOCK, dim=1)):
+        if blocks:  # the next block's first return is one more term
+            block = torch.cat([block, blocks[0][:, :1]], dim=1)
+        size = block.shape[1]
+        discounts = _discounts(gamma * td_lambda, terms.device, terms.dtype)[:size, :size]
+        blocks.insert(0, (block @ discounts.contiguous())[:, :_BLOCK])
+    return torch.cat(blocks, dim=1).flatten()[places]
+
+
+@cache
+def _discounts(factor: float, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """[later time, time]"""
+    times = np.arange(_BLOCK + 1)
+    return upload(np.tril(factor ** np.abs(times[:, None] - times)), device).to(dtype)

@@ -1,15 +1,19 @@
 """SD-CQL (Wang et al., 2025): skill discovery and conservative Q-learning."""
 
+from typing import Annotated, Literal
+
 import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, split_observation
 from sd_cql.components.tensors import greedy, sample_available
-from sd_cql.config.settings import SdCqlSettings
-from sd_cql.learners.bc import cloning_loss
+from sd_cql.config.schema import Config
+from sd_cql.config.values import Range, Share, Weight
+from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.q_learning import QLearner
 from sd_cql.modules.agents.sd_cql import SkillAgent, Unrolled
+from sd_cql.utils.errors import InputError
 
 
 class SdCqlLearner(QLearner):
@@ -18,32 +22,51 @@ class SdCqlLearner(QLearner):
     eta is `bc_weight` and alpha is `cql_weight`. An agent without skills has no L_Rec.
     """
 
-    settings: SdCqlSettings
+    class Settings(QLearner.Settings):
+        td_lambda: Share = 0.6
+        target_encoder: bool = False
+        stop_gradient: bool = True
+        bc_weight: Share = 0.5
+        cql_weight: Weight = 1
+        cql_estimator: Literal["logsumexp", "mean"] = "logsumexp"
+        cql_samples: Annotated[int, Range(1, 10_000)] = 100
+
+    settings: Settings
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        agent = config.components["agent"]
+        has_skill = issubclass(agent.cls, SkillAgent) and agent.settings.skill_dim
+        if config.components["learner"].settings.stop_gradient and not has_skill:
+            raise InputError(
+                "with no skill and stop_gradient=True no loss trains the encoder; "
+                "set stop_gradient=False"
+            )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
         values, target_values, next_obs = self._unroll(batch)
 
-        # Choice 0 is the dataset's joint action; the others are drawn uniformly.
+        # Choice 0 is the dataset's joint action; the others are sampled uniformly.
         steps, row_values = batch.steps, batch.by_row(values)
-        drawn = sample_available(batch.avail_actions[steps], settings.cql_samples, self.generator)
-        choices = torch.cat([batch.actions[steps, :, None], drawn], dim=-1)
+        sampled = sample_available(batch.avail_actions[steps], settings.cql_samples, self.generator)
+        choices = torch.cat([batch.actions[steps, :, None], sampled], dim=-1)
         team_values = self.team_values(batch, row_values, choices)
         taken = team_values[:, 0]
 
         best = greedy(row_values, batch.avail_actions)
         temporal_difference = self.td_loss(batch, taken, batch.by_row(target_values), best)
         conservative = batch.step_mean(conservative_gap(team_values, settings.cql_estimator))
-        cloning, accuracy = cloning_loss(batch, values)
+        bc, accuracy = bc_loss(batch, values)
         reconstruction = reconstruction_loss(batch, next_obs) if next_obs else taken.new_zeros(())
 
         value_loss = temporal_difference + settings.cql_weight * conservative
         eta = settings.bc_weight
         return {
-            "loss": (1 - eta) * value_loss + eta * cloning + reconstruction,
+            "loss": (1 - eta) * value_loss + eta * bc + reconstruction,
             "td_loss": temporal_difference,
             "cql_loss": conservative,
-            "bc_loss": cloning,
+            "bc_loss": bc,
             "reconstruction_loss": reconstruction,
             "action_accuracy": accuracy,
             "q_taken_mean": batch.step_mean(taken.detach()),
@@ -51,15 +74,13 @@ class SdCqlLearner(QLearner):
 
     def _unroll(self, batch: Batch) -> Unrolled:
         """An agent that is not split into encoder and heads has a whole target network."""
-        agent, target, tuned = self.agent, self.target_agent, self.config.tuned
+        agent, target = self.agent, self.target_agent
         if not (isinstance(agent, SkillAgent) and isinstance(target, SkillAgent)):
-            return Unrolled(
-                agent.values(batch, tuned=tuned), target.values(batch, tuned=tuned), None
-            )
+            return Unrolled(agent.values(batch), target.values(batch), None)
         stop_gradient = self.settings.stop_gradient
-        unrolled = agent.unroll(batch, target.heads, stop_gradient=stop_gradient, tuned=tuned)
+        unrolled = agent.unroll(batch, target.heads, stop_gradient=stop_gradient)
         if self.settings.target_encoder:
-            return unrolled._replace(target_values=target.values(batch, tuned=tuned))
+            return unrolled._replace(target_values=target.values(batch))
         return unrolled
 
 

@@ -1,4 +1,4 @@
-"""STAIRS-Former (arXiv 2603.11691): Q-learning with cloning, and with tokens hidden at random."""
+"""STAIRS-Former (arXiv 2603.11691): Q-learning with BC, and with tokens dropped at random."""
 
 import torch
 from torch import Tensor
@@ -6,8 +6,8 @@ from torch import Tensor
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import attacked_enemies, entity_counts
 from sd_cql.components.tensors import greedy
-from sd_cql.config.settings import StairsSettings
-from sd_cql.learners.bc import cloning_loss
+from sd_cql.config.values import Share
+from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.q_learning import QLearner
 from sd_cql.modules.agents.stairs import StairsAgent
 
@@ -15,26 +15,30 @@ from sd_cql.modules.agents.stairs import StairsAgent
 class StairsLearner(QLearner):
     """L = L_TD + CE(Q_i, dataset action). The two passes that make the target hide no token."""
 
+    class Settings(QLearner.Settings):
+        token_dropout: Share = 0.1
+
+    agent_class = StairsAgent
     agent: StairsAgent
-    settings: StairsSettings
+    settings: Settings
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        tuned, rate = self.config.tuned, self.settings.token_dropout
-        hidden = dropped_tokens(batch, rate, self.generator)
-        values = self.agent.values(batch, tuned=tuned, hidden=hidden)
+        rate = self.settings.token_dropout
+        dropped = dropped_tokens(batch, rate, self.generator)
+        values = self.agent.values(batch, dropped=dropped)
         with torch.no_grad():
-            whole_view = self.agent.values(batch, tuned=tuned) if rate else values
+            whole_view = self.agent.values(batch) if rate else values
             best = greedy(batch.by_row(whole_view), batch.avail_actions)
-            target_values = batch.by_row(self.target_agent.values(batch, tuned=tuned))
+            target_values = batch.by_row(self.target_agent.values(batch))
 
         choices = batch.actions[batch.steps, :, None]
         taken = self.team_values(batch, batch.by_row(values), choices)[:, 0]
         temporal_difference = self.td_loss(batch, taken, target_values, best)
-        cloning, accuracy = cloning_loss(batch, values)
+        bc, accuracy = bc_loss(batch, values)
         return {
-            "loss": temporal_difference + cloning,
+            "loss": temporal_difference + bc,
             "td_loss": temporal_difference,
-            "bc_loss": cloning,
+            "bc_loss": bc,
             "action_accuracy": accuracy,
             "q_taken_mean": batch.step_mean(taken.detach()),
         }
@@ -44,7 +48,7 @@ def dropped_tokens(batch: Batch, rate: float, generator: torch.Generator) -> Ten
     """Tokens to hide, [agent step, entity]: never the own one, nor the enemy being attacked."""
     layout, actions = batch.layout, batch.at_agent_steps(batch.actions)
     shape = len(actions), sum(entity_counts(layout))
-    hidden = torch.rand(shape, generator=generator, device=actions.device) < rate
-    hidden[:, 0] = False
-    hidden[:, 1 : 1 + layout.n_enemies] &= ~attacked_enemies(layout, actions)
-    return hidden
+    dropped = torch.rand(shape, generator=generator, device=actions.device) < rate
+    dropped[:, 0] = False
+    dropped[:, 1 : 1 + layout.n_enemies] &= ~attacked_enemies(layout, actions)
+    return dropped

@@ -5,19 +5,21 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.tensors import greedy
-from sd_cql.config.settings import UpdetSettings
+from sd_cql.config.values import Weight
 from sd_cql.learners.q_learning import QLearner
 
 
 class UpdetLearner(QLearner):
     """L = L_TD + alpha (Q_tot(greedy actions) - Q_tot(dataset actions)); alpha is `cql_weight`."""
 
-    settings: UpdetSettings
+    class Settings(QLearner.Settings):
+        cql_weight: Weight = 5
+
+    settings: Settings
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         values, target_values = (
-            batch.by_row(agent.values(batch, tuned=self.config.tuned))
-            for agent in (self.agent, self.target_agent)
+            batch.by_row(agent.values(batch)) for agent in (self.agent, self.target_agent)
         )
         best = greedy(values, batch.avail_actions)
         return self.value_losses(batch, values, target_values, batch.actions, best)

@@ -2,19 +2,19 @@
 
 import copy
 import math
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from sd_cql.components.batch import Batch
+from sd_cql.components.batch import Batch, Transitions
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
-from sd_cql.config.settings import WsacSettings
+from sd_cql.config.values import Positive, Range, Share, Weight
 from sd_cql.learners.base import Learner
 from sd_cql.modules.agents.grid import GridAgent
 from sd_cql.modules.layers.ensemble import Ensemble
-from sd_cql.modules.layers.pictures import Pictures
 
 _HIDDEN_BIAS = 0.1
 _CRITIC_OUTPUT_BOUND = 0.003
@@ -25,20 +25,32 @@ class WsacLearner(Learner):
 
     critics: sum_j w (Q_j(s, a) - y)^2                                            (Eq. 4)
              y = r + gamma sum_b pi(b|s') (min_j Q'_j(s', b) - alpha log pi(b|s'))
-             w = sigmoid(-T std_j Q'_j(s', a')) + 1/2, with a' drawn from pi(.|s')  (Eq. 3)
+             w = sigmoid(-T std_j Q'_j(s', a')) + 1/2, with a' sampled from pi(.|s')  (Eq. 3)
     actor:   sum_b pi(b|s) (alpha log pi(b|s) - min_j Q_j(s, b))                   (Eq. 1)
     alpha:   log alpha (H(pi(.|s)) - target_entropy)
 
     With T = 0 every weight is 1, which is SAC-N.
     """
 
+    class Settings(Learner.Settings):
+        gamma: Share = 0.99
+        n_critics: Annotated[int, Range(2, 1000)] = 97
+        target_update_rate: Annotated[float, Range(0, 1, open_below=True)] = 0.005
+        weight_temperature: Weight = 0.1
+        entropy_weight: Positive = 1
+        target_entropy: Annotated[float, Range(-(10**6), 1.09)] | None = -1  # at most ln 3
+
+    agent_class = GridAgent
+    single_steps = True
+    takes_budget = False
     agent: GridAgent
-    settings: WsacSettings
+    settings: Settings
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__(config, family)
-        shape = config.parts["agent"].settings
-        self.critics = Ensemble(self.settings.n_critics, len(family.fixed_actions), shape)
+        self.critics = Ensemble(
+            self.settings.n_critics, family, config.components["agent"].settings
+        )
         for network in (self.agent.network, self.critics):
             for _, bias in network.layers[:-1]:
                 nn.init.constant_(bias, _HIDDEN_BIAS)
@@ -51,12 +63,11 @@ class WsacLearner(Learner):
         self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.entropy_weight)))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Rows alternate between s and s'."""
-        alpha = self.log_alpha.detach().exp()
-        targets, weights = self._targets(batch, alpha)
-        now = Pictures.of(batch.obs[::2, 0], tuned=self.config.tuned)
+        steps, alpha = batch.transitions(), self.log_alpha.detach().exp()
+        targets, weights = self._targets(steps, alpha)
+        now = self.agent.images(steps.obs)
         values = self.critics(now)  # [critic, step, action]
-        played = pick(values, batch.actions[::2, 0].expand(len(values), -1))
+        played = pick(values, steps.actions.expand(len(values), -1))
         critic_loss = batch.step_mean(weights * (played - targets).square().sum(0))
 
         soft_value, entropy = _soft_value(self.agent.scores(now), values.detach(), alpha)
@@ -75,16 +86,16 @@ class WsacLearner(Learner):
         }
 
     @torch.no_grad()
-    def _targets(self, batch: Batch, alpha: Tensor) -> tuple[Tensor, Tensor]:
-        """y and w, each [step]. The step limit ends no future: only the goal does."""
-        later = Pictures.of(batch.obs[1::2, 0], tuned=self.config.tuned)
+    def _targets(self, steps: Transitions, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        """y and w, each [step]. Time-outs are bootstrapped."""
+        later = self.agent.images(steps.next_obs)
         values, scores = self.target_critics(later), self.agent.scores(later)
-        future = _soft_value(scores, values, alpha)[0].masked_fill(batch.terminated[::2], 0)
+        future = _soft_value(scores, values, alpha)[0].masked_fill(steps.terminated, 0)
         # Gumbel's trick: unlike multinomial, it lets a NaN through to the loop's own check.
-        lots = torch.empty_like(scores).exponential_(generator=self.generator)
-        doubt = pick(values, (scores - lots.log()).argmax(-1).expand(len(values), -1)).std(0)
-        weights = torch.sigmoid(-self.settings.weight_temperature * doubt) + 0.5
-        return batch.reward[::2] + self.settings.gamma * future, weights
+        noise = torch.empty_like(scores).exponential_(generator=self.generator)
+        std = pick(values, (scores - noise.log()).argmax(-1).expand(len(values), -1)).std(0)
+        weights = torch.sigmoid(-self.settings.weight_temperature * std) + 0.5
+        return steps.reward + self.settings.gamma * future, weights
 
     @torch.no_grad()
     def after_update(self) -> None:

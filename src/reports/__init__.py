@@ -1,1 +1,1 @@
-"""Tables, curves, skill maps and battle animations."""
+"""Tables, statistics and learning curves."""

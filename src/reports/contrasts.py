@@ -6,9 +6,9 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from sd_cql.datasets.qualities import QUALITIES
-from sd_cql.reports.curves import PENS, Panel, has_curve, panels_figure
+from sd_cql.reports.curves import LINE_STYLES, Panel, has_curve, panels_figure
 from sd_cql.reports.groups import Comparison, Group, algorithm_order, data_mark, recipes, split
-from sd_cql.reports.labels import counted
+from sd_cql.utils.text import counted
 
 _MOST_TASKS = 4  # with more, a row shows the means of source and unseen tasks
 _MOST_ROWS = 24
@@ -36,7 +36,7 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
     lines.sort(key=_order)
     rows = [
         row
-        for row in split(lines, lambda line: (_arena(line), _fixed(line, by)))
+        for row in split(lines, lambda line: (_benchmark(line), _fixed(line, by)))
         if len({line.names[by] for line in row}) > 1
     ]
     if not rows:
@@ -47,8 +47,8 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
     labels = dict.fromkeys(group.label for panel in panels for group in panel.groups)
     title = f"Win rates by {by}" + (f", in {engines[0]}" if len(engines) == 1 else "")
     title += f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
-    pens = {label: PENS[place % len(PENS)] for place, label in enumerate(labels)}
-    return panels_figure(title, panels, pens, n_columns=max(map(len, grid)), intervals=True)
+    styles = {label: LINE_STYLES[place % len(LINE_STYLES)] for place, label in enumerate(labels)}
+    return panels_figure(title, panels, styles, n_columns=max(map(len, grid)), intervals=True)
 
 
 def _order(line: _Line) -> tuple[object, ...]:
@@ -58,7 +58,7 @@ def _order(line: _Line) -> tuple[object, ...]:
     return algorithm_order(line.group.algorithm), line.names["algorithm"], qualities, size
 
 
-def _arena(line: _Line) -> tuple[object, ...]:
+def _benchmark(line: _Line) -> tuple[object, ...]:
     run = line.comparison.example
     return line.comparison.engine, frozenset(run.data), frozenset(run.roles.items())
 

@@ -14,16 +14,17 @@ from matplotlib.typing import LineStyleType
 from numpy.typing import NDArray
 
 from sd_cql.reports.estimates import estimate
-from sd_cql.reports.groups import ALGORITHMS, Comparison, Group, algorithm_order
-from sd_cql.reports.labels import counted
-from sd_cql.reports.plots import COLOURS
+from sd_cql.reports.groups import Comparison, Group, algorithm_order
+from sd_cql.reports.paper import algorithms
+from sd_cql.utils.plots import COLOURS
+from sd_cql.utils.text import counted
 
 _DASHES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.")
 _TITLE_WIDTH = 30  # characters
 _FEW_POINTS = 12  # up to here, each test gets a dot
 
-Pens = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
-PENS = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2] + COLOURS[1::2]]
+LineStyles = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
+LINE_STYLES = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2] + COLOURS[1::2]]
 
 
 class Curve(NamedTuple):
@@ -47,20 +48,20 @@ def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
     return Curve(steps, np.mean(rates, axis=-1))
 
 
-def choose_pens(comparisons: Sequence[Comparison]) -> Pens:
+def choose_styles(comparisons: Sequence[Comparison]) -> LineStyles:
     """One look per label for a whole report. A shipped algorithm always has the same colour."""
     groups = [group for each in comparisons for group in each.groups if has_curve(group)]
     groups.sort(key=lambda group: algorithm_order(group.algorithm))
-    pens: dict[str, tuple[str, LineStyleType]] = {}
-    for algorithm, colour in zip(ALGORITHMS, COLOURS, strict=True):
+    styles: dict[str, tuple[str, LineStyleType]] = {}
+    for algorithm, colour in zip(algorithms(), COLOURS, strict=False):
         if first := next((group for group in groups if group.algorithm == algorithm), None):
-            pens[first.label] = colour, _DASHES[0]
-    free = [pen for pen in PENS if pen not in pens.values()]
-    others = dict.fromkeys(group.label for group in groups if group.label not in pens)
-    return pens | {label: free[place % len(free)] for place, label in enumerate(others)}
+            styles[first.label] = colour, _DASHES[0]
+    free = [pen for pen in LINE_STYLES if pen not in styles.values()]
+    others = dict.fromkeys(group.label for group in groups if group.label not in styles)
+    return styles | {label: free[place % len(free)] for place, label in enumerate(others)}
 
 
-def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | None:
+def curves_figure(comparisons: Sequence[Comparison], styles: LineStyles) -> Figure | None:
     """For one comparison, a panel per task (the paper's Figure 5); for more, one each (Figure 4).
 
     None if no run has a curve.
@@ -74,7 +75,7 @@ def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | Non
         panels = [Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
         for task in sorted(roles, key=lambda task: roles[task] != "source"):
             panels.append(Panel(f"{task} ({roles[task]})", groups, [task]))
-        return panels_figure(f"{drawn[0].name}, in {engines[0]}", panels, pens)
+        return panels_figure(f"{drawn[0].name}, in {engines[0]}", panels, styles)
     panels = [
         Panel(
             each.name + ("\nin " + each.engine if len(engines) > 1 else ""),
@@ -84,7 +85,7 @@ def curves_figure(comparisons: Sequence[Comparison], pens: Pens) -> Figure | Non
         for each in drawn
     ]
     where = f", in {engines[0]}" if len(engines) == 1 else ""
-    return panels_figure(f"Overall mean win rates{where}", panels, pens)
+    return panels_figure(f"Overall mean win rates{where}", panels, styles)
 
 
 def has_curve(group: Group) -> bool:
@@ -92,7 +93,12 @@ def has_curve(group: Group) -> bool:
 
 
 def panels_figure(
-    title: str, panels: Sequence[Panel], pens: Pens, *, n_columns: int = 0, intervals: bool = False
+    title: str,
+    panels: Sequence[Panel],
+    styles: LineStyles,
+    *,
+    n_columns: int = 0,
+    intervals: bool = False,
 ) -> Figure:
     n_rows = math.ceil(len(panels) / (n_columns or (5 if len(panels) > 12 else 4)))
     n_columns = n_columns or math.ceil(len(panels) / n_rows)
@@ -109,7 +115,7 @@ def panels_figure(
         axes.grid(color="#e6e6e6")
         for group in panel.groups:
             if found := curve(group, panel.tasks):
-                _draw(axes, found, *pens[group.label], intervals)
+                _draw(axes, found, *styles[group.label], intervals)
                 seeds.setdefault(group.label, set()).add(len(found.rates))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
@@ -119,7 +125,7 @@ def panels_figure(
         if place + n_columns >= len(panels):
             axes.set_xlabel("training step")
     figure.legend(
-        [Line2D([], [], color=pens[label][0], linestyle=pens[label][1]) for label in seeds],
+        [Line2D([], [], color=styles[label][0], linestyle=styles[label][1]) for label in seeds],
         [f"{label} ({_seeds(counts)})" for label, counts in seeds.items()],
         loc="outside lower center",
         ncols=per_line,

@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sd_cql.components.errors import InputError
-from sd_cql.components.files import atomic
 from sd_cql.reports.contrasts import contrast_figure
-from sd_cql.reports.curves import choose_pens, curves_figure
+from sd_cql.reports.curves import choose_styles, curves_figure
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.groups import Comparison
 from sd_cql.reports.page import as_page
-from sd_cql.reports.plots import encoded, plain_style
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Table
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import atomic
+from sd_cql.utils.plots import encoded, plain_style
 
 _WRITERS = {"txt": as_text, "md": as_markdown, "csv": as_csv, "tex": as_latex}
 
@@ -32,7 +32,7 @@ def write_report(
         names[comparison,] = _file_name(comparison, list(names.values()))
     names[every] = "curves"
 
-    pens, shown, pictures = choose_pens(every), [each.comparisons for each in tables], {}
+    styles, shown, pictures = choose_styles(every), [each.comparisons for each in tables], {}
     with plain_style():
         for key in by:
             if (figure := contrast_figure(every, key)) is None:
@@ -43,7 +43,7 @@ def write_report(
             for kind in ("png", "pdf")[: 1 + pdf]:
                 files[f"curves-by-{key}.{kind}"] = encoded(figure, kind)
         for comparisons in dict.fromkeys([*shown, every]):
-            if figure := curves_figure(comparisons, pens):
+            if figure := curves_figure(comparisons, styles):
                 pictures[comparisons] = encoded(figure, "png")
                 if name := names.get(comparisons):
                     files[f"{name}.png"] = pictures[comparisons]

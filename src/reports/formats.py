@@ -4,14 +4,16 @@ import csv
 import io
 import re
 import textwrap
-import unicodedata
 from collections.abc import Sequence
-from itertools import zip_longest
+from typing import Any
 
+from tabulate import SEPARATING_LINE, tabulate
+
+from sd_cql.reports.paper import published_results
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Row, Table, method
 
-# An underscore inside a word is literal in CommonMark, so sd_cql needs no backslash.
+# An underscore inside a word is literal in CommonMark, and needs no backslash.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {each: "\\" + each for each in "&%$#_{}"}
@@ -90,7 +92,7 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
     for results in report.results:
         example = results.comparison.example
         for column in results.columns:
-            origin: tuple[object, ...] = ("sc2", None, "paper")
+            origin: tuple[object, ...] = (published_results()["engine"], None, "paper")
             if column.group:
                 origin = example.engine, example.simulator_version, "measured"
             step = column.group.runs[0].step if column.group else None
@@ -110,28 +112,17 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
 
 
 def _text_table(table: Table) -> str:
-    head = list(zip_longest((table.corner,), *table.headings, fillvalue=""))
-    blocks = [
-        [("  " * row.minor + row.label, *row.cells) for row in block] for block in table.blocks
-    ]
-    every = [line for block in (head, *blocks) for line in block]
-    widths = [max(map(_width, column)) for column in zip(*every, strict=True)]
-
-    def aligned(line: Sequence[str]) -> str:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)]
-        return "   ".join([line[0] + gaps[0], *cells]).rstrip()
-
-    lines = [table.title, "", *map(aligned, head)]
-    for block in blocks:
-        lines += ["-" * (sum(widths) + 3 * len(table.headings)), *map(aligned, block)]
-    return "\n".join([*lines, *([""] if table.captions else []), *table.captions])
-
-
-def _width(text: str) -> int:
-    """The columns that a terminal gives it."""
-    visible = (each for each in text if not unicodedata.combining(each))
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in visible)
+    rows: list[Any] = []
+    for block in table.blocks:
+        rows += [SEPARATING_LINE, *(("  " * row.minor + row.label, *row.cells) for row in block)]
+    grid = tabulate(
+        rows[1:],
+        [table.corner, *map("\n".join, table.headings)],
+        colalign=["left"] + ["right"] * len(table.headings),
+        disable_numparse=True,
+        preserve_whitespace=True,
+    )
+    return "\n".join([table.title, "", grid, *([""] if table.captions else []), *table.captions])
 
 
 def _markdown(text: str) -> str:

@@ -10,30 +10,17 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sd_cql.config.schema import completed
-from sd_cql.reports.labels import engine_label, plain
-from sd_cql.reports.runs import Run, natural_order
+from sd_cql.envs.lookup import engine_label
+from sd_cql.reports.paper import algorithms
+from sd_cql.runs.finished import Run, starts_from
+from sd_cql.runs.identity import experiment_settings, testing_keys
+from sd_cql.runs.settings import completed
+from sd_cql.utils.text import natural_order, plain
 
 Item = TypeVar("Item")
 
-# The paper's order; others follow by name.
-ALGORITHMS = (
-    *("bc_t", "bc_r", "updet", "odis", "stairs"),
-    *("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd", "sd_cql_plus"),
-)
-_HARMLESS = {
-    *("seed", "test_interval", "log_interval", "save_model", "save_model_interval"),
-    *("use_tensorboard", "local_results_path", "use_cuda", "threads", "tuned"),
-    *("game_processes", "save_replay", "env_args.replay_dir"),
-    # The summary says what came of these:
-    *("name", "task_set", "train_tasks", "test_tasks", "engine", "evaluate", "load_step"),
-    *("checkpoint_path", "offline_data_folder", "offline_data_name", "offline_data_quality"),
-    "train_tasks_data_quality",
-}
-# How a policy is tested, as against how it was trained.
-_TESTING = ("test_nepisode", "task_file", "env_args.difficulty", "env_args.game_version")
 # Shown whenever columns differ in them, even columns of different algorithms.
-_SHARED = (*_TESTING, "offline_data_size", "offline_data_shuffle", "data", "evaluation of step")
+_SHARED = ("offline_data_size", "offline_data_shuffle", "data", "evaluation of step")
 _AFTER = "after a checkpoint"
 _EARLIER = "earlier "
 
@@ -70,12 +57,12 @@ class Comparison:
 def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
     """Sort runs into comparisons. Also returns a note on each repeated seed."""
     notes: list[str] = []
-    alike = sorted(split(runs, _arena), key=lambda each: natural_order(each[0].task_set))
-    totals = Counter(_named_arena(each[0]) for each in alike)
+    alike = sorted(split(runs, _benchmark), key=lambda each: natural_order(each[0].task_set))
+    totals = Counter(_named_benchmark(each[0]) for each in alike)
     numbers: Counter[Hashable] = Counter()
     comparisons = []
     for members in alike:
-        name, key = members[0].task_set, _named_arena(members[0])
+        name, key = members[0].task_set, _named_benchmark(members[0])
         numbers[key] += 1
         name += f" ({numbers[key]})" if totals[key] > 1 else ""
         comparisons.append(Comparison(name, _groups(members, notes)))
@@ -91,16 +78,17 @@ def split(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[I
 
 
 def algorithm_order(name: str) -> tuple[int, str]:
-    return ALGORITHMS.index(name) if name in ALGORITHMS else len(ALGORITHMS), name
+    """The paper's order; others follow by name."""
+    return (*algorithms(), name).index(name), name
 
 
 def recipes(groups: Sequence[Group]) -> list[str]:
     """A label for each group that tells it from all others here, but for its data and its size."""
-    traits = {group: _traits(group.runs[0]) for group in groups}
+    traits = dict(zip(groups, _all_traits([group.runs[0] for group in groups]), strict=True))
     labels = {}
-    for kin in split(groups, lambda group: group.algorithm):
-        differing = _differing([traits[group] for group in kin]) - {"data", "offline_data_size"}
-        for group in kin:
+    for related in split(groups, lambda group: group.algorithm):
+        differing = _differing([traits[group] for group in related]) - {"data", "offline_data_size"}
+        for group in related:
             shown = (
                 _show(key, traits[group][key]) for key in sorted(differing & traits[group].keys())
             )
@@ -111,15 +99,15 @@ def recipes(groups: Sequence[Group]) -> list[str]:
 def data_mark(run: Run) -> str:
     """A few characters that stand for the run's data."""
     content: list[object] = [
-        (task, each.origin, each.episodes, "" if draws_subset(run) else each.fingerprint)
+        (task, each.origin, each.episodes, "" if samples_subset(run) else each.fingerprint)
         for task, each in sorted(run.data.items())
     ]
-    if draws_subset(run):
+    if samples_subset(run):
         content += [training_settings(run).get(f"offline_data_{key}") for key in ("folder", "name")]
     return _digest(content)
 
 
-def draws_subset(run: Run) -> bool:
+def samples_subset(run: Run) -> bool:
     """Whether the seed chose the episodes, so that their fingerprint differs from seed to seed."""
     settings = training_settings(run)
     sizes = {each.episodes for each in run.data.values() if each.origin == "recorded"}
@@ -132,27 +120,27 @@ def training_settings(run: Run) -> dict[str, Any]:
     return run.checkpoint["settings"] if run.checkpoint and run.evaluation_only else run.settings
 
 
-def _named_arena(run: Run) -> Hashable:
+def _named_benchmark(run: Run) -> Hashable:
     return run.task_set, run.engine, run.simulator_version
 
 
-def _arena(run: Run) -> Hashable:
+def _benchmark(run: Run) -> Hashable:
     qualities = frozenset((task, each.quality) for task, each in run.data.items())
-    return _named_arena(run), qualities, frozenset(run.roles.items())
+    return _named_benchmark(run), qualities, frozenset(run.roles.items())
 
 
 def _groups(runs: list[Run], notes: list[str]) -> list[Group]:
-    traits = {run: _traits(run) for run in runs}
+    traits = dict(zip(runs, _all_traits(runs), strict=True))
     pools = split(runs, lambda run: (run.algorithm, frozenset(traits[run].items())))
-    shared = _differing([traits[pool[0]] for pool in pools]) & set(_SHARED)
+    shared = _differing([traits[pool[0]] for pool in pools]) & {*_SHARED, *testing_keys()}
     groups = []
-    for kin in split(pools, lambda pool: pool[0].algorithm):
-        own = [traits[pool[0]] for pool in kin]
+    for related in split(pools, lambda pool: pool[0].algorithm):
+        own = [traits[pool[0]] for pool in related]
         differing = _differing(own) | shared
         continued = [each for each in own if _AFTER in each]
         differing = {key for key in differing if not key.startswith(_EARLIER)}
         differing |= {key for key in _differing(continued) if key.startswith(_EARLIER)}
-        for pool, mine in zip(kin, own, strict=True):
+        for pool, mine in zip(related, own, strict=True):
             shown = sorted((differing | {"evaluation of step", _AFTER}) & mine.keys())
             variant = tuple(_show(key, mine[key]) for key in shown)
             groups.append(Group(pool[0].algorithm, variant, _one_per_seed(pool, notes)))
@@ -176,37 +164,38 @@ def _show(key: str, value: str) -> str:
     )
 
 
-def _traits(run: Run) -> dict[str, str]:
-    """Everything about a run that may change its result, but for its seed and its arena."""
+def _all_traits(runs: Sequence[Run]) -> list[dict[str, str]]:
+    """Components' defaults need torch, so they are added only if one algorithm's keys differ."""
+    keys = {(run.algorithm, frozenset(completed(training_settings(run)))) for run in runs}
+    components = len(keys) > len({run.algorithm for run in runs})
+    return [_traits(run, components) for run in runs]
+
+
+def _traits(run: Run, components: bool) -> dict[str, str]:
+    """Everything about a run that may change its result, but for its seed and its benchmark."""
     trained = training_settings(run)
-    played = {k: v for k, v in _flat(run.settings).items() if k in (*_TESTING, "target_return")}
-    traits = _flat(trained) | played
+    testing = {*testing_keys(), "target_return"}
+    played = {k: v for k, v in _flat(run.settings, components).items() if k in testing}
+    traits = _flat(trained, components) | played
     traits["data"] = data_mark(run)
     if run.evaluation_only:
         traits["evaluation of step"] = f"{run.step:,}"
-    if trained.get("checkpoint_path") and trained.get("evaluate") is not True:
+    if starts_from(trained) and trained.get("evaluate") is not True:
         traits[_AFTER] = ""
     if run.checkpoint and not run.evaluation_only:
-        earlier = _flat(run.checkpoint["settings"])
+        earlier = _flat(run.checkpoint["settings"], components)
         earlier["step"] = str(run.checkpoint.get("step"))
         earlier["data"] = _digest(run.checkpoint.get("data"))
         traits |= {_EARLIER + key: value for key, value in earlier.items()}
         trained = run.checkpoint["settings"]
-    if trained.get("checkpoint_path"):  # no record tells how that one was trained
-        traits[_EARLIER + "run" if _AFTER in traits else "run"] = str(trained["checkpoint_path"])
+    if starts_from(trained):  # no record tells how that one was trained
+        traits[_EARLIER + "run" if _AFTER in traits else "run"] = str(starts_from(trained))
     return traits
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for name, value in (settings if prefix else completed(settings)).items():
-        if prefix + name in _HARMLESS:
-            continue
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = str(value)
-    return flat
+def _flat(settings: Mapping[str, Any], components: bool) -> dict[str, str]:
+    deciding = experiment_settings(settings, components=components)
+    return {key: str(value) for key, value in deciding.items()}
 
 
 def _differing(traits: Sequence[Mapping[str, str]]) -> set[str]:

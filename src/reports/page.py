@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from html import escape
 
 from sd_cql.reports.groups import Comparison
-from sd_cql.reports.labels import plain
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Row, Table, method
+from sd_cql.utils.text import plain
 
 _HEAD = """\
 <!doctype html>
@@ -15,7 +15,7 @@ _HEAD = """\
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
+<meta http-equiv="Content-Security-GreedyPolicy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>sd-cql report</title>
 <style>

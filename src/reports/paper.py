@@ -1,55 +1,55 @@
-"""The SD-CQL paper's own figures, which come from StarCraft II."""
+"""The SD-CQL paper's own figures, from paper.yaml."""
 
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
-from sd_cql.config.yaml_files import read_shipped
+from sd_cql.config.yaml_files import read_own
 from sd_cql.reports.estimates import Estimate
-from sd_cql.reports.groups import Comparison, training_settings
-
-CREDIT = (
-    "The paper's columns are StarCraft II figures from Wang, Li, Zhong and Huang, Few is More "
-    "(arXiv:2502.08985); their source and unseen means are computed from its rows."
-)
-_WEIGHTS = ("bc_weight", "cql_weight")
+from sd_cql.runs.finished import Run
 
 Figures = dict[str, Estimate]  # by task, and "overall"
 
 
-def published(comparison: Comparison) -> list[tuple[str, tuple[str, ...], Figures]]:
-    """The algorithm, variant and figures of each column that the paper has for these tasks.
+def published(
+    run: Run, ours: Sequence[tuple[str, Mapping[str, Any]]]
+) -> list[tuple[str, tuple[str, ...], Figures]]:
+    """The algorithm, variant and figures of each column that the paper has for the run's tasks.
 
-    Its ablations and changed weights are included only where the comparison has them too.
+    Its ablations and changed weights are included only where `ours`, each an algorithm and its
+    settings, have them too.
     """
-    run, paper = comparison.example, _paper()
-    rows = paper["task_sets"].get(run.task_set)
+    rows = published_results()["task_sets"].get(run.task_set)
     if rows is None or rows.keys() != {*run.roles, "overall"}:
         return []
-    qualities = read_shipped("task_sets", f"{run.task_set}.yaml")["train_tasks_data_quality"]
+    qualities = read_own(f"task_sets/{run.task_set}.yaml")["train_tasks_data_quality"]
     if qualities != {task: each.quality for task, each in run.data.items()}:
         return []
 
-    ours = {group.algorithm for group in comparison.groups}
     columns: list[tuple[str, tuple[str, ...], Figures]] = []
-    for place, algorithm in enumerate(paper["algorithms"]):
+    for place, algorithm in enumerate(published_results()["algorithms"]):
         figures = {name: Estimate(*row[place]) for name, row in rows.items() if place < len(row)}
-        if figures and (algorithm in ours or not algorithm.startswith("sd_cql_")):
+        if figures and (
+            algorithm in dict(ours) or algorithm not in published_results()["ablations"]
+        ):
             columns.append((algorithm, (), figures))
-    tried = [
-        [training_settings(group.runs[0]).get(key) for key in _WEIGHTS]
-        for group in comparison.groups
-        if group.algorithm == "sd_cql"
-    ]
-    for entry in paper["sensitivity"].get(run.task_set, []):
-        if [entry[key] for key in _WEIGHTS] in tried:
-            variant = tuple(f"{key}={entry[key]}" for key in _WEIGHTS)
-            columns.append(("sd_cql", variant, {"overall": Estimate(*entry["overall"])}))
+    for entry in published_results()["sensitivity"].get(run.task_set, []):
+        weights = {key: value for key, value in entry.items() if key != "overall"}
+        method = published_results()["method"]
+        if any(name == method and weights.items() <= each.items() for name, each in ours):
+            variant = tuple(f"{key}={value}" for key, value in weights.items())
+            columns.append((method, variant, {"overall": Estimate(*entry["overall"])}))
     return columns
 
 
+def algorithms() -> list[str]:
+    """In the order of a report's columns and colours."""
+    return list(published_results()["order"])
+
+
 @cache
-def _paper() -> Any:
+def published_results() -> Any:
     return yaml.safe_load(files("sd_cql.reports").joinpath("paper.yaml").read_bytes())

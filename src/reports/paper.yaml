@@ -6,6 +6,16 @@
 # of those two blocks are exchanged, since only then do they average to the paper's own means.
 # Three sd_cql cells for 3m could not be read, and are left out.
 
+credit: >-
+  The paper's columns are StarCraft II figures from Wang, Li, Zhong and Huang, Few is More
+  (arXiv:2502.08985); their source and unseen means are computed from its rows.
+engine: sc2
+method: sd_cql
+ablations: [sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd]
+# Of a report's columns and colours. Other algorithms follow by name.
+order:
+  [bc_t, bc_r, updet, odis, stairs, sd_cql, sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd, sd_cql_plus]
+
 # A row's cells stand in this order; a short row lacks the last ones.
 algorithms: [bc_t, bc_r, updet, odis, sd_cql, sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd]
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import Estimate, estimate, role_means
-from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare
-from sd_cql.reports.paper import published
-from sd_cql.reports.runs import Run
+from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare, training_settings
+from sd_cql.reports.paper import published, published_results
+from sd_cql.runs.finished import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class Column:
 
     @property
     def heading(self) -> tuple[str, ...]:
-        return self.algorithm, *self.variant, *(() if self.group else ("paper", "StarCraft II"))
+        origin = () if self.group else ("paper", engine_label(published_results()["engine"], None))
+        return self.algorithm, *self.variant, *origin
 
     @property
     def seeds(self) -> int:
@@ -88,8 +90,9 @@ def _measured(group: Group) -> Column:
 
 
 def _published(comparison: Comparison) -> list[Column]:
+    ours = [(each.algorithm, training_settings(each.runs[0])) for each in comparison.groups]
     columns = []
-    for algorithm, variant, figures in published(comparison):
+    for algorithm, variant, figures in published(comparison.example, ours):
         overall = figures.pop("overall")
         rates = {task: each.mean for task, each in figures.items()}
         means = {k: Estimate(v) for k, v in role_means(rates, comparison.example.roles).items()}

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sd_cql.envs.lookup import all_suites
 from sd_cql.reports.estimates import MEANS, RESAMPLES, Estimate
-from sd_cql.reports.groups import Comparison, data_mark, draws_subset, split
-from sd_cql.reports.labels import counted
-from sd_cql.reports.paper import CREDIT
+from sd_cql.reports.groups import Comparison, data_mark, samples_subset, split
+from sd_cql.reports.paper import published_results
 from sd_cql.reports.results import Column, Report, Results, column_order
+from sd_cql.utils.text import counted
 
 _FEW_SEEDS = 5
 
@@ -55,7 +56,7 @@ def method(tables: Sequence[Table]) -> str:
     if any(1 < column.seeds < _FEW_SEEDS for column in columns):
         sentences.append(f"With fewer than {_FEW_SEEDS} seeds they are too narrow.")
     if any(column.group is None for column in columns):
-        sentences.append(CREDIT)
+        sentences.append(published_results()["credit"])
     return " ".join(sentences)
 
 
@@ -137,11 +138,12 @@ def _captions(comparison: Comparison) -> list[str]:
             for task, each in run.data.items()
         )
         name = f"With data={mark}, trained" if len(by_data) > 1 else "Trained"
-        subset = " Each seed drew its own episodes from one folder." if draws_subset(run) else ""
+        subset = " Each seed drew its own episodes from one folder." if samples_subset(run) else ""
         captions.append(f"{name} on {sources}.{subset}")
     counts = [group.runs[0].settings.get("test_nepisode") for group in comparison.groups]
-    if comparison.example.engine == "four_rooms":
-        captions.append("Tested once on each maze of a list, for each seed.")
+    own = {suite.engine_name: suite.test_caption for suite in all_suites()}
+    if caption := own.get(comparison.example.engine):
+        captions.append(caption)
     elif isinstance(counts[0], int) and all(count == counts[0] for count in counts):
         captions.append(f"Tested on {counted(counts[0], 'episode')} per task and seed.")
     return captions

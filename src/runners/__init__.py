@@ -1,1 +1,1 @@
-"""Loops that play, train and save."""
+"""Playing episodes, and the trainer with its batch sources."""

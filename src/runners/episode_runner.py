@@ -1,35 +1,26 @@
 """Playing all of an environment's episodes as one batch."""
 
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.components.episodes import Episodes
+from sd_cql.components.episodes import Episodes, Outcomes
 from sd_cql.datasets.parts import row_formats
-from sd_cql.envs.base import Environment, Step, Team
+from sd_cql.envs.base import Environment, Policy, Step
 
 
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """How each episode ended. An attempt lost to a crash counts for nothing."""
-
-    returns: NDArray[np.float64]  # [episode]
-    lengths: NDArray[np.int64]  # [episode], in steps
-    won: NDArray[np.bool_]  # [episode]
-
-
-def play(env: Environment, team: Team) -> Outcomes:
+def play(env: Environment, team: Policy) -> Outcomes:
     """Play `env.n_envs` new episodes to their end."""
     return _run(env, team, lambda *transition: None)
 
 
-def record(env: Environment, team: Team) -> tuple[Episodes, Outcomes]:
+def record(env: Environment, team: Policy) -> tuple[Episodes, Outcomes]:
     """Like `play`, and keep every step."""
     # Rows as they happen: their episodes, their steps within those, and their content.
-    log: list[tuple[NDArray[np.int64], NDArray[np.int64], dict[str, NDArray[Any]]]] = []
+    log: deque[tuple[NDArray[np.int64], NDArray[np.int64], dict[str, NDArray[Any]]]] = deque()
 
     def keep(
         played: NDArray[np.bool_],
@@ -40,7 +31,7 @@ def record(env: Environment, team: Team) -> tuple[Episodes, Outcomes]:
     ) -> None:
         envs = np.flatnonzero(played)
         rows = _seen(before, envs)
-        terminated = after.done if env.task.limit_is_terminal else after.won
+        terminated = after.done if after.truncated is None else after.done & ~after.truncated
         rows.update(actions=actions[envs], reward=after.reward[envs], terminated=terminated[envs])
         log.append((envs, lengths[envs] - 1, rows))
         if len(ended := envs[after.done[envs]]):
@@ -57,7 +48,8 @@ def record(env: Environment, team: Team) -> tuple[Episodes, Outcomes]:
         for name, (shape, kind) in row_formats(env.task.layout).items()
     }
     # In order of time, so that a replay overwrites the attempt that crashed.
-    for envs, steps, rows in log:
+    while log:
+        envs, steps, rows = log.popleft()
         inside = steps < counts[envs]
         for name, values in rows.items():
             fields[name][(starts[envs] + steps)[inside]] = values[inside]
@@ -70,7 +62,7 @@ def _seen(step: Step, envs: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
 
 def _run(
     env: Environment,
-    team: Team,
+    team: Policy,
     watch: Callable[[NDArray[np.bool_], NDArray[np.int64], Step, NDArray[np.int64], Step], None],
 ) -> Outcomes:
     """`watch` is shown which episodes played a step, their lengths now, and the transition."""

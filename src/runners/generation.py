@@ -1,18 +1,18 @@
 """Making datasets: having a behaviour play them, and keeping the default ones in the cache."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.datasets.behaviour import BATCH_EPISODES, Behaviour
+from sd_cql.config.loader import flattened
 from sd_cql.datasets.cache import cache_entry, read_entry, remove_abandoned_drafts
-from sd_cql.datasets.qualities import QUALITIES
-from sd_cql.datasets.scripts import default_behaviour
+from sd_cql.datasets.qualities import quality_number
 from sd_cql.datasets.writing import write_dataset
-from sd_cql.envs.base import Task
-from sd_cql.envs.engines import Engine
-from sd_cql.envs.registry import open_builtin_engine
+from sd_cql.envs.base import Engine, Policy, Task
+from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snapshot
 from sd_cql.runners.episode_runner import record
+from sd_cql.utils.errors import InputError
 
 FULL_SIZE = 2000  # episodes generated of each quality when a run asks for all
 DATA_SEED = 0
@@ -23,20 +23,31 @@ def play_dataset(
     behaviour: Behaviour, engine: Engine, task: Task, quality: str, count: int, seed: int
 ) -> tuple[Episodes, float]:
     """`count` episodes and their win rate."""
-    generator = np.random.default_rng([seed, QUALITIES.index(quality)])
-    batches, wins = [], 0
-    for shift in behaviour.shifts(task, quality, count):
-        env_seed, team_seed = generator.integers(2**31, size=2).tolist()
-        with engine.make(task, shift.episodes, env_seed) as env:
-            episodes, outcomes = record(env, shift.team(team_seed))
-        batches.append(episodes)
-        wins += int(outcomes.won.sum())
-    return Episodes.concatenate(batches), wins / count
+    generator = np.random.default_rng([seed, quality_number(quality)])
+    wins = []
+
+    def play(batch: RolloutBatch) -> Episodes:
+        env_seed, policy_seed = generator.integers(2**31, size=2).tolist()
+        with engine.make(task, batch.episodes, env_seed) as env:
+            episodes, outcomes = record(env, _policy(batch.policy, task, policy_seed))
+        wins.append(int(outcomes.won.sum()))
+        return episodes
+
+    episodes = Episodes.concatenate(map(play, behaviour.batches(task, quality, count)))
+    return episodes, sum(wins) / count
+
+
+def _policy(player: Callable[[int], Policy] | Snapshot, task: Task, seed: int) -> Policy:
+    if not isinstance(player, Snapshot):
+        return player(seed)
+    from sd_cql.controllers.snapshots import snapshot_policy  # imports torch
+
+    return snapshot_policy(player, task.layout, seed)
 
 
 def behaviour_of(task: Task) -> Behaviour:
     """Who plays this task's default data."""
-    if behaviour := default_behaviour(task):
+    if behaviour := task.suite.behaviour(task):
         return behaviour
     raise InputError(
         f"no data for {task.name} in dataset/, and no scripted team to generate it; "
@@ -46,14 +57,19 @@ def behaviour_of(task: Task) -> Behaviour:
 
 def generate(task: Task, quality: str, count: int) -> tuple[Episodes, float]:
     """The default episodes, from the built-in engine, and their win rate. They never vary."""
-    engine = open_builtin_engine(task)
+    engine = task.suite.builtin_engine()
     return play_dataset(behaviour_of(task), engine, task, quality, count, DATA_SEED)
 
 
 def cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
     """The episodes of `generate`, and a few words on where they are kept."""
-    engine, policy = open_builtin_engine(task), behaviour_of(task).label(quality)
+    engine, policy = task.suite.builtin_engine(), behaviour_of(task).label(quality)
+    settings = flattened(task.suite.settings.to_dict())
     recipe = {
+        "suite": task.suite.name,
+        "settings": {
+            k: v for k, v in settings.items() if task.suite.scopes.get(k, "task") == "task"
+        },
         "episodes": count,
         "seed": DATA_SEED,
         "batch": BATCH_EPISODES,

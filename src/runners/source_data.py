@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.datasets.cards import GENERATING_ENGINES, fingerprint
+from sd_cql.config.schema import Config
 from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.metadata import fingerprint
 from sd_cql.datasets.qualities import shares
 from sd_cql.datasets.reading import Selection, select
 from sd_cql.envs.base import Task
-from sd_cql.envs.registry import open_builtin_engine
+from sd_cql.envs.lookup import all_suites
 from sd_cql.runners.generation import FULL_SIZE, behaviour_of, cached
+from sd_cql.utils.errors import InputError
 
 DEFAULT_FOLDER = Path("dataset")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceData:
     """One source task's data. `origin` is "generated" (in a built-in engine) or "recorded"."""
 
     task: Task
@@ -29,6 +32,16 @@ class Source:
     origin: str
     fingerprint: str
     simulator_version: int | None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "quality": self.quality,
+            "origin": self.origin,
+            "episodes": len(self.episodes),
+            "return_mean": float(self.episodes.returns.mean()),
+            "fingerprint": self.fingerprint,
+            "simulator_version": self.simulator_version,
+        }
 
 
 def load_sources(
@@ -40,7 +53,7 @@ def load_sources(
     run_name: str | None,
     seed: int,
     say: Callable[[str], None],
-) -> list[Source]:
+) -> list[SourceData]:
     """The data of each task at its quality. `seed` only chooses a shuffled subset."""
     root = choose_folder([(task.name, quality) for task, quality in sources], folder, size)
     if root is not None:
@@ -52,6 +65,15 @@ def load_sources(
         )
     _check_can_generate(sources, size)
     return [_generated(task, quality, size, say) for task, quality in sources]
+
+
+def data_folder(config: Config) -> Path | None:
+    """Where the run reads its episodes; None if it generates them, or needs none."""
+    if config.evaluate or config.online:
+        return None
+    sources = config.train_tasks_data_quality.items()
+    folder = choose_folder(sources, config.offline_data_folder, config.offline_data_size)
+    return folder.resolve() if folder else None
 
 
 def choose_folder(
@@ -101,7 +123,7 @@ def _read(
     run_name: str | None,
     shuffle_seed: int | None,
     say: Callable[[str], None],
-) -> list[Source]:
+) -> list[SourceData]:
     rng = None if shuffle_seed is None else np.random.default_rng(shuffle_seed)
     selections = [
         select(root, task, quality, size=size, run_name=run_name, rng=rng)
@@ -114,7 +136,7 @@ def _read(
         sources, selections, origins, strict=True
     ):
         episodes = selection.read()
-        loaded.append(Source(task, quality, episodes, origin, fingerprint(episodes), version))
+        loaded.append(SourceData(task, quality, episodes, origin, fingerprint(episodes), version))
         folders = " and ".join(str(run.folder) for run in selection.runs)
         say(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}")
     if len({source.origin for source in loaded}) > 1:
@@ -125,9 +147,10 @@ def _read(
 
 def _origin(selection: Selection) -> tuple[str, int | None]:
     """The origin and simulator version, which the halves of medium-expert must share."""
+    built_in = {suite.engine_name for suite in all_suites() if not suite.selected_by}
     origins = {
-        ("generated", run.card.simulator_version)
-        if run.card and run.card.engine in GENERATING_ENGINES
+        ("generated", run.metadata.simulator_version)
+        if run.metadata and run.metadata.engine in built_in
         else ("recorded", None)
         for run in selection.runs
     }
@@ -141,7 +164,7 @@ def _origin(selection: Selection) -> tuple[str, int | None]:
 
 
 def _counts(task: Task, quality: str, size: int) -> dict[str, int]:
-    full = task.openings or FULL_SIZE
+    full = task.n_initial_states or FULL_SIZE
     return {name: count or full for name, count in shares(quality, size).items()}
 
 
@@ -154,19 +177,22 @@ def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
     check_memory(most_bytes, "the generated data, at each map's step limit,")
 
 
-def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) -> Source:
-    parts, notes = zip(
-        *(cached(task, name, count) for name, count in _counts(task, quality, size).items()),
-        strict=True,
-    )
-    episodes = parts[0] if len(parts) == 1 else Episodes.concatenate(parts)
-    version = open_builtin_engine(task).simulator_version
+def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) -> SourceData:
+    notes = []
+
+    def load(name: str, count: int) -> Episodes:
+        episodes, note = cached(task, name, count)
+        notes.append(note)
+        return episodes
+
+    episodes = Episodes.concatenate(starmap(load, _counts(task, quality, size).items()))
+    version = task.suite.builtin_engine().simulator_version
     say(
         f"{task.name} {quality}: no dataset on disk, so using {_summary(episodes, 'generated')} "
         f"of {behaviour_of(task).description}{' in the simulator' if version else ''}, "
         + " and ".join(dict.fromkeys(notes))
     )
-    return Source(task, quality, episodes, "generated", fingerprint(episodes), version)
+    return SourceData(task, quality, episodes, "generated", fingerprint(episodes), version)
 
 
 def _summary(episodes: Episodes, origin: str) -> str:

@@ -10,9 +10,9 @@ import pytest
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.datasets.cards import fingerprint, read_card
+from sd_cql.datasets.metadata import fingerprint, read_metadata
 from sd_cql.datasets.reading import select
-from sd_cql.envs.registry import find_task
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.generation import generate
 
 QUALITIES = ["expert", "medium", "medium-replay"]
@@ -37,7 +37,9 @@ def collect(*words):
 
 
 def cards(name="3m"):
-    return {path.parent.name: read_card(path) for path in sorted(Path("dataset", name).glob("*/a"))}
+    return {
+        path.parent.name: read_metadata(path) for path in sorted(Path("dataset", name).glob("*/a"))
+    }
 
 
 def steps(run):
@@ -62,7 +64,7 @@ def test_the_script_and_the_seed(capsys):
     assert collect("3m", "--script", "--quality", "Medium") == 0
     assert collect("3M", "--script", "--quality", "medium", "--name", "0", "with", "seed=1") == 0
     assert "will read a there, unless offline_data_name=0" in capsys.readouterr().out
-    first, second = (read_card(Path("dataset/3m/medium", name)) for name in "a0")
+    first, second = (read_metadata(Path("dataset/3m/medium", name)) for name in "a0")
     assert first.policy == second.policy
     assert first.policy.startswith("script")
     assert first.fingerprint != second.fingerprint
@@ -108,7 +110,7 @@ def test_one_checkpoint_plays_the_quality_that_it_is_given(run):
     ("words", "fault"),
     [
         ("3x", "3x"),
-        ("reachable", "generate their own data"),
+        ("reachable --quality medium", "unknown quality"),
         ("3m --quality expret", "did you mean 'expert'"),
         ("3m --episodes 0", "--episodes must be"),
         ("3m --episodes 100000000", "limit of 32 GiB"),

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from sd_cql.cli.main import main
-from sd_cql.envs.registry import find_task
-from sd_cql.reports import surveys
-from sd_cql.reports.histograms import histograms
+from sd_cql.envs.lookup import find_task
+from sd_cql.viz import dataset_stats as surveys
+from sd_cql.viz.histograms import histograms
 from tests.datasets.samples import TASK, padded, random_episodes, save, write
 
 EPISODES = random_episodes(10)
@@ -48,7 +48,7 @@ def test_every_level_of_a_dataset(inspect, path):
 
 def test_the_real_recordings_are_won_exactly_when_their_return_is_full(reference_data):
     part = next(reference_data.glob("dataset/3m/medium/*/part_0.h5"))
-    found = surveys.survey(part, TASK, infer_wins=True)
+    found = surveys.dataset_stats(part, TASK)
     assert found.wins == (found.returns > 19.9).sum() > 1000
     assert "mean 14.00" in surveys.describe(found)
 
@@ -70,10 +70,10 @@ def test_the_size_of_a_piece_changes_nothing(monkeypatch, seed):
     episodes = random_episodes(12, seed)
     save(PART, padded(episodes))
     monkeypatch.setattr(surveys, "BYTES_AT_ONCE", 7 ** (seed + 3))
-    found = surveys.survey(PART.parent, TASK, infer_wins=False)
+    found = surveys.dataset_stats(PART.parent, TASK)
     assert np.array_equal(found.lengths, episodes.lengths)
     assert np.array_equal(found.returns, episodes.returns)
-    assert "unknown" in surveys.describe(found)
+    assert "inferred from how each episode ends" in surveys.describe(found)
 
 
 @pytest.mark.parametrize("name", ["1m", "5m_vs_6m", "3s5z", "cn-4"])
@@ -105,7 +105,7 @@ def test_one_faulty_dataset_hides_no_other(inspect):
         ("loose.h5", "add --task NAME"),
         ("loose.h5 --task 4m", "not data of 4m"),
         ("loose.h5 --task 3m --out returns.gif", ".png or .pdf"),
-        ("loose.h5 --task-set toy", "no 'family' section"),
+        ("loose.h5 --task-set toy", "names no known task"),
     ],
 )
 def test_refusals(inspect, words, cause):
@@ -126,7 +126,7 @@ def test_the_histogram_counts_every_episode_and_a_users_text_stays_text(inspect)
     assert "\x1b" not in shown
     with Image.open("new/returns.PNG") as picture:
         assert picture.format == "PNG"
-    (axes,) = histograms([surveys.survey(run, TASK, infer_wins=False)]).axes
+    (axes,) = histograms([surveys.dataset_stats(run, TASK)]).axes
     assert [bar.get_height() for bar in axes.patches] == np.histogram(EPISODES.returns, 30)[
         0
     ].tolist()

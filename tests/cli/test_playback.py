@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from sd_cql.cli.main import main
-from sd_cql.envs.registry import find_task
-from sd_cql.reports.animation import FRAMES_PER_STEP
-from sd_cql.reports.recordings import read_recording
-from sd_cql.runners.checkpoints import save_checkpoint
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.generation import generate
+from sd_cql.runs.checkpoints import save_checkpoint
+from sd_cql.viz.animation import FRAMES_PER_STEP
+from sd_cql.viz.recordings import read_recording
 from tests.datasets.samples import padded, save, write
 from tests.tiny_runs import refusal
 from tests.training import make_learner
@@ -26,7 +26,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def save_run(task="3m", **settings):
     learner = make_learner(task, **settings)
-    save_checkpoint(Path("run/models"), learner, find_task(task).layout.family, {})
+    save_checkpoint(Path("run/models"), learner, {})
 
 
 def milliseconds(path):

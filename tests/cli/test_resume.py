@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from sd_cql.cli.main import main
-from sd_cql.envs import engines
-from sd_cql.runners.locks import locked
+from sd_cql.envs.smac import suite
+from sd_cql.utils.locks import locked
 from tests.tiny_runs import (
     at,
     command,
@@ -204,7 +204,7 @@ def test_the_settings_files_may_be_gone(run):
 
 
 def test_a_game_installed_since_is_not_used(interrupted, monkeypatch):
-    monkeypatch.setattr(engines, "game_is_installed", lambda: True)
+    monkeypatch.setattr(suite, "game_is_installed", lambda: True)
     assert main(RESUME) == 0
     assert outcome(interrupted) == unbroken()
 

@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from sd_cql.cli.main import main
-from sd_cql.runners.locks import locked
-from sd_cql.sweeps import driver
-from sd_cql.sweeps.runs import BUSY_STATUS, WORKER_FLAG
+from sd_cql.experiment.sweeps import driver
+from sd_cql.experiment.sweeps.runs import BUSY_STATUS, WORKER_FLAG
+from sd_cql.utils.locks import locked
 from tests.tiny_runs import (
     command,
     contents,
@@ -86,7 +86,7 @@ def test_only_the_same_experiment_counts_as_done(run, capsys, monkeypatch, tmp_p
     assert states(capsys, t_max=4) == states(capsys, t_max=2, offline_data_folder=None) == ["new"]
     monkeypatch.chdir(run.parents[2].rename(tmp_path / "moved"))
     assert states(capsys, t_max=2) == ["finished"]
-    monkeypatch.setattr("sd_cql.envs.engines.BuiltinEngine.simulator_version", -1)
+    monkeypatch.setattr("sd_cql.envs.smac.suite.SIMULATOR_VERSION", -1)
     assert states(capsys, t_max=2) == ["new"]
 
 
@@ -124,11 +124,11 @@ def test_bad_flags_are_refused(run, capsys, words, message):
     assert not run.parents[1].exists()
 
 
-def test_help_dry_runs_and_refusals_import_no_torch(run):
-    commands = [["sweep"], ["sweep", "table10", "--dry-run"], ["resume", "nowhere"]]
+def test_help_and_refusals_import_no_torch(run):
+    commands = [["sweep"], ["sweep", "nowhere"], ["resume", "--config=a"]]
     program = (
         "import sys; from sd_cql.cli.main import main; "
         f"print([main(words) for words in {commands}], 'torch' in sys.modules)"
     )
     answer = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert answer.stdout.splitlines()[-1] == "[2, 0, 2] False"
+    assert answer.stdout.splitlines()[-1] == "[2, 2, 2] False"

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from sd_cql import make_env
-from sd_cql.components.errors import InputError
 from sd_cql.components.tensors import greedy
-from sd_cql.controllers.policy import Policy
+from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Step
-from sd_cql.envs.registry import find_task
+from sd_cql.envs.lookup import find_task
+from sd_cql.utils.errors import InputError
 from tests.training import make_learner, random_episodes, whole_batch
 
 
@@ -28,7 +28,7 @@ def watched_policy(task, **settings):
     """A policy ready for one episode, its agent, and the list that collects the agent's scores."""
     agent, scores = make_learner(task, **settings).agent, []
     agent.register_forward_hook(lambda _, __, outputs: scores.append(outputs[0]))
-    policy = Policy(agent, find_task(task).layout.family)
+    policy = GreedyPolicy(agent, find_task(task).layout.family)
     policy.reset(make_env(task, engine="builtin"))
     return policy, agent, scores
 
@@ -43,7 +43,7 @@ def test_playing_step_by_step_gives_the_values_of_training(algorithm, task):
     actions[:12] = [policy.act(step)[0] for step in steps_of(episodes)]
     played = torch.stack(scores)
     batch = whole_batch(dataclasses.replace(episodes, actions=actions))
-    trained = batch.by_row(agent.values(batch, tuned=True))[:12]
+    trained = batch.by_row(agent.values(batch))[:12]
     torch.testing.assert_close(played, trained, atol=2e-5, rtol=1e-4)
     assert torch.equal(greedy(played, batch.avail_actions[:12]), batch.actions[:12])
 
@@ -85,4 +85,4 @@ def test_misuse_is_explained():
         policy.reset(make_env("4m", engine="builtin"))
     step = next(steps_of(random_episodes("3m", [1])))
     with pytest.raises(InputError, match=r"call policy\.reset"):
-        Policy(agent, find_task("3m").layout.family).act(step)
+        GreedyPolicy(agent, find_task("3m").layout.family).act(step)

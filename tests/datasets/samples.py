@@ -5,9 +5,9 @@ import numpy as np
 
 from sd_cql.components.episodes import ROW_FIELDS, Episodes
 from sd_cql.datasets.writing import write_dataset
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
 
-TASK = battle_task("3m")
+TASK = find_task("3m")
 
 
 def random_episodes(count, seed=0, task=TASK):

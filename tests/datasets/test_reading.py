@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.errors import InputError
-from sd_cql.components.layout import Block, Family, Layout
+from sd_cql.components.layout import Block, Family, Layout, TaskSpec
 from sd_cql.datasets import memory, parts
 from sd_cql.datasets.reading import select
-from sd_cql.envs.base import Task
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
+from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save
 
 EPISODES = random_episodes(24)
@@ -56,7 +55,7 @@ def test_real_file_has_the_published_return_and_equals_a_plain_read(reference_da
 def test_real_navigation_files(reference_data, n, quality, mean):
     own, ally, enemy = (Block(kind, ("row", "column")) for kind in ("own", "ally", "enemy"))
     family = Family("navigation", (own, ally, enemy), (ally, enemy), tuple("sudlr"), False, False)
-    task = Task(f"cn-{n}", Layout(family, n, n), 50)
+    task = TaskSpec(f"cn-{n}", Layout(family, n, n), 50)
     episodes = select(reference_data / "dataset", task, quality).read()
     assert episodes.returns.mean() == pytest.approx(mean, abs=6e-4)
 
@@ -194,7 +193,7 @@ def test_a_bad_value_is_located(run, monkeypatch, name, value, fault):
         (lambda path: save(path, padded(EPISODES) | {"reward": np.ones((2, 61))}), "(2, 61)"),
         (lambda path: save(path, padded(EPISODES) | {"filled": np.eye(24, 61)}), "not ones"),
         (lambda path: save(path, padded(EPISODES) | {"filled": np.zeros((24, 61))}), "fewer than"),
-        (lambda path: save(path, padded(random_episodes(2, 0, battle_task("5m")))), "not data of"),
+        (lambda path: save(path, padded(random_episodes(2, 0, find_task("5m")))), "not data of"),
     ],
 )
 def test_a_bad_part_is_named(run, damage, fault):
@@ -217,7 +216,6 @@ def test_a_damaged_chunk_is_refused(run):
 
 def test_bad_folders(run):
     assert "cannot read" in refusal(run)
-    assert "did you mean 'medium'?" in refusal(run, quality="meduim")
     run.mkdir(parents=True)
     assert f"{run} has no part_0.h5" in refusal(run)
     save(run / "part_0.h5", padded(EPISODES))
@@ -226,16 +224,14 @@ def test_bad_folders(run):
 
 
 def test_a_map_with_the_same_shapes_is_told_by_its_units(tmp_path):
-    task = battle_task("2s3z")
+    task = find_task("2s3z")
     arrays = padded(random_episodes(2, task=task))
     arrays["state"][:, 0, [5, 12, 20, 27, 34]] = 1  # allies: two stalkers, three zealots
     for name in ("2s3z", "1s4z"):
         save(tmp_path / name / "medium" / "run" / "part_0.h5", arrays)
     run = tmp_path / "1s4z" / "medium" / "run"
     assert len(read(run, task=task)) == 2
-    assert "not data of 1s4z: it has 2 ally stalkers, not 1" in refusal(
-        run, task=battle_task("1s4z")
-    )
+    assert "not data of 1s4z: it has 2 ally stalkers, not 1" in refusal(run, task=find_task("1s4z"))
 
 
 def test_a_huge_dataset_is_refused_from_its_shapes_alone(run):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.components.errors import InputError
-from sd_cql.config.layers import load_config
+from sd_cql.datasets.buffers import WindowBuffer
 from sd_cql.datasets.rewards import normalised
-from sd_cql.datasets.sampling import WindowBuffer
+from sd_cql.experiment.configure import configure
 from sd_cql.learners.returns import lambda_returns
 from sd_cql.runners.updates import build_buffers, update_once
+from sd_cql.utils.errors import InputError
 from tests.training import (
     CPU,
     assert_same,
@@ -44,14 +44,14 @@ def test_windows_are_cut_at_both_ends_and_know_what_lies_around_them():
 @pytest.mark.parametrize("length", [1, 3, 9])
 def test_every_step_is_drawn_equally_often(length):
     buffer = WindowBuffer(with_rewards([0, 1], [2, 3, 4, 5, 6]), CPU, length)
-    (batch,) = buffer.batches(buffer.draw(np.random.default_rng(0), 4000))
+    (batch,) = buffer.batches(buffer.sample(np.random.default_rng(0), 4000))
     shares = np.bincount(batch.reward[batch.steps].long()) / batch.total_steps
     assert shares == pytest.approx([1 / 7] * 7, abs=0.015)
 
 
 def test_windows_favour_high_returns():
     buffer = WindowBuffer(with_rewards([0, 0], [1, 1]), CPU, 2)
-    assert buffer.draw(np.random.default_rng(0), 100, weighting=10)[:, 0].all()
+    assert buffer.sample(np.random.default_rng(0), 100, weighting=10)[:, 0].all()
 
 
 @pytest.mark.parametrize("algorithm", RECURRENT)
@@ -66,7 +66,7 @@ def test_a_window_around_an_episode_is_that_episode(algorithm):
 @pytest.mark.parametrize("algorithm", RECURRENT)
 def test_the_tuned_path_matches_the_plain_one_on_windows(algorithm):
     buffer = WindowBuffer(random_episodes("3m", [7, 9]), CPU, 3)
-    batches = buffer.batches(buffer.draw(np.random.default_rng(0), 6), token_limit=100)
+    batches = buffer.batches(buffer.sample(np.random.default_rng(0), 6), token_limit=100)
     tuned, plain = (make_learner(algorithm=algorithm, step=0, tuned=each) for each in (True, False))
     assert len(batches) > 1
     assert_same(losses_and_gradients(tuned, batches), losses_and_gradients(plain, batches))
@@ -74,7 +74,7 @@ def test_the_tuned_path_matches_the_plain_one_on_windows(algorithm):
 
 def test_the_setting_chooses_windows():
     (buffer,) = build_buffers(make_learner(sequence_length=2), [random_episodes("3m", [9])])
-    assert buffer.batches(buffer.draw(np.random.default_rng(0), 20))[0].lengths.max() == 2
+    assert buffer.batches(buffer.sample(np.random.default_rng(0), 20))[0].lengths.max() == 2
 
 
 @pytest.mark.parametrize(
@@ -121,5 +121,5 @@ def test_without_normalising_it_does_not():
     ],
 )
 def test_what_cannot_apply_is_refused(algorithm, environment, key):
-    with pytest.raises(InputError, match=f"leave {key} out"):
-        load_config(algorithm, environment, {key: "1"})
+    with pytest.raises(InputError, match=f"leave {key} out|set {key}=False"):
+        configure(algorithm, environment, {key: "1"})

@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 import pytest
 
-from sd_cql.components.errors import InputError
 from sd_cql.datasets import writing
-from sd_cql.datasets.cards import fingerprint, read_card
+from sd_cql.datasets.metadata import fingerprint, read_metadata
 from sd_cql.datasets.reading import Selection, select, select_run
+from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, write
 
 EPISODES = random_episodes(40)
@@ -56,16 +56,16 @@ def test_the_card(tmp_path):
         "fingerprint": fingerprint(EPISODES),
     }
     path.write_text(path.read_text().replace("{", '{"note": "mine",'), encoding="utf-8-sig")
-    assert read_card(tmp_path / "run") == card
+    assert read_metadata(tmp_path / "run") == card
 
 
 @pytest.mark.parametrize(
     ("edit", "fault"),
     [
-        (lambda text: '{"format": 2}', "has dataset format 2.*upgrade sd-cql"),
-        (lambda text: text[:30], "not a valid dataset card"),
-        (lambda text: "[]", "no format version"),
-        (lambda text: text.replace('"episodes": 40', '"episodes": "40"'), "'episodes' is missing"),
+        (lambda text: '{"format": 2}', "has format 2.*upgrade sd-cql"),
+        (lambda text: text[:30], "not a JSON object"),
+        (lambda text: "[]", "not a JSON object"),
+        (lambda text: text.replace('"episodes": 40', '"episodes": "40"'), "no valid 'episodes'"),
         (lambda text: text.replace('"3m"', '"8m"'), "not data of 3m.*says 8m"),
     ],
 )
@@ -100,7 +100,7 @@ def test_a_killed_write_leaves_no_dataset(tmp_path):
 import os, pathlib, sys
 from sd_cql.datasets import writing
 from tests.datasets.samples import random_episodes, write
-writing.write_card = lambda *arguments: os._exit(9)
+writing.Metadata.write = lambda *arguments: os._exit(9)
 write(pathlib.Path(sys.argv[1]), random_episodes(4))
 """
     run = tmp_path / "3m" / "medium" / "run"

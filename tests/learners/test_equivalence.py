@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from sd_cql.datasets.buffers import OfflineBuffer
 from sd_cql.datasets.reading import select
-from sd_cql.datasets.sampling import OfflineBuffer
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
 from tests.training import (
     CPU,
     assert_same,
@@ -68,7 +68,7 @@ def test_the_paths_agree_on_a_gpu(task, settings):
 
 
 def test_the_paths_agree_on_real_episodes(reference_data):
-    folder, task = reference_data / "dataset", battle_task("3m")
+    folder, task = reference_data / "dataset", find_task("3m")
     episodes = select(folder, task, "medium", size=12, run_name=None, rng=None).read()
     assert_same(*both_paths("3m", episodes, {"stop_gradient": False}))
 
@@ -134,7 +134,7 @@ def test_reordering_enemies_reorders_only_the_attack_values(tuned, seed, algorit
         actions=np.argsort(action_order)[episodes.actions],
     )
     agent = make_learner("3m_vs_5m", algorithm=algorithm).agent
-    before, after = (agent.values(whole_batch(e), tuned=tuned) for e in (episodes, reordered))
+    before, after = (agent.values(whole_batch(e)) for e in (episodes, reordered))
     torch.testing.assert_close(after, before[:, action_order], atol=1e-5, rtol=1e-4)
     assert not torch.allclose(after, before, atol=1e-3)
 

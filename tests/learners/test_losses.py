@@ -59,7 +59,7 @@ def q_learner(algorithm, **settings):
     return make_learner(TASK, algorithm=algorithm, mixer="sum", gamma=0.5, **settings)
 
 
-def assert_figures(losses, **expected):
+def assert_metrics(losses, **expected):
     assert {name: losses[name].item() for name in expected} == pytest.approx(expected, rel=1e-5)
 
 
@@ -67,16 +67,16 @@ def assert_figures(losses, **expected):
 def test_cloning(batch, algorithm):
     learner = make_learner(TASK, algorithm=algorithm)
     learner.agent.values = lambda *_, **__: all_actions(ONLINE)
-    assert_figures(learner.losses(batch), loss=CROSS_ENTROPY, action_accuracy=0)
+    assert_metrics(learner.losses(batch), loss=CROSS_ENTROPY, action_accuracy=0)
     learner.agent.values = lambda *_, **__: all_actions(torch.tensor([[1.0, 0]] * 3))
-    assert_figures(learner.losses(batch), action_accuracy=1 / 3)
+    assert_metrics(learner.losses(batch), action_accuracy=1 / 3)
 
 
 def test_updet(batch):
     learner = q_learner("updet")
     learner.agent.values = lambda *_, **__: all_actions(ONLINE)
     learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
-    assert_figures(learner.losses(batch), loss=20.625, td_loss=ONE_STEP_ERROR, cql_loss=GREEDY_GAP)
+    assert_metrics(learner.losses(batch), loss=20.625, td_loss=ONE_STEP_ERROR, cql_loss=GREEDY_GAP)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_sd_cql(batch, monkeypatch, estimator, conservative):
     first_target = 1 + 0.5 * (0.4 * 7 + 0.6 * 2)
     error = ((1 - first_target) ** 2 + (4 - 2) ** 2) / 2
     reconstruction = (1**2 + 0**2 + 2**2) / 3
-    assert_figures(
+    assert_metrics(
         learner.losses(batch),
         td_loss=error,
         cql_loss=conservative,
@@ -111,7 +111,7 @@ def test_odis_discovering_skills(batch):
     learner.skill_logits = lambda _: torch.tensor([2.0, 1, 1]).log().expand(3, 2, 3)
     learner.agent.decode = lambda *_, **__: all_actions(ONLINE)
     divergence = 0.5 * log(0.5 * 3) + 2 * 0.25 * log(0.25 * 3)
-    assert_figures(
+    assert_metrics(
         learner.losses(batch), kl_loss=divergence, loss=CROSS_ENTROPY + 0.6 / 3 * divergence
     )
 
@@ -128,7 +128,7 @@ def test_odis_choosing_skills(batch):
     learner.skill_logits = lambda _: torch.eye(2)[(batch.actions - 1).clamp(min=0)]
     learner.agent.observe = lambda *_, **__: ONLINE
     learner.target_agent.observe = lambda *_, **__: TARGET
-    assert_figures(
+    assert_metrics(
         learner.losses(batch),
         distribution_loss=CROSS_ENTROPY,
         loss=ONE_STEP_ERROR + 5 * GREEDY_GAP + 2 * CROSS_ENTROPY,
@@ -138,12 +138,12 @@ def test_odis_choosing_skills(batch):
 def test_stairs_learns_with_hidden_tokens_and_makes_targets_without(batch):
     learner = q_learner("stairs")
     whole_view = ONLINE.flip(1)  # prefers the action that the target values at 9
-    learner.agent.values = lambda *_, hidden=None, **__: all_actions(
-        whole_view if hidden is None else ONLINE
+    learner.agent.values = lambda *_, dropped=None: all_actions(
+        whole_view if dropped is None else ONLINE
     )
-    learner.target_agent.values = lambda _, tuned: all_actions(TARGET)
+    learner.target_agent.values = lambda _: all_actions(TARGET)
     error = ((1 - (1 + 0.5 * 9)) ** 2 + (4 - 2) ** 2) / 2
-    assert_figures(learner.losses(batch), td_loss=error, loss=error + CROSS_ENTROPY)
+    assert_metrics(learner.losses(batch), td_loss=error, loss=error + CROSS_ENTROPY)
 
 
 def test_dropout_spares_the_own_token_and_the_attacked_enemy():
@@ -197,7 +197,7 @@ def test_qmix(batch, td_lambda, first_target):
     learner.agent.values = lambda *_, **__: all_actions(ONLINE)
     learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
     error = ((1 - first_target) ** 2 + (4 - 2) ** 2) / 2
-    assert_figures(learner.losses(batch), loss=error / 2, q_taken_mean=2.5)
+    assert_metrics(learner.losses(batch), loss=error / 2, q_taken_mean=2.5)
 
 
 def test_sd_cql_plus(batch):
@@ -205,4 +205,19 @@ def test_sd_cql_plus(batch):
     learner.agent.values = lambda *_, **__: all_actions(ONLINE)
     learner.target_agent.values = lambda *_, **__: all_actions(TARGET)
     loss = 0.1 * ONE_STEP_ERROR + 0.9 * CROSS_ENTROPY
-    assert_figures(learner.losses(batch), loss=loss, reconstruction_loss=0)
+    assert_metrics(learner.losses(batch), loss=loss, reconstruction_loss=0)
+
+
+@pytest.mark.parametrize("td_lambda", [0, 0.6, 1])
+def test_lambda_returns_of_long_episodes_follow_the_recursion(td_lambda):
+    batch = whole_batch(random_episodes("1m", [600, 3, 257], cut_short=[2]))
+    values = torch.randn(860, generator=torch.Generator().manual_seed(0))
+    rewards, ended = (each[batch.steps].tolist() for each in (batch.reward, batch.terminated))
+    expected, later = [], 0
+    for step in reversed(range(860)):
+        value = values[step].item()
+        ahead = value if step in (599, 602, 859) else (1 - td_lambda) * value + td_lambda * later
+        later = rewards[step] + 0.99 * ahead * (not ended[step])
+        expected.insert(0, later)
+    found = lambda_returns(batch, values, 0.99, td_lambda)
+    assert found.tolist() == pytest.approx(expected, abs=1e-4)

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from sd_cql.components.entities import Entities
-from sd_cql.config.layers import load_config
 from sd_cql.config.yaml_files import shipped
-from sd_cql.datasets.sampling import OfflineBuffer, StepBuffer
+from sd_cql.datasets.buffers import OfflineBuffer, StepBuffer
+from sd_cql.experiment.configure import configure
 from sd_cql.runners.updates import update_once
 from tests.training import CPU, make_learner, random_episodes, whole_batch
 
@@ -47,8 +47,8 @@ def test_a_team_of_one_type_ranks_enemies_alike_from_anywhere(task, focus_fire, 
 
 def test_one_recipe_serves_every_task_set():
     battles = [name for name in shipped("task_sets") if not name.startswith(("cn", "four"))]
-    first, *others = (load_config("sd_cql_plus", None, {"task_set": name}) for name in battles)
-    assert all(each.parts == first.parts for each in others)
+    first, *others = (configure("sd_cql_plus", None, {"task_set": name}) for name in battles)
+    assert all(each.components == first.components for each in others)
 
 
 @pytest.mark.parametrize("buffer", [OfflineBuffer, StepBuffer])
@@ -56,14 +56,14 @@ def test_draws_favour_high_returns_up_to_the_upper_quartile(buffer):
     returns = np.array([0, 10, 10, 20, 60])  # the quartile is 20
     weights = np.exp(-2 * np.array([20, 10, 10, 0, 0]) / returns.std())
     source, generator = buffer(with_returns(returns), CPU), np.random.default_rng(0)
-    drawn = np.concatenate([source.draw(generator, 1, 2) for _ in range(4000)])
+    drawn = np.concatenate([source.sample(generator, 1, 2) for _ in range(4000)])
     _, counts = np.unique(drawn, return_counts=True)
     assert counts / 4000 == pytest.approx(weights / weights.sum(), abs=0.025)
 
 
 @pytest.mark.parametrize("returns", [[0, 0, 0], [20, 20.00001, 19.99999], [-1e30, 0, 1e30]])
 def test_every_episode_can_still_be_drawn(returns):
-    drawn = OfflineBuffer(with_returns(returns), CPU).draw(np.random.default_rng(0), 3, 100)
+    drawn = OfflineBuffer(with_returns(returns), CPU).sample(np.random.default_rng(0), 3, 100)
     assert sorted(drawn) == [0, 1, 2]
 
 

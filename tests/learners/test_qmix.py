@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import sd_cql
-from sd_cql.components.errors import InputError
-from sd_cql.controllers.exploration import ExploringPolicy
-from sd_cql.controllers.policy import Policy
+from sd_cql.controllers.exploration import EpsilonGreedyPolicy
+from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.datasets.replay import ReplayBuffer
 from sd_cql.runners.episode_runner import record
+from sd_cql.utils.errors import InputError
 from tests.datasets.samples import assert_same
 from tests.training import make_learner, random_episodes, whole_batch
 
@@ -19,7 +19,7 @@ def test_the_agent_reads_the_observation_the_previous_action_and_its_id():
     batch = whole_batch(random_episodes("2s3z", [3], dead=0))
     seen = []
     agent.embedding.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    agent.values(batch, tuned=True)
+    agent.values(batch)
     actions = batch.at_agent_steps(batch.previous_actions)[:, None]
     pymarl = [
         batch.at_agent_steps(batch.obs),
@@ -46,14 +46,15 @@ def test_the_mixer_by_hand():
     batch = whole_batch(random_episodes("2m", [1]))
     values = torch.tensor([[[1.0, -1], [2, 0]]])  # two joint actions
     expected = [0.5 * (2 + 6 + 1) + 10, 0.5 * (np.exp(-2 + 1) - 1) + 10]
-    assert mixer(values, batch, batch.steps, True)[0].tolist() == pytest.approx(expected)
+    assert mixer(values, batch, batch.steps)[0].tolist() == pytest.approx(expected)
 
 
 def test_targets_are_copied_by_episodes_and_steps_are_the_environments():
     learner = make_learner(algorithm="qmix", target_update_interval=20)
     batch, copied = whole_batch(random_episodes("3m", [3, 2])), []
     for _ in range(6):
-        learner.count_played(episodes=8, steps=100)
+        learner.episodes_since_copy += 8
+        learner.stride = 100
         learner.update([[batch]], seed=0)
         copied.append(torch.equal(learner.agent.head.weight, learner.target_agent.head.weight))
     assert copied == [False, False, True] * 2
@@ -61,7 +62,7 @@ def test_targets_are_copied_by_episodes_and_steps_are_the_environments():
 
 
 def test_epsilon_falls_in_a_line_and_then_stays():
-    settings = make_learner(algorithm="qmix").settings
+    settings = make_learner(algorithm="qmix").config.online
     found = [settings.epsilon(step) for step in (0, 50_000, 100_000, 10**7)]
     assert found == pytest.approx([1, 0.525, 0.05, 0.05])
 
@@ -69,11 +70,11 @@ def test_epsilon_falls_in_a_line_and_then_stays():
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 def test_exploration_is_uniform_over_available_actions_and_remembered(epsilon):
     agent = make_learner(algorithm="qmix").agent
-    team = ExploringPolicy(agent, agent.layout.family, epsilon, seed=0)
+    team = EpsilonGreedyPolicy(agent, agent.layout.family, epsilon, seed=0)
     episodes, _ = record(sd_cql.make_env("3m", 64, threads=1), team)
     batch = whole_batch(episodes)
     available = batch.at_agent_steps(batch.avail_actions)
-    best = agent.values(batch, tuned=True).where(available, -torch.inf).argmax(-1)
+    best = agent.values(batch).where(available, -torch.inf).argmax(-1)
     strayed = (best != batch.at_agent_steps(batch.actions)).double().mean()
     expected = epsilon * (1 - 1 / available.sum(-1)).mean()
     assert strayed == pytest.approx(expected.item(), abs=0.03 if epsilon else 0.002)
@@ -82,7 +83,7 @@ def test_exploration_is_uniform_over_available_actions_and_remembered(epsilon):
 def test_a_team_of_one_map_refuses_another():
     agent = make_learner(algorithm="qmix").agent
     with pytest.raises(InputError, match="plays only 3 agents against 3"):
-        Policy(agent, agent.layout.family).reset(sd_cql.make_env("4m"))
+        GreedyPolicy(agent, agent.layout.family).reset(sd_cql.make_env("4m"))
 
 
 def test_the_replay_buffer_keeps_the_latest_episodes_in_order():

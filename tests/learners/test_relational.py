@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from sd_cql.components.entities import Entities
-from sd_cql.config.layers import load_config
 from sd_cql.config.yaml_files import shipped
+from sd_cql.datasets.buffers import DecisionBuffer
 from sd_cql.datasets.rewards import opening_returns
-from sd_cql.datasets.sampling import DecisionBuffer
+from sd_cql.experiment.configure import configure
 from sd_cql.learners.advantages import dataset_returns, estimate_advantages
 from sd_cql.learners.optimisers import Muon, orthogonalised
 from sd_cql.learners.probe import uniform_share
@@ -92,8 +92,8 @@ def test_training_and_play_agree_with_the_step_by_step_loop(task):
     agent, episodes = relational(task).agent, random_episodes(task, [4, 2], dead=0)
     episodes.avail_actions[:] = True
     batch = whole_batch(episodes)
-    expected = Agent.values(agent, batch, tuned=False)
-    torch.testing.assert_close(agent.values(batch, tuned=True), expected)
+    expected = Agent.values(agent, batch)
+    torch.testing.assert_close(agent.values(batch), expected)
     available = torch.ones_like(expected, dtype=torch.bool)
     played, _ = agent.act(batch.tokens(agent.extras), None, available)
     kinds = agent.clone(batch.tokens(agent.extras)).kinds
@@ -135,7 +135,7 @@ def test_an_offset_of_all_actions_leaves_the_advantage_loss_alone():
 def test_skipping_the_next_step_and_splitting_a_draw_change_nothing():
     learner, buffer = relational(), DecisionBuffer(random_episodes("3m", [5, 7]), CPU)
     buffer.attach_advantages(np.linspace(-1, 1, 14, dtype=np.float32))
-    drawn = buffer.draw(np.random.default_rng(0), 9)
+    drawn = buffer.sample(np.random.default_rng(0), 9)
     (whole,), parts = buffer.batches(drawn), buffer.batches(drawn, token_limit=50)
     plain = dataclasses.replace(whole, active=whole.avail_actions[..., 1:].any(-1).numpy())
     assert len(parts) > 1
@@ -151,7 +151,7 @@ def test_an_episode_is_scored_by_those_that_open_like_it():
     assert opening_returns(episodes).tolist() == [*[2] * 5, *[10] * 5, 8, 8, 6]
     lucky = [
         (
-            DecisionBuffer(episodes, CPU, share).draw(np.random.default_rng(0), 500, 5)[:, 0] == 4
+            DecisionBuffer(episodes, CPU, share).sample(np.random.default_rng(0), 500, 5)[:, 0] == 4
         ).sum()
         for share in (0, 0.5)
     ]
@@ -213,7 +213,7 @@ def test_one_recipe_serves_every_task_set(algorithm):
     own = ("task_set", "train_tasks", "test_tasks", "train_tasks_data_quality")
     battles = [name for name in shipped("task_sets") if not name.startswith(("cn", "four"))]
     first, *others = (
-        load_config(algorithm, None, {"task_set": name, "seed": 1, "budget": "cpu"}).to_dict()
+        configure(algorithm, None, {"task_set": name, "seed": 1, "budget": "cpu"}).to_dict()
         | dict.fromkeys(own)
         for name in battles
     )

@@ -1,5 +1,6 @@
 """WSAC-N and its cloning baseline: losses by hand, fast paths against plain ones, and learning."""
 
+from dataclasses import replace
 from math import exp, log
 
 import numpy as np
@@ -7,28 +8,28 @@ import pytest
 import torch
 from torch import nn
 
-from sd_cql.config.layers import load_config
-from sd_cql.config.settings import GridSettings
-from sd_cql.controllers.policy import Policy
-from sd_cql.datasets.sampling import StepBuffer
+from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.datasets.buffers import StepBuffer
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.four_rooms.mazes import Maze
-from sd_cql.envs.four_rooms.tasks import FAMILY, rooms_task
-from sd_cql.modules.layers.ensemble import Ensemble
-from sd_cql.modules.layers.pictures import Pictures
+from sd_cql.envs.four_rooms.tasks import FAMILY
+from sd_cql.envs.lookup import find_task
+from sd_cql.experiment.configure import configure
+from sd_cql.modules.layers.ensemble import Ensemble, EnsembleSettings
+from sd_cql.modules.layers.images import Images
 from sd_cql.runners.episode_runner import play
 from sd_cql.runners.generation import generate
 from sd_cql.runners.updates import build_learner, update_once
 from tests.training import CPU, assert_same, losses_and_gradients, whole_batch
 
-SHORT = rooms_task("train", {"train": (Maze((1, 1), 1, (2, 1), (0, 0, 0, 0)),)})  # left, forward
+SHORT = replace(find_task("train"), mazes=(Maze((1, 1), 1, (2, 1), (0, 0, 0, 0)),))  # left, forward
 ENTROPY = 1.5 * log(2)  # of (1/2, 1/4, 1/4)
 
 
 def learner_of(algorithm, **settings):
     small = {"seed": 0, "hidden_dim": 16, "conv_channels": 3}
     small |= {} if algorithm == "bc" else {"n_critics": 2}
-    return build_learner(load_config(algorithm, "four_rooms", small | settings), FAMILY, CPU)
+    return build_learner(configure(algorithm, "four_rooms", small | settings), FAMILY, CPU)
 
 
 def always(network, outputs):
@@ -113,11 +114,11 @@ def test_the_cloning_loss():
 @pytest.mark.parametrize("algorithm", ["wsac_n", "bc"])
 @pytest.mark.parametrize("brightness", [1, 0.5])
 def test_tuned_and_plain_paths_agree_in_losses_and_gradients(algorithm, encoder, brightness):
-    episodes = generate(rooms_task("train"), "suboptimal", 4)[0]
+    episodes = generate(find_task("train"), "suboptimal", 4)[0]
     episodes.obs[...] *= brightness  # a user's data need not be binary
     buffer = StepBuffer(episodes, CPU)
-    batches = buffer.batches(buffer.draw(np.random.default_rng(0), 50))
-    assert (len(Pictures.of(batches[0].obs[:, 0], tuned=True).pixels) < 50) == (brightness == 1)
+    batches = buffer.batches(buffer.sample(np.random.default_rng(0), 50))
+    assert (len(Images.distinct(batches[0].obs[:, 0]).pixels) < 50) == (brightness == 1)
     learners = (learner_of(algorithm, encoder=encoder, tuned=tuned) for tuned in (True, False))
     assert_same(*(losses_and_gradients(each, batches) for each in learners))
 
@@ -125,8 +126,9 @@ def test_tuned_and_plain_paths_agree_in_losses_and_gradients(algorithm, encoder,
 @pytest.mark.parametrize("encoder", ["mlp", "conv"])
 def test_each_member_of_an_ensemble_is_a_network_of_its_own(encoder):
     torch.manual_seed(0)
-    ensemble, pixels = Ensemble(3, 2, GridSettings(encoder, 5, 7, 2)), torch.randn(6, 324)
-    for member, outputs in enumerate(ensemble(Pictures(pixels))):
+    settings = EnsembleSettings(encoder=encoder, conv_channels=5, hidden_dim=7, hidden_layers=2)
+    ensemble, pixels = Ensemble(3, FAMILY, settings), torch.randn(6, 324)
+    for member, outputs in enumerate(ensemble(Images(pixels))):
         hidden, own = pixels.view(6, 4, 9, 9), slice(5 * member, 5 * member + 5)
         for layer in ensemble.convolutions:
             padded = nn.functional.pad(hidden, (1, 1, 1, 1), mode="circular")
@@ -140,9 +142,9 @@ def test_each_member_of_an_ensemble_is_a_network_of_its_own(encoder):
 
 def test_the_agent_scores_a_batch_as_it_does_in_play():
     agent = learner_of("bc").agent
-    batch = whole_batch(generate(rooms_task("train"), "expert", 3)[0])
+    batch = whole_batch(generate(find_task("train"), "expert", 3)[0])
     played = agent(batch.tokens(agent.extras), torch.empty(0))[0]
-    torch.testing.assert_close(agent.values(batch, tuned=True), played)
+    torch.testing.assert_close(agent.values(batch), played)
 
 
 def test_wsac_n_finds_the_shortest_way_in_random_walks():
@@ -153,4 +155,4 @@ def test_wsac_n_finds_the_shortest_way_in_random_walks():
     buffer = StepBuffer(episodes.select(np.flatnonzero(episodes.lengths < 20)), CPU)
     for _ in range(200):
         update_once(learner, [buffer])
-    assert play(RoomsEnvironment(SHORT, 1), Policy(learner.agent, FAMILY)).lengths == [2]
+    assert play(RoomsEnvironment(SHORT, 1), GreedyPolicy(learner.agent, FAMILY)).lengths == [2]

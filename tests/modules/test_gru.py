@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.modules.kernels.gru import unroll_gru
+from sd_cql.modules.agents.rnn import unroll_gru
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,5 +1,7 @@
 """Layers and kernels against numbers worked out by hand, and against PyTorch."""
 
+import sys
+from functools import cache
 from math import e
 
 import pytest
@@ -7,13 +9,18 @@ import torch
 
 from sd_cql.components.entities import Entities, Extras, observation_tokens
 from sd_cql.components.tensors import NO_ACTION, sample_available
-from sd_cql.envs.registry import find_task
-from sd_cql.modules.kernels.attention import attend
-from sd_cql.modules.kernels.mixing import mix
-from sd_cql.modules.kernels.norm import add_and_normalise
+from sd_cql.envs.lookup import find_task
+from sd_cql.modules import kernels
+from sd_cql.modules.layers.packed import add_and_normalise, attend
 from sd_cql.modules.layers.state_encoder import StateEncoder
 from sd_cql.modules.layers.value_heads import TiedHead
-from tests.training import make_learner, random_episodes, whole_batch
+from tests.training import (
+    assert_same,
+    losses_and_gradients,
+    make_learner,
+    random_episodes,
+    whole_batch,
+)
 
 
 def test_tokens_of_one_observation():
@@ -47,7 +54,7 @@ def test_the_state_encoder():
 
 @pytest.mark.parametrize("tuned", [True, False])
 def test_the_attention_mixer(tuned):
-    mixer = make_learner("2m").mixer.requires_grad_(False)
+    mixer = make_learner("2m", tuned=tuned).mixer.requires_grad_(False)
     for weight in mixer.parameters():
         weight.zero_()
     mixer.first_weight.output.bias.fill_(-2)
@@ -55,7 +62,7 @@ def test_the_attention_mixer(tuned):
     mixer.second_weight.output.bias.fill_(-1 / 32)
     mixer.state_value.output.bias.fill_(10)
     batch = whole_batch(random_episodes("2m", [1]))
-    mixed = mixer(torch.tensor([[[1.0, -1], [2, -1]]]), batch, batch.steps, tuned)
+    mixed = mixer(torch.tensor([[[1.0, -1], [2, -1]]]), batch, batch.steps)
     assert mixed[0].tolist() == pytest.approx([2 * 3 + 1 + 10, e ** (2 * -2 + 1) - 1 + 10])
 
 
@@ -63,7 +70,7 @@ def test_the_attention_mixer(tuned):
 def test_the_team_value_never_falls_when_an_agents_rises(seed):
     batch = whole_batch(random_episodes("5m_vs_6m", [9], seed))
     values = torch.randn(9, 5, 20, generator=torch.Generator().manual_seed(seed)).requires_grad_()
-    make_learner(seed=seed).mixer(values, batch, batch.steps, True).sum().backward()
+    make_learner(seed=seed).mixer(values, batch, batch.steps).sum().backward()
     assert (values.grad >= 0).all()
     assert values.grad.any()
 
@@ -106,13 +113,24 @@ def test_the_attention_kernel(task, kinds, scale):
 def test_the_norm_and_mixing_kernels(scale):
     assert_kernel_matches(add_and_normalise, [(7, 64), (7, 64), (2, 64)], scale, seed=0)
     shapes = [(4, 3, 11), (4, 3, 32), (4, 32), (4, 32)]
-    assert_kernel_matches(lambda *inputs: mix(*inputs, tuned=True), shapes, scale, seed=0)
+    assert_kernel_matches(make_learner().mixer.mix, shapes, scale, seed=0)
+
+
+def test_a_broken_numba_leaves_the_torch_path(monkeypatch, caplog):
+    batches = [whole_batch(random_episodes("3m", [4, 2]))]
+    compiled = losses_and_gradients(make_learner(), batches)
+    assert kernels.find_kernel("norm", torch.zeros(1, 64))
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.setattr(kernels, "_kernels", cache(kernels._kernels.__wrapped__))
+    assert_same(losses_and_gradients(make_learner(), batches), compiled)
+    assert kernels.find_kernel("norm", torch.zeros(1, 64)) is None
+    assert caplog.text.count("the compiled kernels cannot be loaded") == 1
 
 
 def test_the_slow_history_of_stairs_changes_every_fifth_step():
     agent = make_learner("2m", algorithm="stairs").agent
     features = whole_batch(random_episodes("2m", [1], dead=0)).tokens(agent.extras)
-    history, changes = torch.zeros(2, agent.history_size), []
+    history, changes = torch.zeros(2, agent.hidden_size), []
     for time in range(12):
         previous, (_, history) = history, agent(features, history)
         assert not torch.equal(history[:, 64:128], previous[:, 64:128]) or time > 3
@@ -125,6 +143,6 @@ def test_a_hidden_token_changes_nothing_but_its_own_attack_value():
     agent = make_learner("2m", algorithm="stairs").agent
     features = whole_batch(random_episodes("2m", [1], dead=0)).tokens(agent.extras)
     moved = features._replace(enemy=features.enemy + torch.tensor([[0.0], [1]]))
-    history, hidden = torch.zeros(2, agent.history_size), torch.tensor([[0, 0, 1, 0]] * 2).bool()
+    history, hidden = torch.zeros(2, agent.hidden_size), torch.tensor([[0, 0, 1, 0]] * 2).bool()
     before, after = (agent(each, history, hidden)[0] for each in (features, moved))
     assert torch.isclose(before, after).all(0).tolist() == [True] * 7 + [False]

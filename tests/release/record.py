@@ -18,8 +18,8 @@ import torch
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.datasets.cards import fingerprint
-from sd_cql.envs.registry import find_task
+from sd_cql.datasets.metadata import fingerprint
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.generation import generate
 from tests.tiny_runs import stopped
 
@@ -60,7 +60,7 @@ def random_actions(step, generator):
 def data_fingerprint(name):
     task, quality = name.split()
     task = find_task(task)
-    return fingerprint(generate(task, quality, task.openings or 8)[0])
+    return fingerprint(generate(task, quality, task.n_initial_states or 8)[0])
 
 
 def episode_fingerprint(task):
@@ -133,7 +133,7 @@ def _anonymise(run):
         path.write_text(path.read_text().replace(str(Path.cwd()), "/project"))
     record = json.loads((run / "run.json").read_text())
     record["host"] = {"hostname": "host"}
-    sources = [["sacred_run.py", "src/cli/sacred_run.py"]]
+    sources = [["sacred_run.py", "src/experiment/sacred_run.py"]]
     record["experiment"] |= {"base_dir": "/project", "repositories": [], "sources": sources}
     (run / "run.json").write_text(json.dumps(record, indent=2))
 

@@ -1,6 +1,5 @@
 """What release 4641f11 stored opens, scores and resumes as it did then."""
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -11,13 +10,13 @@ import torch
 import sd_cql
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.main import main
-from sd_cql.config import parts, settings
-from sd_cql.config.layers import load_config
 from sd_cql.config.values import Share
+from sd_cql.experiment.configure import configure
+from sd_cql.experiment.sweeps.runs import PlannedRun, RunIndex
+from sd_cql.modules.agents.sd_cql import SkillAgent
 from sd_cql.reports.results import build_report
-from sd_cql.reports.rows import read_results
-from sd_cql.runners.checkpoints import find_checkpoint
-from sd_cql.sweeps.runs import PlannedRun, Results
+from sd_cql.runs.checkpoints import find_checkpoint
+from sd_cql.runs.rows import read_results
 from tests.release import record
 from tests.tiny_runs import read_json
 
@@ -38,12 +37,10 @@ def project(tmp_path, monkeypatch):
 def added_setting(monkeypatch):
     """A later release's agent, with one more setting."""
 
-    @dataclasses.dataclass(frozen=True)
-    class Later(settings.SkillAgentSettings):
+    class Later(SkillAgent.Settings):
         dropout: Share = 0.0
 
-    entry = dataclasses.replace(parts.REGISTRY["agent"]["sd_cql"], settings=Later)
-    monkeypatch.setitem(parts.REGISTRY["agent"], "sd_cql", entry)
+    monkeypatch.setattr(SkillAgent, "Settings", Later)
 
 
 def assert_same_weights(run, algorithm):
@@ -93,24 +90,27 @@ def test_a_stopped_run_resumes_to_the_weights_of_one_never_stopped(added_setting
 
 def test_a_checkpoint_gets_the_default_of_a_later_agent_setting(added_setting):
     checkpoint = find_checkpoint(FILES / "checkpoints" / "sd_cql")
-    assert checkpoint.agent_part().settings.dropout == 0
-    assert checkpoint.load_agent().history_size == 4
+    assert checkpoint.agent().settings.dropout == 0
+    assert checkpoint.load_agent().hidden_size == 4
 
 
 def test_a_sweep_recognises_a_stopped_run(added_setting):
     shutil.copytree(FILES / "stopped", RUN)
     asked = parse_arguments([*record.command("sd_cql"), "engine=builtin"])
-    today = load_config(asked.algorithm, asked.environment, asked.overrides).to_dict()
+    today = configure(asked.algorithm, asked.environment, asked.overrides).to_dict()
     then = read_json(RUN / "start.json")["settings"] | {"engine": "builtin"}
-    runs = [PlannedRun("", each, 1, "/project/data", ".") for each in (today, then)]
-    other = dataclasses.replace(runs[0], settings=today | {"sequence_length": 8})
-    states = [each.state for each in Results(Path("results")).progress([*runs, other])]
+    place = {"simulator_version": 1, "data_folder": "/project/data", "working_directory": "."}
+    *runs, other = (
+        PlannedRun(label="", settings=each, **place)
+        for each in (today, then, today | {"sequence_length": 8})
+    )
+    states = [each.state for each in RunIndex(Path("results")).progress([*runs, other])]
     assert states == ["stopped", "stopped", "new"]
     assert runs[0].name == runs[1].name != other.name
 
 
 def test_saved_rows_open_and_pool_with_a_new_seed(added_setting):
-    assert main([*record.command("sd_cql"), "seed=2"]) == 0
+    assert main([*(w for w in record.command("sd_cql") if "seed" not in w), "seed=2"]) == 0
     runs, notes = read_results([FILES / "rows.jsonl", Path("results")])
     report = build_report(runs, notes, paper=False)
     seeds = {c.algorithm: c.seeds for each in report.results for c in each.columns}

@@ -3,14 +3,14 @@
 import json
 from functools import cache
 
-from sd_cql.config.layers import load_config
+from sd_cql.experiment.configure import configure
 from sd_cql.reports.results import build_report
-from sd_cql.reports.runs import read_runs
+from sd_cql.runs.finished import read_runs
 
 
 @cache
 def _defaults(algorithm, task_set):
-    return load_config(algorithm, None, {"task_set": task_set, "seed": 0}).to_dict()
+    return configure(algorithm, None, {"task_set": task_set, "seed": 0}).to_dict()
 
 
 def write_run(

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from sd_cql.config.yaml_files import read_shipped
-from sd_cql.reports.curves import choose_pens, curve, curves_figure
+from sd_cql.config.yaml_files import read_own
+from sd_cql.reports.curves import choose_styles, curve, curves_figure
 from sd_cql.reports.estimates import Estimate, estimate
-from sd_cql.reports.paper import _paper
+from sd_cql.reports.paper import published_results
 from sd_cql.reports.tables import lay_out
 from tests.reports.samples import report_of, write_run
 
@@ -65,11 +65,11 @@ def test_the_deviation_is_the_papers():
     assert (round(found.mean, 2), round(found.deviation, 2)) == (99.38, 1.40)
 
 
-@pytest.mark.parametrize("task_set", _paper()["task_sets"])
+@pytest.mark.parametrize("task_set", published_results()["task_sets"])
 def test_the_papers_rows_are_our_tasks_and_average_to_its_means(task_set):
-    rows = dict(_paper()["task_sets"][task_set])
+    rows = dict(published_results()["task_sets"][task_set])
     overall = rows.pop("overall")
-    assert rows.keys() == set(read_shipped("task_sets", f"{task_set}.yaml")["test_tasks"])
+    assert rows.keys() == set(read_own(f"task_sets/{task_set}.yaml")["test_tasks"])
     whole_columns = list(zip(*rows.values(), strict=False))
     assert len(whole_columns) >= 4
     for column, (mean, _) in zip(whole_columns, overall, strict=False):
@@ -124,7 +124,7 @@ def test_the_plot_shows_the_mean_and_one_deviation(tmp_path):
     for seed, rate in ((1, 0.3), (2, 0.5), (3, 0.7)):
         write_run(tmp_path, seed, rate)
     comparisons = [report_of(tmp_path).results[0].comparison]
-    figure = curves_figure(comparisons, choose_pens(comparisons))
+    figure = curves_figure(comparisons, choose_styles(comparisons))
     titles = [axes.get_title() for axes in figure.axes]
     assert titles == ["overall mean", "3m (source)", "4m (unseen)", "5m (unseen)"]
     assert "built-in simulator" in figure.get_suptitle()
@@ -137,5 +137,5 @@ def test_no_two_of_many_curves_look_alike(tmp_path):
     for place in range(12):
         write_run(tmp_path, lr=place + 1, t_max=500)
     write_run(tmp_path, algorithm="bc_t", t_max=500)
-    pens = choose_pens([report_of(tmp_path).results[0].comparison])
-    assert len(set(pens.values())) == 13
+    styles = choose_styles([report_of(tmp_path).results[0].comparison])
+    assert len(set(styles.values())) == 13

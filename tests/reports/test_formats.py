@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from sd_cql.reports.curves import choose_pens, curves_figure
+from sd_cql.reports.curves import choose_styles, curves_figure
 from sd_cql.reports.formats import _markdown, as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.page import as_page
-from sd_cql.reports.plots import encoded, plain_style
 from sd_cql.reports.tables import lay_out
+from sd_cql.utils.plots import encoded, plain_style
 from tests.reports.samples import report_of, write_run
 
 LABELS = [
@@ -105,7 +105,7 @@ def test_csv(awkward):
     assert {row["task_set"] for row in rows} == expected | {"toy"}
     assert {(row["engine"], row["origin"]) for row in rows} == {("builtin", "measured")}
     row = next(row for row in rows if (row["algorithm"], row["role"]) == ("a|b", "overall"))
-    assert ",".join(row.values()).endswith(",2,500,mean,overall,37.5,17.6777,25.0,50.0")
+    assert ",".join(row.values()).endswith(",2,500,mean,overall,37.5,17.6777,25.0,50.0,")
 
 
 def test_latex_escapes(awkward):
@@ -132,7 +132,7 @@ def test_latex_compiles(awkward, tmp_path):
 def test_curves(awkward):
     comparisons = [each.comparison for each in awkward[0].results if each.comparison.name == "toy"]
     with plain_style():
-        figure = curves_figure(comparisons, choose_pens(comparisons))
+        figure = curves_figure(comparisons, choose_styles(comparisons))
         assert encoded(figure, "png").startswith(b"\x89PNG")  # $\broken{$ would fail as maths
     entries = {text.get_text() for text in figure.legends[0].get_texts()}
     assert {f"{label} (2 seeds)" for label in LABELS} <= entries

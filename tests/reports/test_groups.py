@@ -1,10 +1,9 @@
-import dataclasses
-
 import pytest
 
 from sd_cql.config.schema import Config
-from sd_cql.reports.groups import _HARMLESS
+from sd_cql.envs.lookup import all_suites
 from sd_cql.reports.tables import lay_out
+from sd_cql.runs import identity
 from tests.reports.samples import columns_of, report_of, write_run
 
 
@@ -17,7 +16,10 @@ def test_runs_that_differ_only_in_how_they_were_run_are_pooled(tmp_path):
 
 
 def test_every_harmless_setting_exists():
-    assert {key.split(".")[0] for key in _HARMLESS} <= {f.name for f in dataclasses.fields(Config)}
+    named = {*identity._MACHINE, *identity._OUTPUT, *identity._REQUESTS, *identity._NOT_DECIDING}
+    assert named <= Config.model_fields.keys()
+    for suite in all_suites():
+        assert suite.scopes.keys() <= suite.Settings.types().keys()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from sd_cql.cli.main import main
-from sd_cql.reports.rows import read_results
+from sd_cql.runs.rows import read_results
+from sd_cql.utils.errors import InputError
 from tests.reports.samples import write_run
 from tests.tiny_runs import refusal
 
@@ -50,12 +51,19 @@ def test_saving_adds_new_runs_and_keeps_those_whose_directories_are_gone(capsys)
     assert seeds_and_notes(RESULTS, ROWS, ROWS) == ([2, 3, 1], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])
 @pytest.mark.parametrize("ending", ["\r\n", "\r", " \n\n"])
 def test_rows_are_read_however_they_were_saved(encoding, ending):
     assert main(SAVE) == 0
     ROWS.write_bytes(ROWS.read_text().replace("\n", ending).encode(encoding))
     assert seeds_and_notes(ROWS) == ([1, 2], [])
+
+
+def test_rows_in_another_encoding_are_refused():
+    assert main(SAVE) == 0
+    ROWS.write_bytes(ROWS.read_text().encode("utf-16"))
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        seeds_and_notes(ROWS)
 
 
 @pytest.mark.parametrize(

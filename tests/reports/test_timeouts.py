@@ -5,16 +5,19 @@ import io
 
 import numpy as np
 
+from sd_cql.components.episodes import Outcomes
 from sd_cql.reports.formats import as_csv
 from sd_cql.reports.tables import lay_out
-from sd_cql.runners.episode_runner import Outcomes
-from sd_cql.runners.evaluation import TaskResult
+from sd_cql.runs.summary import TaskResult
 from tests.reports.samples import report_of, write_run
 
 
 def test_a_win_at_the_last_step_is_no_time_out():
     outcomes = Outcomes(np.zeros(4), np.array([60, 60, 59, 20]), np.array([0, 1, 0, 1], bool))
-    shares = [TaskResult("3m", "source", outcomes, 0, limit).timeout_rate for limit in (60, None)]
+    shares = [
+        TaskResult("3m", "source", outcomes, 0, limit).metrics()["timeout_rate"]
+        for limit in (60, None)
+    ]
     assert shares == [0.25, None]
 
 

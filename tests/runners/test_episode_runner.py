@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sd_cql.envs.base import Environment, Step
-from sd_cql.envs.battle.scenarios import battle_task
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.episode_runner import play, record
 
 # What each episode shows at each moment: (event, observation, reward).
@@ -26,7 +26,7 @@ CRASHED_TWICE = [
 
 class Playback(Environment):
     def __init__(self, *timelines):
-        super().__init__(battle_task("1m"), len(timelines))
+        super().__init__(find_task("1m"), len(timelines))
         self.timelines = timelines
 
     def reset(self):

@@ -8,8 +8,8 @@ import torch
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.config.layers import load_config
-from sd_cql.runners.online import OnlineLoop
+from sd_cql.experiment.configure import configure
+from sd_cql.runners.trainer import Trainer
 
 SHORT = {"t_max": 500, "batch_size": 6, "batch_size_run": 4, "test_interval": 200, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False, "save_model_interval": 200}
@@ -49,7 +49,7 @@ def test_the_seed_decides_the_run():
 
 
 def test_an_interrupted_run_resumes(monkeypatch):
-    update = OnlineLoop._update
+    update = Trainer._update
 
     def interrupted(loop):
         if loop._learner.step > 300:
@@ -57,7 +57,7 @@ def test_an_interrupted_run_resumes(monkeypatch):
         return update(loop)
 
     with monkeypatch.context() as patch:
-        patch.setattr(OnlineLoop, "_update", interrupted)
+        patch.setattr(Trainer, "_update", interrupted)
         with pytest.raises(KeyboardInterrupt):
             sd_cql.train("qmix_cpu", "sc2", **SHORT | {"t_max": 900})
     assert main(["resume", "results/sacred/1"]) == 0
@@ -90,4 +90,4 @@ def test_it_learns_a_small_battle():
 )
 def test_refusals(algorithm, environment, settings, fault):
     with pytest.raises(sd_cql.InputError, match=fault):
-        load_config(algorithm, environment, settings)
+        configure(algorithm, environment, settings)

@@ -8,16 +8,18 @@ import h5py
 import numpy as np
 import pytest
 
-from sd_cql.components import fingerprints
-from sd_cql.components.errors import InputError
-from sd_cql.datasets import behaviour, memory
+from sd_cql.datasets import memory
+from sd_cql.envs import behaviour
 from sd_cql.envs.base import Task
-from sd_cql.envs.battle.scenarios import SIMULATOR_VERSION, battle_task
-from sd_cql.envs.registry import find_task
+from sd_cql.envs.custom.suite import CustomSuite
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.runners import generation, source_data
+from sd_cql.utils import fingerprints
+from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 
-FIVE = battle_task("5m")
+FIVE = find_task("5m")
 BOTH = [(TASK, "medium"), (FIVE, "medium")]
 
 
@@ -112,8 +114,10 @@ def test_the_memory_limit_covers_all_tasks(monkeypatch):
     [
         ({"size": 10**12}, "limit of 32 GiB"),
         ({"run_name": "qmix"}, "offline_data_name is 'qmix'"),
-        ({"sources": [(TASK, "expret")]}, "did you mean 'expert'"),
-        ({"sources": [(Task("mine", TASK.layout, 9), "expert")]}, "no scripted team"),
+        (
+            {"sources": [(Task("mine", TASK.layout, 9, CustomSuite("custom")), "expert")]},
+            "no scripted team",
+        ),
     ],
 )
 def test_what_cannot_be_generated_is_refused(changes, fault):
@@ -150,11 +154,13 @@ def test_another_seed_is_another_entry(monkeypatch, cache):
 @pytest.mark.parametrize(
     ("name", "edited"),
     [
-        ("4m", "datasets/scripted.py"),
-        ("3m", "datasets/teams/3m.npz"),
-        ("3m", "envs/battle/units.yaml"),
-        ("3m", "envs/battle/movement.py"),
-        ("cn-2", "datasets/navigators.py"),
+        ("4m", "envs/smac/scripted.py"),
+        ("3m", "envs/smac/teams/3m.npz"),
+        ("3m", "envs/smac/units.yaml"),
+        ("3m", "controllers/policy.py"),
+        ("3m", "components/entities.py"),
+        ("3m", "envs/smac/simulator/movement.py"),
+        ("cn-2", "envs/navigation/scripted.py"),
         ("cn-2", "envs/navigation/grid.py"),
     ],
 )
@@ -167,6 +173,11 @@ def test_edited_rules_are_never_served_old_data(monkeypatch, tmp_path, name, edi
     assert "read from" in load(sources)[1][0]
     (copy / edited).write_bytes((copy / edited).read_bytes() + b"# edited")
     assert "now cached" in load(sources)[1][0]
+
+
+def test_a_fingerprint_of_no_file_is_an_error():
+    with pytest.raises(FileNotFoundError, match="moved"):
+        fingerprints.source_fingerprint("main.py", "moved/*.py")
 
 
 def test_navigation_data_comes_from_no_simulator():
@@ -226,7 +237,7 @@ def test_only_old_drafts_are_removed(cache):
 def test_two_runs_on_an_empty_cache_agree_and_a_third_needs_no_numba(cache):
     script = """
 import sys
-from sd_cql.envs.registry import find_task
+from sd_cql.envs.lookup import find_task
 from sd_cql.runners.source_data import load_sources
 [source] = load_sources([(find_task("3m"), "medium")], folder=None, size=8, shuffle=False,
                         run_name=None, seed=0, say=len)

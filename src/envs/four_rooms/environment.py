@@ -46,5 +46,6 @@ class RoomsEnvironment(Environment):
             done=won | (self._steps >= self.task.episode_limit),
             won=won,
             first=np.full(self.n_envs, self._steps == 0),
+            truncated=~won & (self._steps >= self.task.episode_limit),
         )
         return self._shown

@@ -69,15 +69,15 @@ class Grids:
     def observation(self) -> NDArray[np.float32]:
         """[grid, channel, y, x], flattened; shifted, with wrap-around, to centre the agent."""
         grids = np.arange(len(self.agent))
-        picture = np.zeros((len(grids), len(CHANNELS), SIDE, SIDE), np.float32)
+        image = np.zeros((len(grids), len(CHANNELS), SIDE, SIDE), np.float32)
         faced = self.agent + HEADINGS[self.direction]
         for channel, cell in {"agent": self.agent, "faced": faced, "goal": self.goal}.items():
             x, y = ((cell - self.agent).T + CENTRE) % SIDE
-            picture[grids, CHANNELS.index(channel), y, x] = 1
+            image[grids, CHANNELS.index(channel), y, x] = 1
         x, y = (self.agent.T[..., None] + np.arange(SIDE) - CENTRE) % SIDE
         walls = self.walls[grids[:, None, None], y[:, :, None], x[:, None]]
-        picture[:, CHANNELS.index("wall")] = walls
-        return picture.reshape(len(grids), -1)
+        image[:, CHANNELS.index("wall")] = walls
+        return image.reshape(len(grids), -1)
 
     def state(self) -> NDArray[np.float32]:
         """[grid, feature], as `FAMILY` names them."""

@@ -1,13 +1,13 @@
-"""From a task's name to its list of mazes and its layout."""
+"""The layout, and a task as a list of mazes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
-from sd_cql.components.errors import InputError, suggest
-from sd_cql.components.layout import Block, Family, Layout
+from sd_cql.components.layout import Block, Family
 from sd_cql.envs.base import Task
-from sd_cql.envs.four_rooms.mazes import LISTS, SIDE, Lists, Maze, draw_lists
+from sd_cql.envs.four_rooms.mazes import LISTS, SIDE, Maze
 
-SUITE = "four_rooms"
 NAMES = (*LISTS, "tuning", "validation")
 CHANNELS = ("agent", "faced", "wall", "goal")
 LEFT, RIGHT, FORWARD = range(3)
@@ -39,33 +39,8 @@ class RoomsTask(Task):
     mazes: tuple[Maze, ...] = ()
 
     @property
-    def openings(self) -> int:
+    def n_initial_states(self) -> int:
         return len(self.mazes)
 
-    @property
-    def limit_is_terminal(self) -> bool:
-        return False
-
-
-def rooms_task(name: str, lists: Lists | None = None, seed: int = 0) -> RoomsTask:
-    """The task of this name, in either case, from `lists` or else from the package's own.
-
-    `validation` is every fourth training maze, from a place that `seed` decides, and `tuning`
-    is the rest.
-    """
-    typed, name, lists = name, name.strip().lower(), lists or draw_lists()
-    if name not in NAMES:
-        raise InputError(f"unknown four-room task '{typed}'; {suggest(name, NAMES)}")
-    if name in LISTS:
-        mazes = lists.get(name, ())
-        fix = f"add a list called {name} to task_file, or leave that task out"
-    else:
-        mazes = tuple(
-            maze
-            for place, maze in enumerate(lists.get("train", ()))
-            if ((place - seed) % FOLDS == 0) == (name == "validation")
-        )
-        fix = f"give task_file a train list of {FOLDS} or more"
-    if not mazes:
-        raise InputError(f"{name} has no mazes; {fix}")
-    return RoomsTask(name, Layout(FAMILY, 1, 1), EPISODE_LIMIT, best_return=1, mazes=mazes)
+    def starting_from(self, numbers: Sequence[int]) -> Self:
+        return replace(self, mazes=tuple(self.mazes[number] for number in numbers))

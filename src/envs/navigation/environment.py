@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
-from sd_cql.envs.navigation.grid import available_moves, draw_openings, move, solved
+from sd_cql.envs.navigation.grid import available_moves, move, sample_initial_states, solved
 from sd_cql.envs.navigation.tasks import Cells, grid_side
 
 
@@ -27,10 +27,10 @@ class NavigationEnvironment(Environment):
 
     def reset(self) -> Step:
         seed, n_agents = self._seeds.spawn(1)[0], self.task.layout.n_agents
-        return self.start_from(*draw_openings(seed, self.n_envs, n_agents, self._side))
+        return self.start_from(*sample_initial_states(seed, self.n_envs, n_agents, self._side))
 
     def start_from(self, agents: Cells, landmarks: Cells) -> Step:
-        """Like `reset`, with these openings."""
+        """Like `reset`, with these initial states."""
         self._agents, self._landmarks = agents, landmarks
         self._steps = 0
         return self._show(*np.zeros((2, self.n_envs), np.bool_))

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from sd_cql.envs.navigation.tasks import MOVES, REACH, Cells
 
 
-def draw_openings(
+def sample_initial_states(
     seed: np.random.SeedSequence, n_grids: int, n_agents: int, side: int
 ) -> tuple[Cells, Cells]:
     """Agents on distinct cells, and landmarks on distinct cells that no agent covers.
@@ -19,11 +19,11 @@ def draw_openings(
     waiting = np.arange(n_grids)
     while len(waiting):
         generator = np.random.default_rng(seed.spawn(1)[0])
-        lots = generator.random((waiting[-1] + 1, 2, side, side), np.float32)[waiting]
-        agents[waiting] = _lowest(lots[:, 0], n_agents)
+        uniforms = generator.random((waiting[-1] + 1, 2, side, side), np.float32)[waiting]
+        agents[waiting] = _lowest(uniforms[:, 0], n_agents)
         near = abs(agents[waiting, ..., None] - np.arange(side)) <= REACH
         covered = near[:, :, 0].swapaxes(1, 2) @ near[:, :, 1]  # [grid, row, column]
-        landmarks[waiting] = _lowest(lots[:, 1] + covered, n_agents)
+        landmarks[waiting] = _lowest(uniforms[:, 1] + covered, n_agents)
         waiting = waiting[(~covered).sum(axis=(1, 2)) < n_agents]
     return agents, landmarks
 
@@ -62,7 +62,7 @@ def _within(these: Cells, those: Cells, distance: int) -> NDArray[np.bool_]:
     return np.asarray(near[..., 0] & near[..., 1])
 
 
-def _lowest(lots: NDArray[np.float32], count: int) -> Cells:
-    """The cells of the lowest lots, [grid, row, column], in rising order."""
-    order = lots.reshape(len(lots), -1).argsort(axis=1, kind="stable")[:, :count]
-    return np.stack(np.divmod(order, lots.shape[2]), axis=-1)
+def _lowest(uniforms: NDArray[np.float32], count: int) -> Cells:
+    """The cells of the lowest uniforms, [grid, row, column], in rising order."""
+    order = uniforms.reshape(len(uniforms), -1).argsort(axis=1, kind="stable")[:, :count]
+    return np.stack(np.divmod(order, uniforms.shape[2]), axis=-1)

@@ -1,10 +1,9 @@
-"""From a task's name to its grid, step limit and layout."""
+"""The layout, grid and step limit of each task."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.components.errors import InputError
-from sd_cql.components.layout import Block, Family, Layout
+from sd_cql.components.layout import Block, Family
 from sd_cql.envs.base import Task
 
 Cells = NDArray[np.int64]  # [grid, agent or landmark, row and column]
@@ -24,7 +23,7 @@ FAMILY = Family(
 )
 
 # ODIS's tasks, by the number of agents: the grid's side and the step limit.
-_SIZES = {
+SIZES = {
     **{agents: (2 * agents + 2, 50) for agents in (2, 3, 4, 5)},
     6: (15, 50),
     **dict.fromkeys((7, 8, 9, 10), (15, 70)),
@@ -33,13 +32,5 @@ _SIZES = {
 }
 
 
-def navigation_task(name: str) -> Task:
-    """The task called `cn-N`, in either case: N agents and N landmarks."""
-    for agents, (_, limit) in _SIZES.items():
-        if name.strip().lower() == f"cn-{agents}":
-            return Task(f"cn-{agents}", Layout(FAMILY, agents, agents), limit, best_return=1)
-    raise InputError(f"unknown navigation task '{name}'; choose cn-2 to cn-12, or cn-15")
-
-
 def grid_side(task: Task) -> int:
-    return _SIZES[task.layout.n_agents][0]
+    return SIZES[task.layout.n_agents][0]

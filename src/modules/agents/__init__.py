@@ -1,1 +1,17 @@
-"""Per-agent networks."""
+"""Agent networks, by the name that a YAML file gives as `agent`."""
+
+from sd_cql.utils.registry import Registry
+
+REGISTRY = Registry(
+    "agent",
+    "modules.agents.base:Agent",
+    sd_cql="modules.agents.sd_cql:SkillAgent",
+    transformer="modules.agents.transformer:TransformerAgent",
+    return_transformer="modules.agents.transformer:ReturnAgent",
+    odis="modules.agents.odis:OdisAgent",
+    stairs="modules.agents.stairs:StairsAgent",
+    pooled="modules.agents.pooled:PooledAgent",
+    relational="modules.agents.relational:RelationalAgent",
+    rnn="modules.agents.rnn:RnnAgent",
+    grid="modules.agents.grid:GridAgent",
+)

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, Extras, token_sizes
+from sd_cql.components.entities import Entities, token_sizes
 from sd_cql.components.layout import Family
-from sd_cql.config.settings import PooledAgentSettings
+from sd_cql.config.values import Width
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import GEOMETRY, mean_in_sight
 from sd_cql.modules.layers.linear import entity_linear
-from sd_cql.modules.layers.value_heads import TwoLayers
+from sd_cql.modules.layers.value_heads import MLP
 
 _VALUE_SCALE = 3  # values are larger than the gaps between actions
 
@@ -18,23 +18,26 @@ _VALUE_SCALE = 3  # values are larger than the gaps between actions
 class PooledAgent(Agent):
     """Q(a) = V + A(a), from the agent's own token and the mean enemy and ally in sight.
 
-    It has no history. An attack's A is a share for attacking at all, plus a score of that enemy's
+    It is not recurrent. An attack's A is a share for attacking at all, plus a score of that enemy's
     token and the agent's unit type. With `focus_fire`, a team of one unit type leaves out what
     depends on who is looking, so that all its agents rank the enemies alike. A mixed team never
     does: its units differ in reach, and one that must walk to its target has to know how far.
     """
 
-    history_size = 0
-    extras = Extras()
+    class Settings(Agent.Settings):
+        entity_embed_dim: Width = 32
+        feed_forward_dim: Width = 64
+        focus_fire: bool = True
+
     _types: Tensor  # the own features that give the unit type
     _ranked: Tensor  # the enemy's features that its score reads
 
-    def __init__(self, family: Family, settings: PooledAgentSettings) -> None:
+    def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         own, enemy, ally = token_sizes(family, self.extras)
         width, hidden = settings.entity_embed_dim, settings.feed_forward_dim
         self.enemy, self.ally = entity_linear(enemy, width), entity_linear(ally, width)
-        self.context = TwoLayers(own + 2 * width, hidden, hidden)
+        self.context = MLP(own + 2 * width, hidden, hidden)
         self.head = nn.Linear(hidden, 1 + family.compact_actions)
 
         types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
@@ -43,16 +46,16 @@ class PooledAgent(Agent):
             names = family.observed_names("enemy")
             ranked = [i for i, name in enumerate(names) if name not in GEOMETRY]
             ranked = ranked or list(range(enemy))
-        self.target = TwoLayers(len(ranked) + len(types), width, 1) if family.attacks else None
+        self.target = MLP(len(ranked) + len(types), width, 1) if family.attacks else None
         for name, places in (("_types", types), ("_ranked", ranked)):
             self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
 
-    def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
-        return self._score(features), history
+    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
+        return self._score(features), hidden_state
 
-    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
-        if not tuned:
-            return super().values(batch, tuned=False)
+    def values(self, batch: Batch) -> Tensor:
+        if not self.tuned:
+            return super().values(batch)
         return self._score(batch.tokens(self.extras))
 
     def _score(self, features: Entities) -> Tensor:

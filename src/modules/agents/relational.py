@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, Extras
+from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import greedy
-from sd_cql.config.settings import PooledAgentSettings
 from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.agents.pooled import PooledAgent
 from sd_cql.modules.layers.action_scorer import ActionScorer, Scores
 
 
@@ -20,31 +20,34 @@ class RelationalAgent(Agent):
     lose to one move.
     """
 
-    history_size = 0
-    extras = Extras()
+    class Settings(PooledAgent.Settings):
+        pass
+
     advantage_weight: Tensor  # w
 
-    def __init__(self, family: Family, settings: PooledAgentSettings) -> None:
+    def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         sizes = settings.entity_embed_dim, settings.feed_forward_dim
         self.clone = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
         self.advantages = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
         self.register_buffer("advantage_weight", torch.zeros(()))
 
-    def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         """log pi, as if every action were available."""
         kinds, targets = self.clone(features)
-        return Scores(kinds.log_softmax(1), targets.log_softmax(1)).flat(), history
+        return Scores(kinds.log_softmax(1), targets.log_softmax(1)).flat(), hidden_state
 
-    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
+    def values(self, batch: Batch) -> Tensor:
         scores: Scores = self.clone(batch.tokens(self.extras))
         return scores.log_softmax(batch.at_agent_steps(batch.avail_actions)).flat()
 
-    def act(self, features: Entities, history: Tensor, available: Tensor) -> tuple[Tensor, Tensor]:
+    def act(
+        self, features: Entities, hidden_state: Tensor, available: Tensor
+    ) -> tuple[Tensor, Tensor]:
         kinds, targets = self.clone(features).log_softmax(available)
         if targets.shape[1]:
             targets = targets - targets.amax(1, keepdim=True)
         scores = Scores(kinds, targets).flat()
         if self.advantage_weight:
             scores = scores + self.advantage_weight * self.advantages(features).flat()
-        return greedy(scores, available), history
+        return greedy(scores, available), hidden_state

@@ -1,23 +1,30 @@
 """PyMARL's recurrent agent. It reads a flat observation, so it plays one task only."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras
 from sd_cql.components.layout import Layout
-from sd_cql.config.settings import RnnAgentSettings
+from sd_cql.config.values import Width
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.kernels.gru import unroll_gru
+from sd_cql.modules.kernels import find_kernel
 
 
 class RnnAgent(Agent):
     """Linear, ReLU, GRU, linear, on the observation, the previous action and a one-hot id."""
 
-    def __init__(self, layout: Layout, settings: RnnAgentSettings) -> None:
+    class Settings(Agent.Settings):
+        rnn_hidden_dim: Width = 64
+
+    one_task = True
+
+    def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__()
         self.layout = layout
-        self.history_size = width = settings.rnn_hidden_dim
+        self.hidden_size = width = settings.rnn_hidden_dim
         self.extras = Extras(one_hot_id=True)
         # Tokens hold the previous action one-hot, and one more flag for "any attack".
         inputs = layout.obs_size + layout.n_actions + layout.family.attacks + layout.n_agents
@@ -25,13 +32,13 @@ class RnnAgent(Agent):
         self.cell = nn.GRUCell(width, width)
         self.head = nn.Linear(width, layout.n_actions)
 
-    def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
-        history = self.cell(self._embed(features), history)
-        return self.head(history), history
+    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
+        hidden_state = self.cell(self._embed(features), hidden_state)
+        return self.head(hidden_state), hidden_state
 
-    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
-        if not tuned:
-            return super().values(batch, tuned=False)
+    def values(self, batch: Batch) -> Tensor:
+        if not self.tuned:
+            return super().values(batch)
         embedded = self._embed(batch.tokens(self.extras))
         values: Tensor = self.head(unroll_gru(self.cell, embedded, batch.widths))
         return values
@@ -40,3 +47,14 @@ class RnnAgent(Agent):
         flat = torch.cat([part.flatten(1) for part in features], dim=1)
         embedded: Tensor = self.embedding(flat.to(self.embedding.weight.dtype))
         return embedded.relu()
+
+
+def unroll_gru(cell: nn.GRUCell, inputs: Tensor, widths: NDArray[np.int64]) -> Tensor:
+    """The cell's output at each agent step, from [agent step, width]. See `Batch.widths`."""
+    if kernel := find_kernel("gru", cell.weight_hh):
+        gates = nn.functional.linear(inputs, cell.weight_ih, cell.bias_ih)
+        return kernel(widths, gates, cell.weight_hh, cell.bias_hh)
+    outputs = [inputs.new_zeros(int(widths[0]), cell.hidden_size)]
+    for living in torch.split(inputs, widths.tolist()):
+        outputs.append(cell(living, outputs[-1][: len(living)]))
+    return torch.cat(outputs[1:])

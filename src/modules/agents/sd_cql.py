@@ -1,6 +1,6 @@
 """SD-CQL's agent: encoder, skill vector, next-observation decoder and value heads."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,8 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.entities import KINDS, Entities, Extras
 from sd_cql.components.layout import Family
 from sd_cql.components.packing import Packing
-from sd_cql.config.settings import SkillAgentSettings
-from sd_cql.modules.agents.base import Agent
+from sd_cql.config.values import Range, Width
+from sd_cql.modules.agents.transformer import TokenAgent
 from sd_cql.modules.layers.decoder import ObservationDecoder
 from sd_cql.modules.layers.encoder import EntityEncoder
 from sd_cql.modules.layers.value_heads import ValueHeads, acting_kinds, own_encoding
@@ -24,14 +24,18 @@ class Unrolled(NamedTuple):
     next_obs: Entities | None  # [agent step, entity, feature]
 
 
-class SkillAgent(Agent):
+class SkillAgent(TokenAgent):
     """With `skill_dim=0` it has neither a skill nor a decoder."""
 
-    def __init__(self, family: Family, settings: SkillAgentSettings) -> None:
+    class Settings(TokenAgent.Settings):
+        feed_forward_dim: Width = 64
+        skill_dim: Annotated[int, Range(0, 4096)] = 32
+
+    def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         width, feed_forward = settings.entity_embed_dim, settings.feed_forward_dim
         skill = settings.skill_dim
-        self.history_size = width
+        self.hidden_size = width
         self.extras = Extras(settings.agent_id_bits)
         self.encoder = EntityEncoder(family, width, feed_forward, self.extras)
         self.skill = nn.Linear(width, skill) if skill else None
@@ -39,19 +43,17 @@ class SkillAgent(Agent):
         self.heads = ValueHeads(family, width, skill)
         self._acting_kinds = acting_kinds(family)
 
-    def forward(self, features: Entities, history: Tensor) -> tuple[Tensor, Tensor]:
-        encoded, history = self.encoder(features, history)
-        return self.heads(encoded, None, self._skill(encoded)), history
+    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
+        encoded, hidden_state = self.encoder(features, hidden_state)
+        return self.heads(encoded, None, self._skill(encoded)), hidden_state
 
-    def values(self, batch: Batch, *, tuned: bool) -> Tensor:
+    def values(self, batch: Batch) -> Tensor:
         def read_out(encoded: Entities, packing: Packing | None) -> list[Tensor]:
             return [self.heads(encoded, packing, self._skill(encoded))]
 
-        return self.encoder.unroll(batch, read_out, tuned=tuned, kinds=self._acting_kinds)[0]
+        return self.encoder.unroll(batch, read_out, kinds=self._acting_kinds)[0]
 
-    def unroll(
-        self, batch: Batch, target_heads: ValueHeads, *, stop_gradient: bool, tuned: bool
-    ) -> Unrolled:
+    def unroll(self, batch: Batch, target_heads: ValueHeads, *, stop_gradient: bool) -> Unrolled:
         """Run whole episodes. `target_heads` read the same encodings as the agent's own heads."""
 
         def read_out(encoded: Entities, packing: Packing | None) -> list[Tensor]:
@@ -64,9 +66,7 @@ class SkillAgent(Agent):
             return [self.heads(*(fixed if stop_gradient else live)), target_values, *next_obs]
 
         kinds = len(KINDS) if self.decoder else self._acting_kinds
-        values, target_values, *next_obs = self.encoder.unroll(
-            batch, read_out, tuned=tuned, kinds=kinds
-        )
+        values, target_values, *next_obs = self.encoder.unroll(batch, read_out, kinds=kinds)
         return Unrolled(values, target_values, Entities(*next_obs) if next_obs else None)
 
     def _skill(self, encoded: Entities) -> Tensor:

@@ -1,6 +1,7 @@
-"""STAIRS-Former's agent: two blocks, applied three times, with a fast and a slow history."""
+"""STAIRS-Former's agent: two blocks, applied three times, with a fast and a slow hidden state."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -8,29 +9,31 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras, entity_counts, token_sizes
 from sd_cql.components.layout import Family
-from sd_cql.config.settings import StairsAgentSettings
-from sd_cql.modules.agents.base import Agent
+from sd_cql.config.values import Range
+from sd_cql.modules.agents.transformer import TokenAgent
 from sd_cql.modules.layers.encoder import PerKind
 from sd_cql.modules.layers.padded import step_by_step
 from sd_cql.modules.layers.transformer import TransformerBlock
-from sd_cql.modules.layers.value_heads import TiedHead, TwoLayers, acting_kinds
+from sd_cql.modules.layers.value_heads import MLP, TiedHead, acting_kinds
 
-_HISTORIES = 2  # tokens stand in the order slow history, fast history, entities
+_HIDDEN_TOKENS = 2  # tokens stand in the order slow hidden state, fast hidden state, entities
 Block = Callable[[Tensor, Tensor], Tensor]  # (tokens, score offsets) -> tokens
 
 
 class StairsBlock(TransformerBlock):
-    """The history tokens have a feed-forward network of their own."""
+    """The hidden state tokens have a feed-forward network of their own."""
 
     def __init__(self, width: int, feed_forward_width: int) -> None:
         super().__init__(width, feed_forward_width)
-        self.history_feed_forward = TwoLayers(width, feed_forward_width, width)
+        self.history_feed_forward = MLP(width, feed_forward_width, width)
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
-        histories, entities = tokens.split([_HISTORIES, tokens.shape[1] - _HISTORIES], dim=1)
+        hidden_states, entities = tokens.split(
+            [_HIDDEN_TOKENS, tokens.shape[1] - _HIDDEN_TOKENS], dim=1
+        )
         # On contiguous tokens a linear layer is one matrix product, bias included.
         updates = (
-            self.history_feed_forward(histories.contiguous()),
+            self.history_feed_forward(hidden_states.contiguous()),
             super().feed_forward(entities.contiguous()),
         )
         return torch.cat(updates, dim=1)
@@ -52,13 +55,16 @@ class StairsBlock(TransformerBlock):
         return apply
 
 
-class StairsAgent(Agent):
-    """Its history is the slow token, the fast token and the number of steps so far."""
+class StairsAgent(TokenAgent):
+    """Its hidden state is the slow token, the fast token and the number of steps so far."""
 
-    def __init__(self, family: Family, settings: StairsAgentSettings) -> None:
+    class Settings(TokenAgent.Settings):
+        slow_history_interval: Annotated[int, Range(1, 10**6)] = 5
+
+    def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         width, feed_forward = settings.entity_embed_dim, settings.feed_forward_dim
-        self.history_size = _HISTORIES * width + 1
+        self.hidden_size = _HIDDEN_TOKENS * width + 1
         self.extras = Extras(settings.agent_id_bits)
         self.embedding = PerKind(token_sizes(family, self.extras), (width,) * 3)
         self.slow_update = nn.GRUCell(width, width)
@@ -71,38 +77,40 @@ class StairsAgent(Agent):
         self._acting_kinds = acting_kinds(family)
 
     def forward(
-        self, features: Entities, history: Tensor, hidden: Tensor | None = None
+        self, features: Entities, hidden_state: Tensor, dropped: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """`hidden`, [agent, entity], marks the tokens that attention must not see."""
-        slow, fast, age = history.split([self._width, self._width, 1], dim=-1)
+        """`dropped`, [agent, entity], marks the tokens that attention must not see."""
+        slow, fast, age = hidden_state.split([self._width, self._width, 1], dim=-1)
         slow = torch.where(age % self._slow_interval == 0, self.slow_update(fast, slow), slow)
         entities = torch.cat(self.embedding(features), dim=1)
-        offsets = _score_offsets(entities, hidden)
+        offsets = _score_offsets(entities, dropped)
         outputs = self._encode(self.lower, self.upper, slow, fast, entities, offsets)
         values = self._read(outputs, features.enemy.shape[1])
         return values, torch.cat([slow, outputs[:, 1], age + 1], dim=-1)
 
-    def values(self, batch: Batch, *, tuned: bool, hidden: Tensor | None = None) -> Tensor:
-        """`hidden` is as in `forward`, [agent step, entity]."""
-        if tuned:
-            return self._living_steps(batch, hidden)
+    def values(self, batch: Batch, dropped: Tensor | None = None) -> Tensor:
+        """`dropped` is as in `forward`, [agent step, entity]."""
+        if self.tuned:
+            return self._living_steps(batch, dropped)
 
-        def step(features: Entities, history: Tensor, *now: Tensor) -> tuple[list[Tensor], Tensor]:
-            values, history = self(features, history, *now)
-            return [values], history
+        def step(
+            features: Entities, hidden_state: Tensor, *now: Tensor
+        ) -> tuple[list[Tensor], Tensor]:
+            values, hidden_state = self(features, hidden_state, *now)
+            return [values], hidden_state
 
-        inputs = () if hidden is None else (hidden,)
-        return step_by_step(batch, self.extras, self.history_size, step, *inputs)[0]
+        inputs = () if dropped is None else (dropped,)
+        return step_by_step(batch, self.extras, self.hidden_size, step, *inputs)[0]
 
-    def _living_steps(self, batch: Batch, hidden: Tensor | None) -> Tensor:
-        """Every token depends on the history, so all go through time; but no padding does."""
+    def _living_steps(self, batch: Batch, dropped: Tensor | None) -> Tensor:
+        """Every token depends on the hidden state, so all go through time; but no padding does."""
         entities = torch.cat(self.embedding(batch.tokens(self.extras)), dim=1)
         widths = batch.widths.tolist()
-        wanted = _HISTORIES + sum(entity_counts(batch.layout)[: self._acting_kinds])
+        wanted = _HIDDEN_TOKENS + sum(entity_counts(batch.layout)[: self._acting_kinds])
         blocks = self.lower.shortened(), self.upper.shortened(wanted)
         slow = fast = entities.new_zeros(widths[0], self._width)
         steps = zip(
-            entities.split(widths), _score_offsets(entities, hidden).split(widths), strict=True
+            entities.split(widths), _score_offsets(entities, dropped).split(widths), strict=True
         )
         outputs = []
         for time, (now, offsets) in enumerate(steps):
@@ -130,14 +138,17 @@ class StairsAgent(Agent):
         return outputs
 
     def _read(self, outputs: Tensor, n_enemies: int) -> Tensor:
-        own, others = outputs[:, _HISTORIES : _HISTORIES + 1], outputs[:, _HISTORIES + 1 :]
+        own, others = (
+            outputs[:, _HIDDEN_TOKENS : _HIDDEN_TOKENS + 1],
+            outputs[:, _HIDDEN_TOKENS + 1 :],
+        )
         values: Tensor = self.head(Entities(own, others[:, :n_enemies], others[:, :0]), None)
         return values
 
 
-def _score_offsets(entities: Tensor, hidden: Tensor | None) -> Tensor:
-    """Minus infinity for each hidden token, and zero for the rest: [agent, 1, token]."""
-    offsets = entities.new_zeros(len(entities), 1, _HISTORIES + entities.shape[1])
-    if hidden is not None:
-        offsets[:, 0, _HISTORIES:].masked_fill_(hidden, -torch.inf)
+def _score_offsets(entities: Tensor, dropped: Tensor | None) -> Tensor:
+    """Minus infinity for each dropped token, and zero for the rest: [agent, 1, token]."""
+    offsets = entities.new_zeros(len(entities), 1, _HIDDEN_TOKENS + entities.shape[1])
+    if dropped is not None:
+        offsets[:, 0, _HIDDEN_TOKENS:].masked_fill_(dropped, -torch.inf)
     return offsets

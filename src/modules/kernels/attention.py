@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.packing import Packing
+from sd_cql.modules.kernels import WIDTH
 from sd_cql.modules.kernels.rows import (
-    WIDTH,
     Floats,
     Indices,
     arrays,
@@ -16,53 +16,25 @@ from sd_cql.modules.kernels.rows import (
     inlined,
     kernel,
     row_of,
-    suits_kernels,
 )
 from sd_cql.modules.kernels.vectors import fill, load, store, total
 
 SCORE_LANES = 16
 
 
-def attend(queries: Tensor, tokens: Tensor, packing: Packing, history: Tensor | None) -> Tensor:
-    """For each token's query, the softmax-weighted mean of its agent step's tokens.
-
-    `queries`, `tokens` and the result are [token, width]. `history`, [agent step, width], is
-    one more key and value in each agent step. Queries may be given for the first kinds only.
-    """
-    if suits_kernels(tokens):
-        extra = tokens.new_empty(0, WIDTH) if history is None else history
-        result: Tensor = _Attend.apply(queries, tokens, extra, packing)  # type: ignore[no-untyped-call]
-        return result
-    members = packing.members
-    asking = queries[members.clamp(max=len(queries) - 1)]
-    mixed = attend_densely(asking, tokens[members], packing.log_counts, history)
-    return mixed.flatten(0, 1)[packing.places[: len(queries)]]
-
-
-def attend_densely(
-    queries: Tensor, keys: Tensor, log_counts: Tensor, history: Tensor | None
-) -> Tensor:
-    """`attend` on queries [agent step, query, width] and keys [agent step, entity, width]."""
-    if history is not None:
-        keys = torch.cat([keys, history[:, None]], dim=1)
-        log_counts = torch.nn.functional.pad(log_counts, (0, 1))
-    scores = torch.baddbmm(log_counts[:, None].to(keys.dtype), queries, keys.mT)
-    return scores.softmax(-1) @ keys
-
-
 def score_columns(packing: Packing) -> int:
-    """Room for a query's scores: every entity and the history, in whole vectors."""
+    """Room for a query's scores: every entity and the hidden state, in whole vectors."""
     return (packing.members.shape[1] // SCORE_LANES + 1) * SCORE_LANES
 
 
-class _Attend(torch.autograd.Function):
+class Attend(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, queries: Tensor, tokens: Tensor, history: Tensor, packing: Packing
+        context: Any, queries: Tensor, tokens: Tensor, hidden_state: Tensor, packing: Packing
     ) -> Tensor:
         weights = tokens.new_empty(len(queries), score_columns(packing))
         mixed = tokens.new_empty(queries.shape)
-        saved = queries, tokens, history, packing.members, packing.log_counts, weights
+        saved = queries, tokens, hidden_state, packing.members, packing.log_counts, weights
         _forward(*arrays(*saved, mixed))
         context.save_for_backward(*saved)
         return mixed
@@ -78,14 +50,14 @@ class _Attend(torch.autograd.Function):
 def gather_keys(
     step: int,
     tokens: Floats,
-    history: Floats,
+    hidden_state: Floats,
     members: Indices,
     log_counts: Floats,
     keys: Floats,
     rows: Indices,
     biases: Floats,
 ) -> tuple[int, int]:
-    """Copy an agent step's distinct tokens to `keys`, then its history if there is one.
+    """Copy an agent step's distinct tokens to `keys`, then its hidden state if there is one.
 
     Notes their `rows` and score `biases`. Returns the numbers of tokens and of keys.
     """
@@ -96,10 +68,10 @@ def gather_keys(
         count += log_counts[step, entity] >= 0
     for key in range(count):
         store(keys, key, 0, row_of(tokens, rows[key]))
-    if len(history) == 0:
+    if len(hidden_state) == 0:
         return count, count
     biases[count] = 0
-    store(keys, count, 0, row_of(history, step))
+    store(keys, count, 0, row_of(hidden_state, step))
     return count, count + 1
 
 
@@ -119,7 +91,7 @@ def score(
 
 
 @inlined
-def soften(weights: Floats, row: int, n_keys: int, largest: np.float32) -> None:
+def softmax(weights: Floats, row: int, n_keys: int, largest: np.float32) -> None:
     """Turn a row of scores into their softmax."""
     sums = fill(0.0, SCORE_LANES)
     for column in range(0, n_keys, SCORE_LANES):
@@ -171,7 +143,7 @@ def key_scratch(size: int) -> tuple[Floats, Indices, Floats]:
 def _forward(
     queries: Floats,
     tokens: Floats,
-    history: Floats,
+    hidden_state: Floats,
     members: Indices,
     log_counts: Floats,
     weights: Floats,
@@ -180,14 +152,16 @@ def _forward(
     keys, rows, biases = key_scratch(weights.shape[1])
     largest = np.empty_like(biases)
     for step in range(len(members)):
-        count, n_keys = gather_keys(step, tokens, history, members, log_counts, keys, rows, biases)
+        count, n_keys = gather_keys(
+            step, tokens, hidden_state, members, log_counts, keys, rows, biases
+        )
         count = _asking(rows, count, len(queries))
         # Three short loops overlap in the processor better than one long one.
         for query in range(count):
             row = rows[query]
             largest[query] = score(row_of(queries, row), keys, n_keys, biases, weights, row)
         for query in range(count):
-            soften(weights, rows[query], n_keys, largest[query])
+            softmax(weights, rows[query], n_keys, largest[query])
         for query in range(count):
             store(mixed, rows[query], 0, weighted_sum(weights, rows[query], keys, n_keys))
 
@@ -197,7 +171,7 @@ def _backward(
     gradient: Floats,
     queries: Floats,
     tokens: Floats,
-    history: Floats,
+    hidden_state: Floats,
     members: Indices,
     log_counts: Floats,
     weights: Floats,
@@ -208,7 +182,9 @@ def _backward(
     keys, rows, biases = key_scratch(weights.shape[1])
     slopes = np.empty((len(keys), len(keys)), np.float32)
     for step in range(len(members)):
-        count, n_keys = gather_keys(step, tokens, history, members, log_counts, keys, rows, biases)
+        count, n_keys = gather_keys(
+            step, tokens, hidden_state, members, log_counts, keys, rows, biases
+        )
         asking = _asking(rows, count, len(queries))
         for query in range(asking):
             row = rows[query]

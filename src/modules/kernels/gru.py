@@ -1,12 +1,12 @@
-"""A GRU's run through time, for agents that leave one after another."""
+"""A GRU unrolled over agent steps, which are ordered by time."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from sd_cql.modules.kernels import WIDTH
 from sd_cql.modules.kernels.rows import (
-    WIDTH,
     Floats,
     Indices,
     arrays,
@@ -15,27 +15,11 @@ from sd_cql.modules.kernels.rows import (
     kernel,
     multiply,
     row_of,
-    suits_kernels,
 )
 from sd_cql.modules.kernels.vectors import Vector, if_less, load, store
 
 
-def unroll_gru(cell: nn.GRUCell, inputs: Tensor, widths: Indices) -> Tensor:
-    """The cell's output at each agent step, from inputs, [agent step, width], ordered by time.
-
-    `widths` is as in `Batch.widths`.
-    """
-    if suits_kernels(cell.weight_hh):
-        gates = nn.functional.linear(inputs, cell.weight_ih, cell.bias_ih)
-        result: Tensor = _Gru.apply(widths, gates, cell.weight_hh, cell.bias_hh)  # type: ignore[no-untyped-call]
-        return result
-    outputs = [inputs.new_zeros(int(widths[0]), cell.hidden_size)]
-    for living in torch.split(inputs, widths.tolist()):
-        outputs.append(cell(living, outputs[-1][: len(living)]))
-    return torch.cat(outputs[1:])
-
-
-class _Gru(torch.autograd.Function):
+class Gru(torch.autograd.Function):
     """Gates stand in PyTorch's order: reset, update, candidate."""
 
     @staticmethod
@@ -52,12 +36,12 @@ class _Gru(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         _, previous, opened, _ = context.saved_tensors
-        at_outputs = gradient.clone(memory_format=torch.contiguous_format)
-        at_gates, at_products = torch.empty_like(opened), torch.empty_like(opened)
+        grad_outputs = gradient.clone(memory_format=torch.contiguous_format)
+        grad_gates, grad_products = torch.empty_like(opened), torch.empty_like(opened)
         _backward(
-            context.widths, *arrays(*context.saved_tensors, at_outputs, at_gates, at_products)
+            context.widths, *arrays(*context.saved_tensors, grad_outputs, grad_gates, grad_products)
         )
-        return None, at_gates, at_products.T @ previous, at_products.sum(0)
+        return None, grad_gates, grad_products.T @ previous, grad_products.sum(0)
 
 
 @inlined
@@ -82,7 +66,7 @@ def _forward(
     recurrent: Floats,
     outputs: Floats,
 ) -> None:
-    """Keeps the gates' values in `opened`, and the history's share of the candidate's input."""
+    """Keeps the gates' values in `opened`, and the recurrent share of the candidate's input."""
     previous[: widths[0]] = 0
     start = 0
     for time, width in enumerate(widths):
@@ -111,9 +95,9 @@ def _backward(
     previous: Floats,
     opened: Floats,
     recurrent: Floats,
-    at_outputs: Floats,
-    at_gates: Floats,
-    at_products: Floats,
+    grad_outputs: Floats,
+    grad_gates: Floats,
+    grad_products: Floats,
 ) -> None:
     carried = previous[: widths[0]].copy()
     stop = len(previous)
@@ -121,21 +105,21 @@ def _backward(
         start = stop - widths[time]
         for row in range(start, stop):
             reset, update = _gate(opened, row, 0), _gate(opened, row, 1)
-            candidate, outer = _gate(opened, row, 2), row_of(at_outputs, row)
-            at_candidate = outer * (1.0 - update) * (1.0 - candidate * candidate)
-            at_update = outer * (row_of(previous, row) - candidate) * update * (1.0 - update)
-            at_reset = at_candidate * row_of(recurrent, row) * reset * (1.0 - reset)
-            for table in (at_gates, at_products):
-                store(table, row, 0, at_reset)
-                store(table, row, WIDTH, at_update)
-            store(at_gates, row, 2 * WIDTH, at_candidate)
-            store(at_products, row, 2 * WIDTH, at_candidate * reset)
+            candidate, outer = _gate(opened, row, 2), row_of(grad_outputs, row)
+            grad_candidate = outer * (1.0 - update) * (1.0 - candidate * candidate)
+            grad_update = outer * (row_of(previous, row) - candidate) * update * (1.0 - update)
+            grad_reset = grad_candidate * row_of(recurrent, row) * reset * (1.0 - reset)
+            for table in (grad_gates, grad_products):
+                store(table, row, 0, grad_reset)
+                store(table, row, WIDTH, grad_update)
+            store(grad_gates, row, 2 * WIDTH, grad_candidate)
+            store(grad_products, row, 2 * WIDTH, grad_candidate * reset)
         if time:
-            multiply(at_products[start:stop], weight, carried)
+            multiply(grad_products[start:stop], weight, carried)
             for row in range(start, stop):
                 before = row - widths[time - 1]
-                passed = row_of(carried, row - start) + row_of(at_outputs, row) * _gate(
+                passed = row_of(carried, row - start) + row_of(grad_outputs, row) * _gate(
                     opened, row, 1
                 )
-                store(at_outputs, before, 0, row_of(at_outputs, before) + passed)
+                store(grad_outputs, before, 0, row_of(grad_outputs, before) + passed)
         stop = start

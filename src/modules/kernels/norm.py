@@ -5,27 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from sd_cql.modules.kernels.rows import WIDTH, Floats, arrays, kernel, row_of, suits_kernels
+from sd_cql.modules.kernels import WIDTH
+from sd_cql.modules.kernels.rows import Floats, arrays, kernel, row_of
 from sd_cql.modules.kernels.vectors import fill, store, total
 
 EPSILON = 1e-5  # as in torch.nn.LayerNorm
 
 
-def add_and_normalise(update: Tensor, skip: Tensor, affine: Tensor) -> Tensor:
-    """LayerNorm(update + skip * affine[0] + affine[1]), with no gain or bias after it.
-
-    `update` and `skip` are [token, width]. `update` may be overwritten.
-    """
-    if suits_kernels(update):
-        result: Tensor = _AddAndNormalise.apply(update, skip, affine)  # type: ignore[no-untyped-call]
-        return result
-    summed = torch.addcmul(update + affine[1], skip, affine[0])
-    return functional.layer_norm(summed, summed.shape[-1:], eps=EPSILON)
-
-
-class _AddAndNormalise(torch.autograd.Function):
+class AddAndNormalise(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, update: Tensor, skip: Tensor, affine: Tensor) -> Tensor:
         scales = update.new_empty(len(update))

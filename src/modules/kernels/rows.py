@@ -1,16 +1,15 @@
-"""What the kernels share: when they apply, and arithmetic on rows of 64 numbers."""
+"""What the kernels share: arithmetic on rows of 64 numbers."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import torch
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sd_cql.components.fingerprints import source_fingerprint
+from sd_cql.modules.kernels import WIDTH
 from sd_cql.modules.kernels.vectors import (
     Vector,
     fill,
@@ -19,8 +18,8 @@ from sd_cql.modules.kernels.vectors import (
     low_bits_to_exponent,
     store,
 )
+from sd_cql.utils.fingerprints import source_fingerprint
 
-WIDTH = 64  # the token width that the kernels are built for
 # Columns that `multiply` sums at once: two rows of them must fit in the vector registers.
 _COLUMNS = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
 Floats = NDArray[np.float32]
@@ -40,16 +39,6 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A small helper that is compiled into the kernels that call it."""
     return cast(Function, numba.njit(function, forceinline=True, error_model="numpy"))
-
-
-def suits_kernels(tensor: Tensor, width: int = WIDTH) -> bool:
-    """Whether a kernel can take rows like these. PyTorch computes the same for all others."""
-    return (
-        tensor.device.type == "cpu"
-        and tensor.dtype == torch.float32
-        and tensor.shape[-1] == width
-        and not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
-    )
 
 
 def arrays(*tensors: Tensor) -> tuple[Any, ...]:

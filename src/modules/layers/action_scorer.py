@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.layers.linear import entity_linear
-from sd_cql.modules.layers.value_heads import TwoLayers
+from sd_cql.modules.layers.value_heads import MLP
 
 GEOMETRY = ("distance", "relative_x", "relative_y")
 _UNAVAILABLE = -1e4  # finite, so that a softmax over no available target has a gradient
@@ -56,7 +56,7 @@ class ActionScorer(nn.Module):
         names = family.observed_names("enemy")
         self._enemy_size = len(names)  # without the flag on the previous target
         self.enemy, self.ally = entity_linear(len(names), width), entity_linear(ally, width)
-        self.context = TwoLayers(own + 2 * width, hidden, hidden)
+        self.context = MLP(own + 2 * width, hidden, hidden)
         self.kinds = nn.Linear(hidden, family.compact_actions)
 
         types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
@@ -66,7 +66,7 @@ class ActionScorer(nn.Module):
             self.register_buffer(name, torch.tensor(columns, dtype=torch.int64), persistent=False)
         self.focused_target = self.target = None
         if family.attacks and focus_fire and "health" in names:
-            self.focused_target = TwoLayers(len(shared) + len(types) + bool(types), width, 1)
+            self.focused_target = MLP(len(shared) + len(types) + bool(types), width, 1)
         elif family.attacks:
             self.target = _TargetInContext(width, hidden)
 

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from sd_cql.components.entities import KINDS, Entities
 from sd_cql.components.layout import Family
 from sd_cql.components.packing import Packing
-from sd_cql.modules.kernels.attention import attend
 from sd_cql.modules.layers.encoder import PerKind
 from sd_cql.modules.layers.joined import joined_linear
+from sd_cql.modules.layers.packed import attend
 from sd_cql.modules.layers.transformer import TransformerBlock
 
 

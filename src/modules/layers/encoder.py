@@ -1,4 +1,4 @@
-"""The entity transformer with a history token, which every agent network starts with."""
+"""The entity transformer with a hidden state token, which every agent network starts with."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
-from sd_cql.modules.kernels.attention import attend
-from sd_cql.modules.kernels.history import unroll_history
+from sd_cql.modules.base import Tunable
 from sd_cql.modules.layers.linear import entity_linear
+from sd_cql.modules.layers.packed import attend, unroll_hidden_state
 from sd_cql.modules.layers.padded import step_by_step
 from sd_cql.modules.layers.transformer import TransformerBlock
 
@@ -31,8 +31,8 @@ class PerKind(nn.Module):
         return Entities(*(layer(part) for layer, part in zip(self, entities, strict=True)))
 
 
-class EntityEncoder(nn.Module):
-    """Encodes each entity that an agent observes, in the light of the others and of its history."""
+class EntityEncoder(Tunable):
+    """Encodes each entity that an agent observes, attending to the others and its hidden state."""
 
     def __init__(self, family: Family, width: int, feed_forward_width: int, extras: Extras) -> None:
         super().__init__()
@@ -42,15 +42,15 @@ class EntityEncoder(nn.Module):
         self.block = TransformerBlock(width, feed_forward_width)
         self.output = nn.Linear(width, width)
 
-    def forward(self, features: Entities, history: Tensor) -> tuple[Entities, Tensor]:
-        """One step: the encodings, [agent, entity, width], and next history, [agent, width]."""
-        tokens = torch.cat([*self.embedding(features), history[:, None]], dim=1)
+    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Entities, Tensor]:
+        """One step: encodings, [agent, entity, width], and the next hidden state."""
+        tokens = torch.cat([*self.embedding(features), hidden_state[:, None]], dim=1)
         sizes = [part.shape[1] for part in features]
-        *encoded, history = self.output(self.block(tokens)).split([*sizes, 1], dim=1)
-        return Entities(*encoded), history[:, 0]
+        *encoded, hidden_state = self.output(self.block(tokens)).split([*sizes, 1], dim=1)
+        return Entities(*encoded), hidden_state[:, 0]
 
     def unroll(
-        self, batch: Batch, read_out: ReadOut, *inputs: Tensor, tuned: bool, kinds: int
+        self, batch: Batch, read_out: ReadOut, *inputs: Tensor, kinds: int
     ) -> Sequence[Tensor]:
         """Encode whole episodes, and return what `read_out` makes of them.
 
@@ -59,14 +59,14 @@ class EntityEncoder(nn.Module):
         of only the first `kinds` kinds. Otherwise it is called at each time with those of
         `forward` and no packing.
         """
-        if tuned:
+        if self.tuned:
             return read_out(self._packed(batch, kinds), batch.packing, *inputs)
 
         def step(
-            features: Entities, history: Tensor, *now: Tensor
+            features: Entities, hidden_state: Tensor, *now: Tensor
         ) -> tuple[Sequence[Tensor], Tensor]:
-            encoded, history = self(features, history)
-            return read_out(encoded, None, *now), history
+            encoded, hidden_state = self(features, hidden_state)
+            return read_out(encoded, None, *now), hidden_state
 
         return step_by_step(batch, self.extras, self.width, step, *inputs)
 
@@ -76,12 +76,12 @@ class EntityEncoder(nn.Module):
         tokens = torch.cat(self.embedding(features))
         block = self.block.folded()
         weight, bias = self.block.fold_output(self.output)
-        history = unroll_history(tokens, packing, block, weight, bias)
+        hidden_state = unroll_hidden_state(tokens, packing, block, weight, bias)
         # A token is linear in a few features, so its query comes cheaper from those.
         queries = [
             torch.addmm(layer.bias @ block.query_key, part, layer.weight.T @ block.query_key)
             for layer, part in list(zip(self.embedding, features, strict=True))[:kinds]
         ]
-        mixed = attend(torch.cat(queries), tokens, packing, history)
+        mixed = attend(torch.cat(queries), tokens, packing, hidden_state)
         wanted = tokens if kinds == len(features) else tokens[: len(mixed)]
         return packing.split(torch.addmm(bias, block.finish(wanted, mixed), weight), kinds)

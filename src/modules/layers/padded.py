@@ -9,12 +9,12 @@ from torch import Tensor
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Extras, observation_tokens
 
-# (features, history, *inputs) -> (outputs, next history), each with the agent as its first axis
+# (features, hidden state, *inputs) -> (outputs, next hidden state), each [agent, ...]
 StepFunction = Callable[..., tuple[Sequence[Tensor], Tensor]]
 
 
 def step_by_step(
-    batch: Batch, extras: Extras, history_size: int, step: StepFunction, *inputs: Tensor
+    batch: Batch, extras: Extras, hidden_size: int, step: StepFunction, *inputs: Tensor
 ) -> list[Tensor]:
     """Pad the batch, and run every agent through every time step.
 
@@ -28,13 +28,13 @@ def step_by_step(
     active = batch.upload(batch.active[rows])
     padded = [obs, previous_actions, returns, *(batch.by_row(each)[index] for each in inputs)]
     agents = torch.arange(layout.n_agents, device=obs.device).repeat(len(rows))
-    history = obs.new_zeros(len(agents), history_size)
+    hidden_state = obs.new_zeros(len(agents), hidden_size)
     outputs = []
     for time in range(rows.shape[1]):
         now = [each[:, time].flatten(0, 1) for each in padded]
         features = observation_tokens(layout, extras, now[0], now[1], agents, now[2])
-        output, updated = step(features, history, *now[3:])
-        history = torch.where(active[:, time].reshape(-1, 1), updated, history)
+        output, updated = step(features, hidden_state, *now[3:])
+        hidden_state = torch.where(active[:, time].reshape(-1, 1), updated, hidden_state)
         outputs.append(output)
     episode, time_of_row = map(batch.upload, map(np.ascontiguousarray, np.nonzero(rows >= 0)))
     tables = (

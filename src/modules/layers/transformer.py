@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sd_cql.modules.kernels.folded import FoldedBlock
+from sd_cql.modules.layers.packed import FoldedBlock
 
 
 class TransformerBlock(nn.Module):

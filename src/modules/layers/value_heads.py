@@ -25,7 +25,7 @@ def own_encoding(encoded: Entities) -> Tensor:
     return encoded.own.flatten(0, -2)
 
 
-class TwoLayers(nn.Module):
+class MLP(nn.Module):
     """Linear, ReLU, linear."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
@@ -43,8 +43,8 @@ class ValueHeads(nn.Module):
 
     def __init__(self, family: Family, width: int, skill: int) -> None:
         super().__init__()
-        self.own = TwoLayers(width + skill, width, len(family.fixed_actions))
-        self.enemy = TwoLayers(width + skill, width, 1) if family.attacks else None
+        self.own = MLP(width + skill, width, len(family.fixed_actions))
+        self.enemy = MLP(width + skill, width, 1) if family.attacks else None
 
     def forward(self, encoded: Entities, packing: Packing | None, skill: Tensor) -> Tensor:
         fixed: Tensor = self.own(torch.cat([own_encoding(encoded), skill], dim=-1))

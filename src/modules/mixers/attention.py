@@ -6,17 +6,20 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import state_tokens
 from sd_cql.components.layout import Family
-from sd_cql.config.settings import AttentionMixerSettings
-from sd_cql.modules.kernels.mixing import mix
+from sd_cql.config.values import Width
 from sd_cql.modules.layers.state_encoder import StateEncoder
-from sd_cql.modules.layers.value_heads import TwoLayers
+from sd_cql.modules.layers.value_heads import MLP
 from sd_cql.modules.mixers.base import Mixer
+from sd_cql.modules.mixers.qmix import QmixMixer
 
 
 class AttentionMixer(Mixer):
     """Q_tot = |w'| . ELU(sum_i Q_i |w_i| + b) + V, with all four computed from the state."""
 
-    def __init__(self, family: Family, settings: AttentionMixerSettings) -> None:
+    class Settings(QmixMixer.Settings):
+        attn_embed_dim: Width = 8
+
+    def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         width, hidden = settings.hypernet_embed, settings.mixing_embed_dim
         sizes = (
@@ -24,12 +27,12 @@ class AttentionMixer(Mixer):
             family.state_features("enemy"),
         )
         self.encoder = StateEncoder(*sizes, width, settings.attn_embed_dim)
-        self.first_weight = TwoLayers(2 * width, width, hidden)
+        self.first_weight = MLP(2 * width, width, hidden)
         self.first_bias = nn.Linear(width, hidden)
-        self.second_weight = TwoLayers(width, width, hidden)
-        self.state_value = TwoLayers(width, hidden, 1)
+        self.second_weight = MLP(width, width, hidden)
+        self.state_value = MLP(width, hidden, 1)
 
-    def forward(self, values: Tensor, batch: Batch, rows: Tensor, tuned: bool) -> Tensor:
+    def forward(self, values: Tensor, batch: Batch, rows: Tensor) -> Tensor:
         entities, attention = self.encoder(
             *state_tokens(batch.layout, batch.state[rows], batch.previous_actions[rows])
         )
@@ -39,4 +42,4 @@ class AttentionMixer(Mixer):
         joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
         first, second = self.first_weight(joined).abs(), self.second_weight(summary).abs()
         state_value: Tensor = self.state_value(summary)
-        return mix(values, first, self.first_bias(summary), second, tuned) + state_value
+        return self.mix(values, first, self.first_bias(summary), second) + state_value

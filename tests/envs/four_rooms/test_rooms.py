@@ -1,15 +1,17 @@
 """The four rooms' rules, lists and optimal policy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import sd_cql
-from sd_cql.config.task_file import read_task_file
-from sd_cql.datasets.room_walkers import Walker
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.four_rooms.grid import Grids
 from sd_cql.envs.four_rooms.mazes import LISTS, ROOM_LINES, TOPOLOGIES, Maze, draw_lists
-from sd_cql.envs.four_rooms.tasks import rooms_task
+from sd_cql.envs.four_rooms.task_file import read_task_file
+from sd_cql.envs.four_rooms.walkers import Walker
+from sd_cql.envs.lookup import find_task, suite_for
 from sd_cql.runners.episode_runner import play, record
 
 MAZE = Maze((1, 3), 1, (3, 6), (1, 2, 1, 1))
@@ -26,7 +28,7 @@ PLAN = """\
 
 
 def env_of(*mazes):
-    return RoomsEnvironment(rooms_task("train", {"train": mazes}), len(mazes))
+    return RoomsEnvironment(replace(find_task("train"), mazes=mazes), len(mazes))
 
 
 def test_the_observation_is_the_plan_shifted_to_centre_the_agent():
@@ -94,7 +96,10 @@ def test_lists_follow_the_recipe(seed):
 def test_four_seeds_hold_out_each_training_maze_once():
     train, held_out = draw_lists()["train"], []
     for seed in range(1, 5):
-        kept, held = (rooms_task(name, None, seed).mazes for name in ("tuning", "validation"))
+        kept, held = (
+            suite_for({"env": "four_rooms", "seed": seed}).find_task(name).mazes
+            for name in ("tuning", "validation")
+        )
         assert (len(held), sorted(kept + held)) == (10, sorted(train))
         held_out += held
     assert sorted(held_out) == sorted(train)

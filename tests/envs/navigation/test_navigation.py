@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import sd_cql
-from sd_cql.config.layers import load_config
-from sd_cql.datasets.navigators import Navigators, stray_chances
 from sd_cql.datasets.reading import select
+from sd_cql.envs.lookup import find_task
 from sd_cql.envs.navigation import grid
-from sd_cql.envs.navigation.tasks import grid_side, navigation_task
+from sd_cql.envs.navigation.scripted import Navigators, stray_chances
+from sd_cql.envs.navigation.tasks import grid_side
+from sd_cql.experiment.configure import configure
 from sd_cql.runners.episode_runner import play, record
 
 STAY, NORTH, SOUTH, WEST, EAST = range(5)
@@ -23,7 +24,7 @@ def cells_of(state, n_agents):
 @pytest.mark.parametrize("name", ["cn-2", "cn-4"])
 def test_every_recorded_episode_is_reproduced(reference_data, name, quality):
     """From its opening and its actions alone."""
-    task = navigation_task(name)
+    task = find_task(name)
     data = select(reference_data / "dataset", task, quality).read()
     assert len(data) == 2000
     env = sd_cql.make_env(name, len(data))
@@ -40,7 +41,7 @@ def test_every_recorded_episode_is_reproduced(reference_data, name, quality):
 
 @pytest.mark.parametrize("name", ["cn-2", "cn-4"])
 def test_openings_are_spread_like_the_recorded_ones(reference_data, name):
-    task = navigation_task(name)
+    task = find_task(name)
     data = select(reference_data / "dataset", task, "expert").read()
     figures = []
     for state in (data.state[data.starts], sd_cql.make_env(name, 2000).reset().state):
@@ -76,7 +77,9 @@ def test_solved_agrees_with_trying_every_pairing(n_agents):
 @pytest.mark.parametrize(("n_agents", "side"), [(2, 6), (15, 20), (3, 6)])
 def test_openings_follow_the_rules_whatever_the_batch_size(n_agents, side):
     """Three agents on a side of 6 often cover too much, and are drawn again."""
-    few, many = (grid.draw_openings(np.random.SeedSequence(0), n, n_agents, side) for n in (9, 200))
+    few, many = (
+        grid.sample_initial_states(np.random.SeedSequence(0), n, n_agents, side) for n in (9, 200)
+    )
     assert np.array_equal(few, np.array(many)[:, :9])
     agents, landmarks = many
     assert abs(agents[:, :, None] - landmarks[:, None]).max(axis=-1).min() == 3
@@ -108,7 +111,7 @@ def test_a_finished_episode_stays_frozen():
 
 @pytest.mark.parametrize("name", ["cn-2", "cn-4", "cn-9"])
 def test_the_scripted_qualities_are_in_order(name):
-    task = navigation_task(name)
+    task = find_task(name)
     expert, medium, replay = (
         play(sd_cql.make_env(name, 200), Navigators(stray_chances(task, quality, 200))).returns
         for quality in ("expert", "medium", "medium-replay")
@@ -126,8 +129,8 @@ def test_no_agent_is_ever_out_of_play():
 
 @pytest.mark.parametrize("environment", [None, "cn_offline"])
 def test_the_task_set_brings_its_environment(environment):
-    config = load_config(None, environment, {"task_set": "cn-expert", "seed": 0})
-    assert config == load_config(None, "cn_offline", {"seed": 0})
+    config = configure(None, environment, {"task_set": "cn-expert", "seed": 0})
+    assert config.to_dict() == configure(None, "cn_offline", {"seed": 0}).to_dict()
 
 
 @pytest.mark.parametrize(
@@ -135,10 +138,13 @@ def test_the_task_set_brings_its_environment(environment):
     [
         (lambda: sd_cql.make_env("cn-13"), "choose cn-2 to cn-12, or cn-15"),
         (lambda: sd_cql.make_env("cn3"), "unknown navigation task 'cn3'"),
-        (lambda: sd_cql.make_env("cn-3", engine="sc2"), "engine=sc2 is for StarCraft II"),
-        (lambda: load_config(None, None, {"test_tasks": "cn-2"}), "cn-2 is a task of env=grid_mpe"),
-        (lambda: load_config(None, "cn_offline", {"test_tasks": "3m"}), "3m is a task of env=sc2"),
-        (lambda: load_config(None, "cn_offline", {"test_tasks": "c-2"}), "unknown navigation"),
+        (
+            lambda: sd_cql.make_env("cn-3", engine="sc2"),
+            "engine of cn-3 'sc2'; choose from auto, builtin",
+        ),
+        (lambda: configure(None, None, {"test_tasks": "cn-2"}), "cn-2 is a task of env=grid_mpe"),
+        (lambda: configure(None, "cn_offline", {"test_tasks": "3m"}), "3m is a task of env=sc2"),
+        (lambda: configure(None, "cn_offline", {"test_tasks": "c-2"}), "unknown navigation"),
     ],
 )
 def test_refusals(attempt, fault):

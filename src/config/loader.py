@@ -1,0 +1,93 @@
+"""Layers of settings. Each comes from a file, a checkpoint or the command line."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sd_cql.config.schema import QUALITY_KEY, RunSettings
+from sd_cql.config.values import convert, is_null
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.text import spelling
+
+MAP_KEY = "env_args.map_name"  # PyMARL's way to name a task set of one task; it is not stored
+BUDGET_KEY = "budget"  # stands for the settings of a file in budgets/; it is not stored either
+ROLES = ("learner", "agent", "mixer")
+RUN_TYPES = RunSettings.types() | dict.fromkeys((*ROLES, BUDGET_KEY), str | None) | {MAP_KEY: str}
+RUN_TYPES["seed"] |= None
+_GROUPS = ("env_args", QUALITY_KEY)
+
+
+class Layer:
+    """Settings under dotted keys, and the name of where they came from."""
+
+    def __init__(self, source: str | None, settings: Mapping[str, Any]) -> None:
+        self.source = source
+        with self.blamed():
+            self.values = flattened(settings)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Start the message of any InputError with this layer's source."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}" if self.source else str(error)) from None
+
+    def get(self, key: str) -> Any:
+        with self.blamed():
+            return convert(key, self.values[key], RUN_TYPES[key])
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With the members of env_args and of the data qualities under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if key not in _GROUPS:
+            flat[key.lower() if key.startswith(f"{QUALITY_KEY}.") else key] = value
+        elif isinstance(value, Mapping):
+            flat |= {f"{key}.{str(name).lower()}": each for name, each in value.items()}
+        elif not is_null(value):
+            raise InputError(f"{key} holds several settings; set one as in {key}.NAME=VALUE")
+    return flat
+
+
+def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The members of one group, without its prefix."""
+    return {k.removeprefix(f"{name}."): v for k, v in flat.items() if k.startswith(f"{name}.")}
+
+
+def without(settings: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """Nested settings, less those that these dotted keys name."""
+    kept = {key: value for key, value in settings.items() if key not in keys}
+    return kept | {
+        "env_args": group({k: v for k, v in flattened(kept).items() if k not in keys}, "env_args")
+    }
+
+
+def highest(layers: Sequence[Layer], *keys: str) -> Layer | None:
+    """The last layer that sets any of these keys."""
+    return next((each for each in reversed(layers) if each.values.keys() & set(keys)), None)
+
+
+def top(layers: Sequence[Layer], key: str) -> Any:
+    """The value of a run's setting; None if no layer has it."""
+    layer = highest(layers, key)
+    return layer.get(key) if layer else None
+
+
+def insert_under(layers: list[Layer], key: str, layer: Layer) -> None:
+    """Put `layer` just under the highest one that sets `key`."""
+    layers.insert(max(i for i, each in enumerate(layers) if key in each.values), layer)
+
+
+def for_algorithm(name: str, settings: Mapping[str, Any], lineage: Sequence[Layer]) -> Layer:
+    """A file's shared settings, under those that its `algorithms` section has for this one."""
+    entries = settings.get("algorithms") or {}
+    if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
+        raise InputError(f"{name}: write algorithms as in 'algorithms: {{NAME: {{lr: 0.002}}}}'")
+    entries = {spelling(key): entry or {} for key, entry in entries.items()}
+    own: dict[str, Any] = {}
+    for layer in lineage:  # a variant takes its base's entry, except what its own file sets
+        entry = entries.get(spelling(layer.get("name")), {})
+        own = {key: value for key, value in own.items() if key not in layer.values} | entry
+    return Layer(name, {key: value for key, value in settings.items() if key != "algorithms"} | own)

@@ -1,0 +1,1 @@
+"""Task families that a user describes in a task set."""

@@ -1,0 +1,106 @@
+"""Environments of the user's own, each one episode in PyMARL's style, played as a batch."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sd_cql.envs.base import Environment, Step, Task, checked_actions
+from sd_cql.utils.errors import InputError
+
+Maker = Callable[[str, int], Any]  # from a task's name and a seed
+
+_METHODS = ("reset", "step", "get_obs", "get_state", "get_avail_actions")
+
+
+class RegisteredEnvironment(Environment):
+    """One of the user's objects for each episode. Its seed does not depend on `n_envs`."""
+
+    def __init__(self, task: Task, n_envs: int, seed: int, make: Maker) -> None:
+        super().__init__(task, n_envs)
+        self._shown: Step | None = None
+        self._games: list[Any] = []
+        with ExitStack() as opened:
+            for own_seed in (np.random.SeedSequence(seed).generate_state(n_envs) >> 1).tolist():
+                game = make(task.name, own_seed)
+                if callable(getattr(game, "close", None)):
+                    opened.callback(game.close)
+                if lacking := [m for m in _METHODS if not callable(getattr(game, m, None))]:
+                    raise self._fault(f"has no {lacking[0]}()", f"give it {', '.join(_METHODS)}")
+                self._games.append(game)
+            self._opened = opened.pop_all()
+
+    def reset(self) -> Step:
+        self._steps = 0
+        self._views = []
+        for game in self._games:
+            game.reset()
+            self._views.append(self._view(game, running=True))
+        return self._show(np.zeros(self.n_envs, np.float32), *np.zeros((3, self.n_envs), np.bool_))
+
+    def step(self, actions: ArrayLike) -> Step:
+        chosen = checked_actions(actions, self._shown)
+        assert self._shown is not None
+        reward = np.zeros(self.n_envs, np.float32)
+        done, won, truncated = np.array([self._shown.done, self._shown.won, self._shown.truncated])
+        for place in np.flatnonzero(~done):
+            game = self._games[place]
+            outcome = self._outcome(game.step(chosen[place].copy()))
+            reward[place], done[place], won[place], truncated[place] = outcome
+            self._views[place] = self._view(game, running=not done[place])
+        self._steps += 1
+        if self._steps >= self.task.episode_limit and not done.all():
+            raise self._fault(f"has not ended after {self._steps:,} steps", "give it a step limit")
+        return self._show(reward, done, won, truncated)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _show(self, reward: NDArray[np.float32], *flags: NDArray[np.bool_]) -> Step:
+        done, won, truncated = flags
+        obs, state, available = map(np.stack, zip(*self._views, strict=True))
+        first = np.full(self.n_envs, self._steps == 0)
+        self._shown = Step(obs, state, available != 0, reward, done, won, first, truncated)
+        return self._shown
+
+    def _view(self, game: Any, running: bool) -> list[NDArray[np.float32]]:
+        layout = self.task.layout
+        shapes = {
+            "get_obs": (layout.n_agents, layout.obs_size),
+            "get_state": (layout.state_size,),
+            "get_avail_actions": (layout.n_agents, layout.n_actions),
+        }
+        view = [self._numbers(f"{m}()", getattr(game, m)(), shape) for m, shape in shapes.items()]
+        if running and not view[-1].any(axis=-1).all():
+            raise self._fault("leaves an agent no action", "let one out of play have the first")
+        return view
+
+    def _outcome(self, returned: object) -> tuple[float, bool, bool, bool]:
+        match returned:
+            case (reward, done, Mapping() as info):
+                won = info.get("won", info.get("battle_won", False))
+                parts = {"step()'s reward": reward, "step()'s done": done, "step()'s won": won}
+                reward, done, won = (self._numbers(k, value, ()) for k, value in parts.items())
+                cut = self._numbers("step()'s episode_limit", info.get("episode_limit", False), ())
+                return float(reward), bool(done), bool(done and won), bool(done and cut)
+        raise self._fault("gives something else from step()", "return (reward, done, info)")
+
+    def _numbers(self, source: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        """A copy of `value`, which the user's code may go on to change."""
+        try:
+            with np.errstate(over="ignore"):
+                array = np.array(value, np.float32)
+        except (TypeError, ValueError):
+            array = np.full(shape, np.nan, np.float32)
+        if array.shape != shape:
+            cause = f"gives shape {array.shape} as {source}, not {shape}"
+            raise self._fault(cause, "correct it, or the family's layout")
+        if not np.isfinite(array).all():
+            cause = f"gives NaN, infinity or no array of numbers as {source}"
+            raise self._fault(cause, f"return finite numbers of shape {shape}")
+        return array
+
+    def _fault(self, cause: str, fix: str) -> InputError:
+        return InputError(f"the environment of {self.task.name} {cause}; {fix}")

@@ -1,0 +1,89 @@
+"""The suite of a family that a task set describes, played in what `register_env` was given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sd_cql.components.layout import Layout
+from sd_cql.config.schema import Config
+from sd_cql.config.yaml_files import read_named
+from sd_cql.envs.base import Engine, Environment, Task
+from sd_cql.envs.custom.environment import Maker, RegisteredEnvironment
+from sd_cql.envs.custom.family import FamilySection
+from sd_cql.envs.suite import Suite
+from sd_cql.utils.errors import InputError
+
+MOST_STEPS = 10_000  # an environment that plays on for longer is taken never to end
+REGISTERED: dict[str, tuple["CustomSuite", Maker]] = {}  # by family name, the latest last
+
+
+class CustomSuite(Suite):
+    class Settings(Suite.Settings):
+        family: FamilySection | None = None
+
+    settings: Settings
+    engine_name = "registered"
+    selected_by = "family"
+    knows_step_limits = needs_test_tasks = False
+
+    def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
+        super().__init__(name, settings, seed)
+        self.tasks: dict[str, Task] = {}
+        if section := self.settings.family:
+            self.name = section.name
+            for task, sizes in section.tasks.items():
+                layout = Layout(section.entities, sizes.agents, sizes.enemies)
+                self.tasks[task] = Task(task, layout, MOST_STEPS, self)
+
+    def find_task(self, name: str) -> Task:
+        if found := self.tasks.get(name.strip().lower()):
+            return found
+        raise InputError(
+            f"the {self.name} family has no task '{name}'; add it to family.tasks in the task set"
+            + (f", or choose from {', '.join(self.tasks)}" if self.tasks else "")
+        )
+
+    def make_env(self, task: Task, n_envs: int, seed: int) -> Environment:
+        if self.name not in REGISTERED:
+            raise InputError(
+                f"no environment is registered for {self.name} tasks; call sd_cql.register_env "
+                "before sd_cql.train or sd_cql.evaluate, or in a module that SD_CQL_PLUGINS "
+                "names, or train untested with test_tasks=none"
+            )
+        registered, make = REGISTERED[self.name]
+        if any(each.layout.family != task.layout.family for each in registered.tasks.values()):
+            raise InputError(
+                f"the environment is registered for a differently laid out {self.name} family; "
+                "register it with the task set that this run has"
+            )
+        return RegisteredEnvironment(task, n_envs, seed, make)
+
+    def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
+        """Opens an episode of each task, so that a wrong shape is refused before any training."""
+        for task in tasks:
+            with self.make_env(task, 1, seed) as env:
+                env.reset()
+        if not tasks:
+            return Engine("none", "no environment, as test_tasks is empty", self.make_env)
+        return Engine("registered", f"the environment registered for {self.name}", self.make_env)
+
+    def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:
+        if config.offline_data_folder is None and not (config.evaluate or config.online):
+            raise InputError(f"no data can be generated for {self.name}; set offline_data_folder")
+
+
+def register(task_set: str, make: Maker) -> None:
+    """Replaces an earlier environment of the family, as when a notebook's cell runs again."""
+    name, settings = read_named("task_set", "task_sets", task_set)
+    try:
+        suite = CustomSuite("custom", settings)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if not suite.tasks:
+        raise InputError(f"{name} has no 'family' section; give the task set that describes yours")
+    REGISTERED.pop(suite.name, None)
+    REGISTERED[suite.name] = suite, make
+
+
+def registered_task(name: str) -> Task | None:
+    tasks = {name: task for suite, _ in REGISTERED.values() for name, task in suite.tasks.items()}
+    return tasks.get(name.strip().lower())

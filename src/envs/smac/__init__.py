@@ -1,0 +1,1 @@
+"""SMAC's maps, in StarCraft II or the built-in simulator."""

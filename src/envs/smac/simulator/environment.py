@@ -1,0 +1,96 @@
+"""The built-in simulator behind the batched environment interface."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sd_cql.envs.base import Environment, Step, Task, checked_actions
+from sd_cql.envs.smac.scenarios import scenario
+from sd_cql.envs.smac.simulator import engine
+from sd_cql.envs.smac.simulator.spawning import Spawner
+
+UNITS_PER_THREAD = 512  # a smaller share is played sooner than it is handed over
+
+
+class BattleEnvironment(Environment):
+    """SMAC battles, simulated.
+
+    Episode i of the k-th reset depends on the seed, k, i and the actions, and on neither
+    `n_envs` nor `threads`.
+    """
+
+    def __init__(self, task: Task, n_envs: int, seed: int, threads: int = 1) -> None:
+        super().__init__(task, n_envs)
+        armies = scenario(task.name)
+        self._spawner = Spawner(armies, seed)
+        self._n_types = len(armies.allies) if len(armies.allies) > 1 else 0
+        self._threads = threads
+        self._pool: ThreadPoolExecutor | None = None
+        self._resets = 0
+        self._steps = 0
+        self._shown: Step | None = None
+
+    def reset(self) -> Step:
+        self._battles, self._rosters = self._spawner.spawn(self._resets, self.n_envs)
+        self._resets += 1
+        self._steps = 0
+        step = self._blank_step()
+        step.first[:] = True
+        no_actions = np.full((self.n_envs, self.task.layout.n_agents), -1, np.int64)
+        self._observe(np.arange(self.n_envs), no_actions, step)
+        self._shown = step
+        return step
+
+    def step(self, actions: ArrayLike) -> Step:
+        previous = self._shown
+        chosen = np.ascontiguousarray(checked_actions(actions, previous))
+        assert previous is not None
+        step = self._blank_step()
+        finished, running = np.flatnonzero(previous.done), np.flatnonzero(~previous.done)
+        if len(finished):
+            for field in ("obs", "state", "avail_actions", "done", "won"):
+                getattr(step, field)[finished] = getattr(previous, field)[finished]
+
+        n_shares = min(self._threads, len(running) * self._battles.shape[1] // UNITS_PER_THREAD)
+        if n_shares > 1:
+            self._pool = self._pool or ThreadPoolExecutor(self._threads - 1, "battle")
+            mine, *others = np.array_split(running, n_shares)
+            jobs = [self._pool.submit(self._play, share, chosen, step) for share in others]
+            self._play(mine, chosen, step)
+            for job in jobs:
+                job.result()
+        else:
+            self._play(running, chosen, step)
+
+        self._steps += 1
+        if self._steps >= self.task.episode_limit:
+            step.done[:] = True
+        self._shown = step
+        return step
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+            self._pool = None
+
+    def _play(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
+        outcome = step.reward, step.done, step.won
+        engine.play_actions(self._battles, self._rosters, running, actions, *outcome)
+        self._observe(running, actions, step)
+
+    def _observe(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
+        shown = step.obs, step.state, step.avail_actions
+        engine.observe(self._battles, self._rosters, running, self._n_types, actions, *shown)
+
+    def _blank_step(self) -> Step:
+        layout, n_envs = self.task.layout, self.n_envs
+        return Step(
+            obs=np.empty((n_envs, layout.n_agents, layout.obs_size), np.float32),
+            state=np.empty((n_envs, layout.state_size), np.float32),
+            avail_actions=np.empty((n_envs, layout.n_agents, layout.n_actions), np.bool_),
+            reward=np.zeros(n_envs, np.float32),
+            done=np.zeros(n_envs, np.bool_),
+            won=np.zeros(n_envs, np.bool_),
+            first=np.zeros(n_envs, np.bool_),
+        )

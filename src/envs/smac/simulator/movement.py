@@ -1,0 +1,142 @@
+"""One tick of walking in a crowd: route, veer, move, and resolve contacts."""
+
+from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.routing import is_idle, route
+from sd_cql.envs.smac.simulator.unit import (
+    CLEARANCE,
+    EAST,
+    NORTH,
+    OVERLAP,
+    SOUTH,
+    WEST,
+    Unit,
+    Units,
+    contact_distance,
+    length,
+    rotated,
+    uniform,
+)
+
+ONCOMING = -0.15  # two walkers are, when the cosine between their headings is below this
+ONCOMING_FORESIGHT = 3.25  # ticks
+OTHER_FORESIGHT = 0.65
+SHARP_VEER = 0.85  # radians: away from an oncoming walker, and the most for any other
+VEER_PER_OVERLAP = 4.0  # radians for each map unit of foreseen overlap with any other
+NEWER_SHARE = 0.78  # the newer of two walkers veers by only this share of the angle
+STALL_CHANCE = 0.28  # that the older of two oncoming walkers loses the tick instead
+LEAST_OVERLAP = 0.002  # less than this is no conflict
+VEER_RANGE = 0.75  # beyond contact
+PUSHER_SHARE = 0.25  # of an overlap with an idle friend, the walker gives up this much
+COINS = 53  # random bits in one draw
+
+
+@rule
+def move(units: Units) -> None:
+    """Move every unit that asked to walk in this tick."""
+    for index in range(len(units)):
+        if units[index].walking:
+            route(units, index)
+    for index in range(len(units)):
+        if units[index].walking:
+            _veer(units, index)
+    for index in range(len(units)):
+        unit = units[index]
+        if unit.walking and not unit.stalled:
+            east, north = unit.facing_x * unit.speed, unit.facing_y * unit.speed
+            _place(unit, unit.x + east, unit.y + north)
+    for index in range(len(units)):
+        unit = units[index]
+        unit.stalled = False
+        if unit.health > 0 and (unit.walking or is_idle(unit)):
+            _step_clear(units, index)
+
+
+@rule
+def _veer(units: Units, index: int) -> None:
+    """Face along the heading, turned away from the walker ahead that it would overlap most."""
+    unit = units[index]
+    deepest, turn, may_stall = LEAST_OVERLAP, 0.0, False
+    for other_index in range(len(units)):
+        other = units[other_index]
+        east, north = other.x - unit.x, other.y - unit.y
+        contact = contact_distance(unit, other)
+        if east * east + north * north > (contact + VEER_RANGE) ** 2 or not other.walking:
+            continue
+        if east * unit.heading_x + north * unit.heading_y <= 0 or other_index == unit.target:
+            continue
+        closing_x = unit.heading_x * unit.speed - other.heading_x * other.speed
+        closing_y = unit.heading_y * unit.speed - other.heading_y * other.speed
+        approach = east * closing_x + north * closing_y
+        if approach <= 0:
+            continue
+        oncoming = unit.heading_x * other.heading_x + unit.heading_y * other.heading_y < ONCOMING
+        foresight = ONCOMING_FORESIGHT if oncoming else OTHER_FORESIGHT
+        ticks = min(approach / (closing_x * closing_x + closing_y * closing_y), foresight)
+        closest = length(east - closing_x * ticks, north - closing_y * ticks)
+        overlap = min(contact, length(east, north)) - closest
+        if overlap > deepest:
+            deepest, may_stall = overlap, oncoming and index < other_index
+            turn = SHARP_VEER if oncoming else min(VEER_PER_OVERLAP * overlap, SHARP_VEER)
+            if index > other_index:
+                turn *= NEWER_SHARE
+            if closing_y * east - closing_x * north <= 1e-6:  # it lies to the left or dead ahead
+                turn = -turn
+    if may_stall and uniform(unit, 0.0, 1.0) < STALL_CHANCE:
+        unit.stalled = True
+    if not unit.stalled:
+        unit.facing_x, unit.facing_y = unit.heading_x, unit.heading_y
+        if turn != 0:
+            unit.facing_x, unit.facing_y = rotated(unit.heading_x, unit.heading_y, turn)
+
+
+@rule
+def _step_clear(units: Units, index: int) -> None:
+    """Move straight out of each overlap.
+
+    The other units come in the order in which the game lists units: each, from newest to oldest,
+    is put at the front or the back by the toss of a coin.
+    """
+    unit = units[index]
+    coins = int(uniform(unit, 0.0, 2.0**COINS))
+    touched = False
+    for other in range(len(units)):
+        if other != index and _overlaps(unit, units[other]):
+            touched = True
+            if coins >> other % COINS & 1:
+                _push_apart(unit, units[other])
+    if touched:
+        for other in range(len(units) - 1, -1, -1):
+            if other != index and not coins >> other % COINS & 1 and _overlaps(unit, units[other]):
+                _push_apart(unit, units[other])
+
+
+@rule
+def _overlaps(unit: Unit, other: Unit) -> bool:
+    east, north = unit.x - other.x, unit.y - other.y
+    return bool(east**2 + north**2 < contact_distance(unit, other) ** 2 and other.health > 0)
+
+
+@rule
+def _push_apart(unit: Unit, other: Unit) -> None:
+    """End an overlap. Idle units make way for their friends, and ignore opponents."""
+    friend = other.is_ally == unit.is_ally
+    if not unit.walking and not friend:
+        return
+    east, north = unit.x - other.x, unit.y - other.y
+    distance = length(east, north)
+    if distance < 1e-9:
+        east, north, distance = 1e-9, 0.0, 1e-9
+    push = (contact_distance(unit, other) + CLEARANCE - distance) / distance
+    if unit.walking and friend and is_idle(other):
+        shove = (1 - PUSHER_SHARE) * push
+        _place(other, other.x - shove * east, other.y - shove * north)
+        push -= shove
+    _place(unit, unit.x + push * east, unit.y + push * north)
+
+
+@rule
+def _place(unit: Unit, x: float, y: float) -> None:
+    """Put a unit at the nearest point of the walkable ground."""
+    margin = unit.radius - OVERLAP
+    unit.x = min(max(x, WEST + margin), EAST - margin)
+    unit.y = min(max(y, SOUTH + margin), NORTH - margin)

@@ -1,0 +1,59 @@
+"""Orders to allied units, and SMAC's actions as orders."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.unit import EAST, NOBODY, NORTH, SOUTH, WEST, Unit
+
+NO_OP, STOP, FIRST_MOVE, FIRST_ATTACK = 0, 1, 2, 6  # SMAC's actions
+DIRECTIONS = ((0.0, 1.0), (0.0, -1.0), (1.0, 0.0), (-1.0, 0.0))  # north, south, east, west
+MOVE_DISTANCE = 2.0
+
+
+@rule
+def order_stop(unit: Unit) -> None:
+    """Stand and hold fire. Any attack under way is cancelled; the cooldown runs on."""
+    unit.target = NOBODY
+    unit.has_goal = False
+    unit.wind_up_left = 0
+    unit.recovery_left = 0
+    unit.second_hit_left = 0
+    unit.side = 0.0
+
+
+@rule
+def order_move(unit: Unit, x: float, y: float) -> None:
+    """Walk to a point without firing."""
+    order_stop(unit)
+    unit.has_goal = True
+    unit.goal_x = x
+    unit.goal_y = y
+
+
+@rule
+def order_attack(unit: Unit, target: int) -> None:
+    """Close in on a unit and fire at it. Repeating the order changes nothing."""
+    if unit.target != target:
+        order_stop(unit)
+        unit.target = target
+
+
+@rule
+def can_move(unit: Unit, direction: int) -> bool:
+    """Whether SMAC offers this move: the ground halfway to its goal must be walkable."""
+    east, north = DIRECTIONS[direction]
+    x, y = unit.x + east * MOVE_DISTANCE / 2, unit.y + north * MOVE_DISTANCE / 2
+    return bool(WEST <= x < EAST and SOUTH <= y < NORTH)
+
+
+@rule
+def order_action(unit: Unit, action: int, enemies: NDArray[np.int64]) -> None:
+    """Give the order behind one of SMAC's actions. `enemies` maps their ids to unit indices."""
+    if action >= FIRST_ATTACK:
+        order_attack(unit, enemies[action - FIRST_ATTACK])
+    elif action >= FIRST_MOVE:
+        east, north = DIRECTIONS[action - FIRST_MOVE]
+        order_move(unit, unit.x + east * MOVE_DISTANCE, unit.y + north * MOVE_DISTANCE)
+    elif action == STOP:
+        order_stop(unit)

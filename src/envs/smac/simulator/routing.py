@@ -1,0 +1,99 @@
+"""Where a walker heads: straight for its target or goal, or round the units standing in the way."""
+
+import math
+
+from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.unit import (
+    NOBODY,
+    Unit,
+    Units,
+    contact_distance,
+    length,
+    rotated,
+    uniform,
+)
+
+SQUEEZE = 0.2  # a route may cut this far into an obstacle
+LOOK_AHEAD = 1.5
+SHORT_OF_GOAL = 1.2  # obstacles this close to the goal are ignored
+SIDE_MEMORY = 0.7  # radians in favour of the side that the walker last took
+SIDE_NOISE = 0.1  # radians
+WIDEST_DETOUR = 1.8  # radians; rather than turn further, a walker presses straight on
+
+
+@rule
+def is_idle(unit: Unit) -> bool:
+    """Whether a unit has neither a target nor a point to reach."""
+    return bool(unit.target == NOBODY and not unit.has_goal)
+
+
+@rule
+def route(units: Units, index: int) -> None:
+    """Set a walker's heading."""
+    unit = units[index]
+    if unit.target == NOBODY:
+        east, north = unit.goal_x - unit.x, unit.goal_y - unit.y
+    else:
+        east, north = units[unit.target].x - unit.x, units[unit.target].y - unit.y
+    distance = max(length(east, north), 1e-9)
+    unit.heading_x, unit.heading_y = east / distance, north / distance
+
+    reach = min(LOOK_AHEAD, distance - SHORT_OF_GOAL) if unit.target == NOBODY else LOOK_AHEAD
+    if not _is_blocked(units, index, reach):
+        return
+    left, right = _edges(units, index, reach)
+    lean = uniform(unit, -SIDE_NOISE, SIDE_NOISE) - SIDE_MEMORY * unit.side
+    detour = left if left + right + lean < 0 else right
+    unit.side = math.copysign(1.0, detour)
+    if abs(detour) <= WIDEST_DETOUR:
+        unit.heading_x, unit.heading_y = rotated(unit.heading_x, unit.heading_y, detour)
+
+
+@rule
+def _is_obstacle(units: Units, index: int, other_index: int) -> bool:
+    """Whether the other unit stands and will not be pushed. A target is never in the way."""
+    unit, other = units[index], units[other_index]
+    if other.walking or other.health <= 0 or other_index == unit.target:
+        return False
+    return bool(other.is_ally != unit.is_ally or not is_idle(other))
+
+
+@rule
+def _sight(unit: Unit, other: Unit) -> tuple[float, float, float]:
+    """How far ahead and to the left an obstacle lies, and the berth that it needs."""
+    east, north = other.x - unit.x, other.y - unit.y
+    ahead = unit.heading_x * east + unit.heading_y * north
+    aside = unit.heading_x * north - unit.heading_y * east
+    return ahead, aside, contact_distance(unit, other) - SQUEEZE
+
+
+@rule
+def _is_blocked(units: Units, index: int, reach: float) -> bool:
+    """Whether an obstacle within reach lies across the heading."""
+    for other in range(len(units)):
+        if _is_obstacle(units, index, other):
+            ahead, aside, berth = _sight(units[index], units[other])
+            if ahead > 0 and abs(aside) < berth and length(ahead, aside) - berth <= reach:
+                return True
+    return False
+
+
+@rule
+def _edges(units: Units, index: int, reach: float) -> tuple[float, float]:
+    """The nearest free headings to the left (positive) and right (negative) of straight ahead."""
+    left = right = 0.0
+    widened = True
+    while widened:
+        widened = False
+        for other in range(len(units)):
+            if not _is_obstacle(units, index, other):
+                continue
+            ahead, aside, berth = _sight(units[index], units[other])
+            distance = length(ahead, aside)
+            if distance - berth > reach:
+                continue
+            bearing, spread = math.atan2(aside, ahead), math.asin(min(berth / distance, 1.0))
+            low, high = bearing - spread, bearing + spread
+            if low <= left and high >= right and (high > left or low < right):
+                left, right, widened = max(left, high), min(right, low), True
+    return left, right

@@ -1,0 +1,121 @@
+"""SMAC's maps, with the choice between StarCraft II and the built-in simulator."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+
+from sd_cql.config.values import Range, Settings, Share
+from sd_cql.envs.base import Engine, Environment, Task
+from sd_cql.envs.behaviour import Behaviour, Script
+from sd_cql.envs.smac.game.environment import GameEngine
+from sd_cql.envs.smac.game.installation import game_is_installed
+from sd_cql.envs.smac.game.pool import GameSettings
+from sd_cql.envs.smac.scenarios import FULL_RETURN, SIMULATOR_FILES, SIMULATOR_VERSION, scenario
+from sd_cql.envs.smac.scripted import ScriptedTeam, noise_levels
+from sd_cql.envs.smac.shipped_teams import shipped_team
+from sd_cql.envs.suite import Scope, Suite
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.fingerprints import source_fingerprint
+
+if TYPE_CHECKING:
+    from sd_cql.components.batch import Batch
+    from sd_cql.envs.scene import Scene
+
+_SIMULATOR = "the built-in simulator{}, not StarCraft II"
+
+
+class EnvArguments(Settings):
+    difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
+    game_version: str | None = None
+    replay_dir: Path | None = None
+
+
+class SmacSuite(Suite):
+    class Settings(Suite.Settings):
+        mirror_share: Share = 0
+        game_processes: Annotated[int, Range(1, 256)] = 4
+        save_replay: bool = False
+        env_args: EnvArguments = EnvArguments()
+
+    settings: Settings
+    engine_name = "builtin"
+    engines = ("auto", "sc2", "builtin")
+    task_prefix = ""
+    scopes: ClassVar[Mapping[str, Scope]] = {
+        "mirror_share": "training",
+        "game_processes": "machine",
+        "save_replay": "output",
+        "env_args.replay_dir": "output",
+        "env_args.difficulty": "engine",
+        "env_args.game_version": "engine",
+    }
+    refused_elsewhere = ("save_replay", "env_args.difficulty")
+
+    def find_task(self, name: str) -> Task:
+        found = scenario(name)
+        return Task(found.name, found.layout, found.episode_limit, self, FULL_RETURN)
+
+    def make_env(self, task: Task, n_envs: int, seed: int, threads: int = 1) -> Environment:
+        from sd_cql.envs.smac.simulator.environment import BattleEnvironment  # imports numba
+
+        return BattleEnvironment(task, n_envs, seed, threads)
+
+    def builtin_engine(self, threads: int = 1) -> Engine:
+        make = partial(self.make_env, threads=threads)
+        return Engine("builtin", _SIMULATOR.format(""), make, SIMULATOR_VERSION)
+
+    def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
+        """StarCraft II if it is asked for or, with `auto`, installed. A broken game is an error."""
+        settings = self.settings
+        if choice == "sc2" or (choice == "auto" and game_is_installed()):
+            game = GameSettings(
+                settings.game_processes, save_replay=settings.save_replay, **vars(settings.env_args)
+            )
+            return GameEngine(game, seed, tasks)
+        if settings.save_replay or settings.env_args.difficulty != EnvArguments().difficulty:
+            raise InputError(
+                f"{'save_replay' if settings.save_replay else 'env_args.difficulty'} needs "
+                "StarCraft II, but this run uses the built-in simulator; "
+                "leave it out, or install the game and set engine=sc2"
+            )
+        return self.builtin_engine(threads)
+
+    def engine_label(self, engine: str, version: str) -> str | None:
+        return {"builtin": _SIMULATOR.format(version), "sc2": "StarCraft II"}.get(engine)
+
+    def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
+        """The shipped QMIX team if this map has one, or else the script."""
+        if not scripted and (team := shipped_team(task)):
+            return team
+        code = "envs/smac/scripted.py", "envs/smac/sight.py", *SIMULATOR_FILES
+        return Script(ScriptedTeam, noise_levels, source_fingerprint(*code))
+
+    def augment(self, batch: "Batch", generator: np.random.Generator) -> "Batch":
+        from sd_cql.envs.smac.augment import mirror
+
+        share = self.settings.mirror_share
+        return mirror(batch, generator.random(len(batch.lengths)) < share) if share else batch
+
+    def scene_class(self) -> "type[Scene]":
+        from sd_cql.envs.smac.scene import BattleScene
+
+        return BattleScene
+
+    def check_data(self, task: Task, path: Path, initial_states: Any) -> None:
+        """Maps such as 2s3z and 1s4z differ only in how many units have each type."""
+        found = scenario(task.name)
+        for block in task.layout.family.state:
+            units = initial_states[:, task.layout.state_columns(block.kind)]
+            units = units.reshape(len(units), -1, len(block.features))
+            for unit, expected in (
+                found.enemies if block.kind == "enemy" else found.allies
+            ).items():
+                flags = units[..., [name == f"is_{unit}" for name in block.features]]
+                if (most := (flags == 1).sum(axis=(1, 2)).max()) > expected:
+                    raise InputError(
+                        f"{path} is not data of {task.name}: it has {most} {block.kind} {unit}s, "
+                        f"not {expected}; move it to its own map's folder"
+                    )

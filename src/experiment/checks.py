@@ -1,0 +1,132 @@
+"""Checks that span several settings. Suites, learners and agents add their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sd_cql.config.schema import Config
+from sd_cql.envs.base import Task
+from sd_cql.envs.lookup import tasks_of
+from sd_cql.envs.suite import Suite
+from sd_cql.modules import agents
+from sd_cql.runs.checkpoints import Checkpoint
+from sd_cql.utils.errors import InputError
+
+
+def check_components(classes: Mapping[str, Any], names: Mapping[str, Any]) -> None:
+    """Whether the learner, agent and mixer, by role, can work together."""
+    for role in ("learner", "agent"):
+        if role not in classes:
+            raise InputError(f"{role} has no value; set it in the algorithm's YAML file")
+    learner, name = classes["learner"], names["learner"]
+    if not issubclass(classes["agent"], learner.agent_class):
+        fits = [key for key, cls in agents.REGISTRY.items() if issubclass(cls, learner.agent_class)]
+        raise InputError(
+            f"learner={name} cannot train agent={names['agent']}; set agent={' or '.join(fits)}, "
+            "or choose another algorithm with --config"
+        )
+    if learner.uses_mixer and "mixer" not in classes:
+        raise InputError(f"learner={name} needs a mixer; set mixer=attention or mixer=sum")
+    if not learner.uses_mixer and "mixer" in classes:
+        raise InputError(f"learner={name} uses no mixer; set mixer=null")
+
+
+def check_engine(choice: str, suite: Suite) -> None:
+    if choice not in suite.engines:
+        raise InputError(
+            f"engine={choice} is not for env={suite.name}; choose from {', '.join(suite.engines)}"
+        )
+
+
+def check_config(config: Config, checkpoint: Checkpoint | None) -> None:
+    """`checkpoint` is the one that the run starts from."""
+    if (config.evaluate and not config.checkpoint_path) or (config.load_step and not checkpoint):
+        asked = "evaluate=True" if config.evaluate else "load_step"
+        raise InputError(f"{asked} needs a checkpoint; add checkpoint_path=RUN_DIR")
+    suite = config.suite
+    tasks = _tasks(config)
+    check_engine(config.engine, suite)
+    for quality in () if suite.selected_by else config.train_tasks_data_quality.values():
+        if quality not in suite.qualities:
+            raise InputError(
+                f"these tasks have no {quality} data; choose from {', '.join(suite.qualities)}"
+            )
+    suite.check_config(config, checkpoint and checkpoint.settings)
+    if checkpoint:
+        _check_fits_checkpoint(config, checkpoint, tasks[-1])
+    _check_one_task(config, tasks)
+    for task in tasks:
+        config.components["agent"].cls.check(config, task)
+    _check_training(config)
+
+
+def _tasks(config: Config) -> list[Task]:
+    must_test = config.suite.needs_test_tasks or config.evaluate or config.online
+    for key in ("train_tasks", "test_tasks") if must_test else ("train_tasks",):
+        if not getattr(config, key):
+            example = (*config.train_tasks, "TASK")[0]
+            raise InputError(f"{key} is empty; name at least one task, as in {key}={example}")
+    first, *others = tasks_of(config, "train_tasks") + tasks_of(config, "test_tasks")
+    for task in others:
+        if task.layout.family != first.layout.family:
+            raise InputError(
+                f"{task.name} has {task.layout.family.name} entities, but source task "
+                f"{first.name} has {first.layout.family.name} ones; "
+                "keep train_tasks and test_tasks to one family"
+            )
+    return [first, *others]
+
+
+def _check_one_task(config: Config, tasks: list[Task]) -> None:
+    names = list(dict.fromkeys(task.name for task in tasks))
+    one_source = any(each.layout for each in config.components.values()) or (
+        config.online and config.online.medium_winrate is not None
+    )
+    one_task = config.components["agent"].layout
+    if (one_task and len(names) > 1) or (one_source and len(config.train_tasks) > 1):
+        raise InputError(
+            f"{config.name} is made for one task, not {', '.join(names)}; "
+            f"set env_args.map_name={names[0]} in place of other tasks"
+        )
+
+
+def _check_training(config: Config) -> None:
+    learner = config.components["learner"].cls
+    if config.sequence_length and learner.single_steps:
+        raise InputError(f"{config.name} trains on single steps; leave sequence_length out")
+    if config.online and config.normalise_rewards:
+        raise InputError("runner=online has no dataset to measure; set normalise_rewards=False")
+    if config.online and config.online.buffer_size < config.batch_size:
+        raise InputError(f"buffer_size is below batch_size={config.batch_size}; raise it")
+    if learner.pretrains and not config.pretrain_steps:
+        raise InputError(
+            f"with pretrain_steps=0, {config.name} would skip its first stage and leave part of "
+            "its policy untrained; set it to 1 or more"
+        )
+    learner.check(config)
+
+
+def _check_fits_checkpoint(config: Config, checkpoint: Checkpoint, task: Task) -> None:
+    if task.layout.family != checkpoint.family:
+        raise InputError(
+            f"{checkpoint.folder} was trained on {checkpoint.family.name} tasks, but {task.name} "
+            f"is a {task.layout.family.name_beside(checkpoint.family)} task; "
+            "choose tasks of the checkpoint's family"
+        )
+    settings, stored, fixed = config.to_dict(), checkpoint.settings, ["agent"]
+    if not config.init_from:
+        fixed = ["name", "optimizer", "runner", *config.components] + [
+            "train_tasks"
+        ] * config.evaluate
+    for role in {"agent", "mixer"} & set(fixed):
+        fixed += sorted(vars(config.components[role].settings).keys() - {"target_return"})
+    for key in fixed:
+        if key in stored and settings[key] != stored[key]:
+            raise InputError(
+                f"the checkpoint was trained with {key}={stored[key]}, not {settings[key]}; leave "
+                f"{key} out" + ", or use init_from" * (key in ("optimizer", "runner", "learner"))
+            )
+    if config.components["agent"].layout not in (None, checkpoint.agent().layout):
+        raise InputError(
+            f"{checkpoint.folder} holds an agent for {stored['train_tasks'][0]} alone; "
+            "choose that task, or a policy of another agent"
+        )

@@ -1,0 +1,82 @@
+"""From a `Config` to a finished run. What can be refused is, before anything is written."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sd_cql.config.schema import Config
+from sd_cql.envs.base import Engine
+from sd_cql.envs.lookup import tasks_of
+from sd_cql.experiment.configure import starting_checkpoint
+from sd_cql.experiment.jobs import Job
+from sd_cql.runners.source_data import data_folder
+from sd_cql.runs.checkpoints import Checkpoint
+from sd_cql.runs.directory import Start
+from sd_cql.utils.console import Console
+from sd_cql.utils.cores import thread_count
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import can_write_in
+from sd_cql.utils.signals import signals_raise
+
+
+def run_experiment(config: Config) -> tuple[Path, dict[str, Any]]:
+    """Train or evaluate. Returns the run directory and the summary."""
+    checkpoint = check_start(config)
+    with prepared(config, checkpoint, Console()) as job:
+        from sd_cql.experiment.sacred_run import run_under_sacred  # slow to import
+
+        folder = data_folder(config)
+        start = Start(
+            settings=config.to_dict(),
+            working_directory=str(Path.cwd()),
+            checkpoint=str(checkpoint.folder) if checkpoint else None,
+            engine=job.engine.name,
+            simulator_version=job.engine.simulator_version,
+            data_folder=str(folder) if folder else None,
+            data=job.data,
+            device=job.device.type,
+            threads=job.threads,
+        )
+        return run_under_sacred(job, start)
+
+
+def check_start(config: Config) -> Checkpoint | None:
+    """Refuse a run that cannot start. Returns the checkpoint that it starts from."""
+    checkpoint = starting_checkpoint(config.checkpoint_path, config.init_from, config.load_step)
+    trains_on = config.checkpoint_path and not config.evaluate
+    if checkpoint and trains_on and checkpoint.step >= config.t_max:
+        raise InputError(
+            f"{checkpoint.folder} has already reached t_max={config.t_max}; "
+            "raise t_max to train on, or add evaluate=True"
+        )
+    if not can_write_in(folder := config.local_results_path / "sacred"):
+        raise InputError(f"cannot write to {folder}; set local_results_path to a writable folder")
+    return checkpoint
+
+
+@contextmanager
+def opened_engine(config: Config) -> Iterator[Engine]:
+    """The engine of the test tasks. While it is open, a signal lets it close."""
+    request = (
+        config.engine,
+        config.seed,
+        thread_count(config.threads),
+        tasks_of(config, "test_tasks"),
+    )
+    with signals_raise(), closing(config.suite.open_engine(*request)) as engine:
+        yield engine
+
+
+@contextmanager
+def prepared(
+    config: Config, checkpoint: Checkpoint | None, console: Console, *, resumed: bool = False
+) -> Iterator[Job]:
+    """The job, with its engine open and its data read. If `resumed`, the checkpoint is its own."""
+    with opened_engine(config) as engine:
+        for line in (
+            *config.warnings,
+            f"Evaluating in {engine.description} (engine={engine.name})",
+        ):
+            console.say(line)
+        yield Job(config, engine, checkpoint, console, resumed)

@@ -1,0 +1,76 @@
+"""What `skills` and `watch` share: playing a run's policy, and keeping the episodes."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from sd_cql.components.episodes import Episodes
+from sd_cql.config.loader import RUN_TYPES, without
+from sd_cql.config.values import convert
+from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.envs.base import Task
+from sd_cql.envs.lookup import engine_label, find_task, scoped, suite_for
+from sd_cql.runners.episode_runner import record
+from sd_cql.runs.checkpoints import find_checkpoint
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.signals import signals_raise
+from sd_cql.utils.text import choose, plain
+
+
+class Player:
+    """A run's policy. The other arguments are flags, as they were typed."""
+
+    def __init__(
+        self, run_dir: Path, seed: str | None, engine: str | None, step: str | None
+    ) -> None:
+        self.seed: int = convert("--seed", seed or 0, RUN_TYPES["seed"]) or 0
+        load_step = convert("--load-step", step or 0, RUN_TYPES["load_step"])
+        self.checkpoint = find_checkpoint(run_dir, load_step, "the run", "--load-step")
+        settings = self.checkpoint.settings
+        self._suite = suite_for(without(settings, scoped("machine", "output", "engine")))
+        self._suite.scene_class()  # refuses a suite that has none
+        self._engine = choose("--engine", engine or "auto", self._suite.engines)
+        self.agent, self.algorithm = self.checkpoint.load_agent(), plain(str(settings["name"]))
+        self.sources: list[str] = list(settings["train_tasks"])
+        self.unseen = [
+            each for each in settings.get("test_tasks", ()) if self.role(each) == "unseen"
+        ]
+
+    def task(self, name: str) -> Task:
+        """The task of this name, if the policy can play it."""
+        try:
+            task = self._suite.find_task(name)
+        except InputError:
+            task = find_task(name)
+        if task.layout.family != (family := self.checkpoint.family):
+            raise InputError(
+                f"this policy was trained on {family.name} tasks, but {task.name} is a "
+                f"{task.layout.family.name} task; choose one like {self.sources[0]}"
+            )
+        return task
+
+    def pair(self, names: Sequence[str]) -> list[Task]:
+        """The named tasks, or else the first source task and the largest unseen one."""
+        if names:
+            return list(map(self.task, names))
+        if not self.unseen:
+            raise InputError(
+                "this run has no unseen test task; name the tasks to play with --tasks"
+            )
+        unseen = max(map(self.task, self.unseen), key=lambda task: task.layout.n_agents)
+        return [self.task(self.sources[0]), unseen]
+
+    def role(self, task: str) -> str:
+        return "source" if task in self.checkpoint.trained_on else "unseen"
+
+    def play(self, tasks: Sequence[Task], count: int) -> tuple[list[Episodes], str]:
+        """`count` episodes of each task, and the words for the engine that played them."""
+        policy, played = GreedyPolicy(self.agent, self.checkpoint.family), []
+        with (
+            signals_raise(),
+            closing(self._suite.open_engine(self._engine, self.seed, 1, tasks)) as engine,
+        ):
+            for task in tasks:
+                with engine.make(task, count, self.seed) as env:
+                    played.append(record(env, policy)[0])
+            return played, engine_label(engine.name, engine.simulator_version)

@@ -1,0 +1,90 @@
+"""Finishing a stopped run in its own directory, as if it had never stopped."""
+
+import math
+from collections.abc import Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from sd_cql.config.values import convert
+from sd_cql.experiment.jobs import Job
+from sd_cql.experiment.launch import prepared
+from sd_cql.runs.checkpoints import find_checkpoint, last_intact, set_aside
+from sd_cql.runs.directory import (
+    LOCK,
+    MODELS,
+    SUMMARY,
+    Start,
+    enclosing_run,
+    read_start,
+    remove_drafts,
+    state_of,
+)
+from sd_cql.runs.identity import changeable_keys
+from sd_cql.runs.logger import rewind
+from sd_cql.runs.settings import stored_config
+from sd_cql.utils.console import Console
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.locks import locked
+
+
+def resume(path: Path, overrides: Mapping[str, Any]) -> None:
+    """Whatever can be refused is, before anything in the directory changes."""
+    folder, console, changes = enclosing_run(path), Console(), dict(overrides)
+    if fixed := sorted(changes.keys() - set(changeable_keys())):
+        raise InputError(
+            f"resume can change only {', '.join(changeable_keys())}; to set {fixed[0]}, "
+            f"go on in a new run with checkpoint_path={folder}"
+        )
+    if data := convert("offline_data_folder", changes.get("offline_data_folder"), Path | None):
+        changes["offline_data_folder"] = data.absolute()
+    if state_of(folder) != "finished":
+        start = read_start(folder)
+        with locked(folder / LOCK, f"{folder} is still running; wait for it, or stop it first"):
+            if state_of(folder) != "finished":  # it may have, while we waited for the lock
+                home = Path(start.working_directory)  # relative paths in the settings start there
+                with chdir(home if home.is_dir() else Path.cwd()):
+                    return _resume(folder, start, changes, console)
+    return console.say(f"{folder} has finished already; its results are in {SUMMARY}")
+
+
+def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Console) -> None:
+    config = stored_config(
+        start.settings | {"engine": start.engine, "threads": start.threads} | changes
+    )
+    own, damaged = last_intact(folder / MODELS)
+    origin = own or (find_checkpoint(Path(start.checkpoint)) if start.checkpoint else None)
+    with prepared(config, origin, console, resumed=bool(own)) as job:
+        from sd_cql.experiment.sacred_run import run_under_sacred  # slow to import
+
+        _compare(job, start, folder)
+        for each in damaged:
+            console.say(f"Warning: {each} is damaged; moved to {set_aside(each).name}")
+        if not own:
+            console.say(f"{folder} has no checkpoint of its own, so it starts again")
+        remove_drafts(folder)
+        (folder / SUMMARY).unlink(missing_ok=True)
+        rewind(folder, own.step if own else -math.inf)
+        run_under_sacred(job, start, folder)
+
+
+def _compare(job: Job, start: Start, folder: Path) -> None:
+    """Refuse a job that would put the results of two experiments in one directory."""
+    new_run = f"go on in a new run with checkpoint_path={folder}"
+    if job.engine.simulator_version != start.simulator_version:
+        raise InputError(
+            f"{folder} was tested in version {start.simulator_version} of the simulator, but this "
+            f"is version {job.engine.simulator_version}; use the earlier release, or {new_run}"
+        )
+    for task, data in job.data.items():
+        if data["fingerprint"] != start.data.get(task, {}).get("fingerprint"):
+            raise InputError(
+                f"the data of {task} is not what {folder} started on "
+                f"({start.data_folder or 'generated data'}); put that back, name its new place "
+                f"with offline_data_folder, or {new_run}"
+            )
+    if (job.device.type, job.threads) != (start.device, start.threads):
+        job.console.say(
+            f"Warning: the run started on {start.device} with threads={start.threads}, "
+            "so rounding may differ from that of a run never stopped"
+        )

@@ -1,0 +1,108 @@
+"""Running a job as a Sacred experiment. Sacred records the settings; it does not parse them."""
+
+import logging
+import subprocess
+import threading
+import warnings
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from sd_cql.experiment.jobs import Job
+from sd_cql.runs.directory import LOCK, Start, earlier_attempts, write_start
+from sd_cql.runs.logger import Logger, import_tensorboard
+from sd_cql.utils.files import atomic
+from sd_cql.utils.locks import locked
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", message=".*pkg_resources")
+    import sacred
+    from sacred.observers import FileStorageObserver
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class _Observer(FileStorageObserver):  # type: ignore[misc]
+    """Sacred's files, written whole or not at all, in a new folder or in a resumed run's."""
+
+    def __init__(self, job: Job, start: Start, resumed: Path | None, held: ExitStack) -> None:
+        runs = resumed.parent if resumed else job.config.local_results_path / "sacred"
+        super().__init__(str(runs), copy_sources=False)
+        self._start, self._resumed, self._held = start, resumed, held
+        self._transcript = job.console.transcript
+        self._writing = threading.Lock()  # the heartbeat has a thread of its own
+
+    def _make_run_dir(self, _id: Any) -> None:
+        if self._resumed:
+            self.dir = str(self._resumed)
+            (self._resumed / "metrics.json").unlink(missing_ok=True)  # Logger fills it again
+        else:
+            super()._make_run_dir(_id)
+            folder = Path(self.dir)
+            self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
+            write_start(folder, self._start)
+
+    def save_cout(self) -> None:
+        """Sacred's own capture ends before a stopped run's last words."""
+        self.cout = "".join(f"{line}\n" for line in self._transcript)
+        self.cout = self.cout.encode(errors="replace").decode()  # a path may be no Unicode
+        super().save_cout()
+
+    def save_json(self, obj: Any, filename: str) -> None:
+        with self._writing, atomic(Path(self.dir, filename)) as draft:
+            super().save_json(obj, draft.name)
+
+
+def run_under_sacred(
+    job: Job, start: Start, resumed: Path | None = None
+) -> tuple[Path, dict[str, Any]]:
+    """Run the job in a new `sacred/<id>` folder, or in `resumed`, which the caller has locked.
+
+    Returns the folder and the summary.
+    """
+    config = job.config
+    if config.use_tensorboard:
+        import_tensorboard()
+    sacred.SETTINGS.DISCOVER_SOURCES = "none"
+    sacred.SETTINGS.HOST_INFO.INCLUDE_CPU_INFO = False  # takes seconds
+    sacred.SETTINGS.HOST_INFO.INCLUDE_GPU_INFO = False  # fails where the driver is broken
+
+    # Sacred's own git look-up fails without git, and in a repository without a commit.
+    experiment = sacred.Experiment(config.name, interactive=True, save_git_info=False)
+    experiment.logger = logging.getLogger(__name__)
+    experiment.logger.handlers = [logging.NullHandler()]  # errors are reported in one line
+    experiment.logger.propagate = False
+    held = ExitStack()
+    observer = _Observer(job, start, resumed, held)
+    experiment.observers.append(observer)
+    experiment.add_config(start.settings)
+    earlier = earlier_attempts(resumed) if resumed else []
+    summary: dict[str, Any] = {}
+
+    def main(_run: Any) -> float | None:
+        _run.info["commit"] = commit
+        logger = Logger(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
+        with closing(logger):
+            summary.update(job.run(logger))
+        _run.info["summary"] = summary
+        return float(summary["mean_win_rate"]["overall"]) if summary["tasks"] else None
+
+    commit = _commit()
+    attempt = {"commit": commit, "device": job.device.type, "threads": job.threads}
+    experiment.main(main)
+    with held:
+        experiment.run(
+            options={"--capture": "no"}, meta_info={**attempt, "earlier_attempts": earlier}
+        )
+    return Path(observer.dir), summary
+
+
+def _commit() -> str | None:
+    """The commit of the checkout that this code runs from, if it runs from one."""
+    if not (_PACKAGE.parent / ".git").exists():
+        return None
+    command = ["git", "-C", str(_PACKAGE), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,96 @@
+"""The files of a run directory, how its run started, and how far it got. Imports no torch."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
+
+from sd_cql.runs.settings import completed
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import write_json
+from sd_cql.utils.formats import DamagedError, Stored, read_json
+from sd_cql.utils.locks import is_locked
+
+START, ORIGIN, SUMMARY, LOCK = "start.json", "origin.json", "summary.json", ".lock"
+METRICS, EPISODES, EVENTS = "metrics.jsonl", "episodes.csv", "tb_logs"
+CONFIG, STATUS = "config.json", "run.json"  # Sacred's
+MODELS, CHECKPOINT = "models", "checkpoint.json"
+REPLAY = "replay"  # replay/<step>/ holds the replay buffer at the medium policy's step
+
+State = Literal["finished", "running", "stopped", "failed"]
+StoredSettings = Annotated[dict[str, Any], AfterValidator(completed)]
+
+
+class Start(Stored, frozen=True):
+    """start.json: all that resuming a run needs, but for its checkpoints."""
+
+    settings: StoredSettings
+    working_directory: str
+    checkpoint: str | None  # the one that checkpoint_path or init_from, and load_step, named then
+    engine: str
+    simulator_version: int | None
+    data_folder: str | None  # None if the data was generated, or none was read
+    data: dict[str, Any]  # as in summary.json
+    device: str
+    threads: int
+
+
+def write_start(folder: Path, start: Start) -> None:
+    start.write(folder / START)
+    if start.checkpoint:  # so that a report knows how that policy was trained
+        write_json(folder / ORIGIN, read_json(Path(start.checkpoint, CHECKPOINT)))
+
+
+def read_start(folder: Path) -> Start:
+    fix = f"copy it again, or go on in a new run with checkpoint_path={folder}"
+    return Start.read(folder / START, fix)
+
+
+def optional_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    try:
+        return read_json(path)
+    except DamagedError:
+        return {}
+
+
+def state_of(folder: Path) -> State:
+    """Sacred's status, corrected: a killed run says RUNNING for ever, but holds no lock."""
+    running = is_locked(folder / LOCK)  # asked first, as the run may finish meanwhile
+    status = optional_json(folder / STATUS).get("status")
+    if status == "COMPLETED" and (folder / SUMMARY).is_file():
+        return "finished"
+    return "running" if running else "failed" if status == "FAILED" else "stopped"
+
+
+def enclosing_run(path: Path) -> Path:
+    """The run directory that `path` is, or that holds it as a file or a checkpoint."""
+    for folder in (path.resolve(), *path.resolve().parents[:3]) if path.exists() else ():
+        if any((folder / name).is_file() for name in (START, STATUS)):
+            return folder
+    raise InputError(f"{path} is not a run directory; give one such as results/sacred/1")
+
+
+def earlier_attempts(folder: Path) -> list[dict[str, Any]]:
+    """When, where and with what a resumed run ran before, from the run.json about to go."""
+    with suppress(KeyError, TypeError):
+        entry = optional_json(folder / STATUS)
+        last = {key: entry.get(key) for key in ("start_time", "stop_time", "status")}
+        last |= {key: entry["meta"][key] for key in ("commit", "device", "threads")}
+        return [*entry["meta"]["earlier_attempts"], {**last, "host": entry["host"]["hostname"]}]
+    return []
+
+
+def remove_drafts(folder: Path) -> None:
+    """Free the space of files that a kill left half written."""
+    for draft in (*folder.glob(".*.draft"), *folder.glob(f"{MODELS}/.*.draft")):
+        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def kept_replay(folder: Path) -> Path | None:
+    """The dataset that `medium_winrate` made a run write, if any. It is named for its step."""
+    return min((folder / REPLAY).glob("[0-9]*"), default=None)

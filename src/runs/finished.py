@@ -1,0 +1,170 @@
+"""Finding finished runs and reading their results. A bad one becomes a note, never an error."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sd_cql.runs.directory import CONFIG, METRICS, ORIGIN, STATUS, SUMMARY, optional_json
+from sd_cql.runs.logger import read_metrics
+from sd_cql.runs.summary import DataSummary, Summary
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.formats import DamagedError, NewerFormatError, read_json
+from sd_cql.utils.text import natural_order, plain
+
+_STATES = {"RUNNING": "running or killed", "INTERRUPTED": "interrupted", "FAILED": "failed"}
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run. Rates are in percent."""
+
+    folder: Path  # or FILE:LINE, for a saved row
+    algorithm: str
+    task_set: str
+    seed: int  # that the policy was trained with
+    step: int
+    engine: str
+    simulator_version: int | None
+    evaluation_only: bool
+    data: dict[str, DataSummary]
+    finished_at: str  # ISO time, or empty
+    settings: dict[str, Any]
+    checkpoint: dict[str, Any] | None  # the metadata of the one it started from, if that is known
+    roles: dict[str, str]  # by test task: source or unseen
+    win_rates: dict[str, float]
+    timeout_rates: dict[str, float]  # of the tasks whose summary has one
+    curve: dict[int, dict[str, float]]  # step -> task -> win rate
+    summary: dict[str, Any]  # as read
+
+
+class LeftOutError(Exception):
+    """Holds the kind of trouble, and its particulars."""
+
+
+def left_out(place: Path, error: Exception) -> str:
+    """The note on a run that cannot be read."""
+    kind, cause = (
+        error.args if isinstance(error, LeftOutError) else ("Damaged", "not a row of a run")
+    )
+    if isinstance(error, NewerFormatError):
+        kind, cause = "From a newer release", "upgrade sd-cql"
+    return plain(f"{kind}, left out: {place} ({getattr(error, 'cause', cause)})")
+
+
+def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The finished runs in or under `paths`, and a note on each of the others."""
+    runs: list[Run] = []
+    notes: list[str] = []
+    seen: set[tuple[int, int]] = set()
+    for path in paths:
+        if path.name in (SUMMARY, CONFIG, STATUS, METRICS) and path.is_file():
+            path = path.parent
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder; give run directories or a .jsonl of rows")
+        for folder in _run_folders(path, seen, notes):
+            try:
+                runs.append(_read_run(folder, notes))
+            except (LeftOutError, DamagedError, NewerFormatError) as error:
+                notes.append(left_out(folder, error))
+    return runs, [plain(note) for note in notes]
+
+
+def run_of(
+    folder: Path, content: dict[str, Any], settings: dict[str, Any], origin: Any, finished_at: Any
+) -> Run:
+    """A run without its curve, from the content of its files."""
+    summary = Summary.parse(content, Path(SUMMARY))
+    if not summary.tasks and summary.engine == "none":
+        raise LeftOutError("Not tested", "evaluate it in a registered environment")
+    if not summary.tasks:
+        raise LeftOutError("Damaged", f"{SUMMARY} has no valid 'tasks'")
+    fields = {key: value for key, value in summary if key not in ("format", "tasks")}
+    match origin:
+        case {"settings": {"seed": int(seed)}} if starts_from(settings):
+            fields["seed"] = seed if summary.evaluation_only else summary.seed
+        case _:
+            origin = None
+    tasks = summary.tasks.items()
+    return Run(
+        folder,
+        **fields,
+        finished_at=str(finished_at),
+        settings=settings,
+        checkpoint=origin,
+        roles={name: task.role for name, task in tasks},
+        win_rates={name: 100.0 * task.win_rate for name, task in tasks},
+        timeout_rates={n: 100.0 * t.timeout_rate for n, t in tasks if t.timeout_rate is not None},
+        curve={},
+        summary=content,
+    )
+
+
+def starts_from(settings: dict[str, Any]) -> object:
+    """The path of the run whose weights this one started from, if any."""
+    return settings.get("checkpoint_path") or settings.get("init_from")
+
+
+def _run_folders(folder: Path, seen: set[tuple[int, int]], notes: list[str]) -> Iterator[Path]:
+    """Follows links, and visits no folder twice."""
+    try:
+        status = folder.stat()
+        if (status.st_dev, status.st_ino) in seen:
+            return
+        seen.add((status.st_dev, status.st_ino))
+        with os.scandir(folder) as entries:
+            is_folder = {each.name: os.path.isdir(each) for each in entries}  # noqa: PTH112
+    except OSError as error:
+        notes.append(f"Unreadable, left out: {folder} ({error.strerror})")
+        return
+    numbered = folder.parent.name == "sacred" and folder.name.isdigit()
+    if numbered or ("sacred" not in is_folder and is_folder.keys() & {SUMMARY, STATUS, METRICS}):
+        yield folder
+        return
+    for name in sorted(is_folder, key=natural_order):
+        if is_folder[name] and not name.startswith("."):
+            yield from _run_folders(folder / name, seen, notes)
+
+
+def _read_run(folder: Path, notes: list[str]) -> Run:
+    if not os.path.lexists(folder / SUMMARY):
+        raise _unfinished(folder)
+    settings, summary = read_json(folder / CONFIG), read_json(folder / SUMMARY)
+    finished_at = optional_json(folder / STATUS).get("stop_time", "")
+    run = run_of(folder, summary, settings, optional_json(folder / ORIGIN), finished_at)
+    return run if run.evaluation_only else replace(run, curve=_curve(run, notes))
+
+
+def _curve(run: Run, notes: list[str]) -> dict[int, dict[str, float]]:
+    """Where a step was tested twice, the later test counts."""
+    keys = {plain(task): f"test/{task}/win_rate" for task in run.summary["tasks"]}
+    try:
+        lines = read_metrics(run.folder)
+    except OSError:
+        lines = []
+    curve, damaged = {}, 0
+    for line in lines:
+        if all(0 <= line.get(key, -1) <= 1 for key in keys.values()):
+            curve[line["step"]] = {task: 100.0 * line[key] for task, key in keys.items()}
+        else:
+            damaged += not line or any(name.startswith("test/") for name in line)
+    if not curve:
+        notes.append(f"No curve: {run.folder} ({METRICS} holds no readable test)")
+    elif damaged:
+        notes.append(f"Gap in a curve: {run.folder} ({METRICS} has damaged lines: {damaged})")
+    return curve
+
+
+def _unfinished(folder: Path) -> LeftOutError:
+    status = str(optional_json(folder / STATUS).get("status"))
+    if status == "COMPLETED":
+        return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
+    state, settings = _STATES.get(status, f"no {SUMMARY}"), optional_json(folder / CONFIG)
+    with suppress(OSError, IndexError, KeyError, TypeError, ValueError):
+        last = [line for line in read_metrics(folder) if line][-1]
+        state += f" at step {last['step']:,} of {settings['t_max']:,}"
+    if settings.keys() >= {"name", "task_set", "seed"}:
+        state = "{name} on {task_set}, seed {seed}: ".format_map(settings) + state
+    return LeftOutError("Unfinished", state)

@@ -1,0 +1,159 @@
+"""What a run writes as it goes: metrics, evaluation episodes and TensorBoard events."""
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from sd_cql.runs.directory import EPISODES, EVENTS, METRICS
+from sd_cql.runs.summary import TaskResult, mean_win_rates
+from sd_cql.utils.errors import InputError
+
+ScalarSink = Callable[[str, float, int], None]  # name, value, step
+
+_EPISODE_COLUMNS = ("step", "task", "role", "episode", "won", "return", "length")
+
+
+class Logger:
+    """Files only grow, a whole entry at a time, so a killed run keeps all it had written.
+
+    Attributes:
+        latest: The last value of each metric.
+    """
+
+    def __init__(self, folder: Path, sink: ScalarSink, use_tensorboard: bool) -> None:
+        """Metrics that the folder holds already go to `sink` and TensorBoard again."""
+        self.folder = folder
+        self.latest: dict[str, float] = {}
+        self._sink = sink
+        self._events = None
+        if use_tensorboard:
+            self._events = import_tensorboard().Logger(str(folder / EVENTS))
+        if not _whole_lines(folder / EPISODES):
+            self._append_rows([_EPISODE_COLUMNS])
+        for metrics in filter(None, read_metrics(folder)):
+            self._pass_on(metrics.pop("step"), metrics)
+
+    def scalars(self, step: int, metrics: Mapping[str, float]) -> None:
+        self._append(METRICS, json.dumps({"step": step, **metrics}, allow_nan=False) + "\n")
+        self._pass_on(step, metrics)
+
+    def evaluation(self, step: int, results: Sequence[TaskResult]) -> None:
+        metrics = {f"test/{name}/win_rate": rate for name, rate in mean_win_rates(results).items()}
+        rows = []
+        for result in results:
+            summed_up, outcomes = result.metrics(), result.outcomes
+            for name in ("win_rate", "return_mean", "length_mean"):
+                metrics[f"test/{result.task}/{name}"] = summed_up[name]
+            episodes = zip(outcomes.won, outcomes.returns, outcomes.lengths, strict=True)
+            rows += [
+                (step, result.task, result.role, index, int(won), f"{total:.6f}", length)
+                for index, (won, total, length) in enumerate(episodes)
+            ]
+        self._append_rows(rows)
+        self.scalars(step, metrics)
+
+    def flush(self) -> None:
+        """Put the rows on the disk, so that no checkpoint outlives those before it."""
+        for name in (METRICS, EPISODES):
+            with (self.folder / name).open("ab") as file:
+                os.fsync(file.fileno())
+
+    def close(self) -> None:
+        if self._events:
+            with suppress(OSError):  # a full disk has been reported already
+                self._events.__del__()  # its only way to close
+
+    def _pass_on(self, step: int, metrics: Mapping[str, float]) -> None:
+        self.latest |= metrics
+        for name, value in metrics.items():
+            self._sink(name, value, step)
+            if self._events:
+                self._events.log_value(name, value, step)
+
+    def _append_rows(self, rows: Sequence[Sequence[object]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        self._append(EPISODES, text.getvalue())
+
+    def _append(self, name: str, text: str) -> None:
+        with (self.folder / name).open("a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """Each line of metrics.jsonl; empty for one that is damaged."""
+    path = folder / METRICS
+    return list(
+        map(
+            _parse_line,
+            filter(bytes.strip, path.read_bytes().splitlines() if path.exists() else ()),
+        )
+    )
+
+
+def rewind(folder: Path, step: float) -> None:
+    """Drop what was recorded after the checkpoint of `step`, which precedes that step's test."""
+
+    def metrics_are_later(line: bytes) -> bool:
+        metrics = _parse_line(line)
+        is_test = any(name.startswith("test/") for name in metrics)
+        return bool(metrics) and (metrics["step"], is_test) > (step, False)
+
+    def episode_is_later(line: bytes) -> bool:
+        found = re.match(rb'"?(-?[0-9]+)', line)
+        return found is not None and int(found[1]) >= step
+
+    _cut(folder / METRICS, metrics_are_later)
+    _cut(folder / EPISODES, episode_is_later)
+    shutil.rmtree(folder / EVENTS, ignore_errors=True)
+
+
+def _cut(path: Path, is_later: Callable[[bytes], bool]) -> None:
+    if path.exists():
+        kept = takewhile(lambda line: not is_later(line), _whole_lines(path))
+        os.truncate(path, sum(map(len, kept)))
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    """Without a last line that a kill or a full disk cut short."""
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
+
+
+def _parse_line(line: bytes) -> dict[str, Any]:
+    """A line of metrics.jsonl; empty if it is damaged."""
+    with suppress(ValueError, TypeError, KeyError):
+        metrics = dict(json.loads(line))
+        if type(metrics["step"]) is int and all(type(v) in (int, float) for v in metrics.values()):
+            return metrics
+    return {}
+
+
+def import_tensorboard() -> Any:
+    """The tensorboard_logger module, on any version of protobuf."""
+    # Its generated messages are too old for protobuf's compiled back end, chosen at first import.
+    variable = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+    was_unset = variable not in os.environ
+    os.environ.setdefault(variable, "python")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # it uses deprecated parts of scipy and protobuf
+            import tensorboard_logger
+    except TypeError:
+        raise InputError(
+            "tensorboard-logger cannot work with the protobuf that this process has loaded; "
+            f"set {variable}=python before starting Python, or pass use_tensorboard=False"
+        ) from None
+    finally:
+        if was_unset:
+            del os.environ[variable]
+    return tensorboard_logger

@@ -1,0 +1,100 @@
+"""Finished runs as the rows of one JSON Lines file: all that a report needs, and small enough to
+commit."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from sd_cql.runs.directory import METRICS
+from sd_cql.runs.finished import LeftOutError, Run, left_out, read_runs, run_of
+from sd_cql.runs.summary import Text
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import atomic
+from sd_cql.utils.formats import FORMAT, Stored
+
+SUFFIX = ".jsonl"
+
+
+class _Row(Stored, frozen=True):
+    summary: dict[str, Any]
+    config: dict[str, Any]
+    origin: Any = None
+    finished_at: Any = ""
+    curve: dict[int, dict[Text, Annotated[float, Field(ge=0, le=100)]]]
+
+
+def holds_rows(path: Path) -> bool:
+    return path.suffix.lower() == SUFFIX and path.name != METRICS and not path.is_dir()
+
+
+def read_results(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The runs in folders and in files of rows, and notes. A row's copies are dropped silently."""
+    runs, notes = read_runs([path for path in paths if not holds_rows(path)])
+    files = [path for path in paths if holds_rows(path)]
+    known = set(map(_row, runs)) if files else set()
+    for path in files:
+        for run in _read_rows(path, _read_text(path), notes):
+            if (row := _row(run)) not in known:
+                known.add(row)
+                runs.append(run)
+    return runs, notes
+
+
+def save_rows(path: Path, runs: Sequence[Run]) -> int:
+    """Add the runs that the file lacks, and return how many those were. Its other lines stay."""
+    text = _read_text(path) if path.exists() else ""
+    notes: list[str] = []
+    known = set(map(_row, _read_rows(path, text, notes)))
+    if notes and not known:
+        raise InputError(f"{path} holds something other than rows of runs; name another file")
+    added = [row for row in dict.fromkeys(map(_row, runs)) if row not in known]
+    if added:
+        lines = [text.rstrip(), *added]
+        with atomic(path.resolve()) as draft:
+            draft.write_text("".join(f"{line}\n" for line in lines if line), encoding="utf-8")
+    return len(added)
+
+
+def _row(run: Run) -> str:
+    record = {
+        "format": FORMAT,
+        "summary": run.summary,
+        "config": run.settings,
+        "origin": run.checkpoint,
+        "finished_at": run.finished_at,
+        "curve": run.curve,
+    }
+    return json.dumps(record, separators=(",", ":"))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}); correct the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _read_rows(path: Path, text: str, notes: list[str]) -> list[Run]:
+    runs = []
+    for number, line in enumerate(text.split("\n"), 1):
+        place = Path(f"{path}:{number}")
+        try:
+            if line.strip():
+                runs.append(_read_row(json.loads(line.encode()), place))
+        except (LeftOutError, ValueError, RecursionError) as error:
+            notes.append(left_out(place, error))
+    return runs
+
+
+def _read_row(content: object, place: Path) -> Run:
+    row = _Row.parse(content, Path("the row"))
+    run = run_of(place, row.summary, row.config, row.origin, row.finished_at)
+    if any(rates.keys() != run.roles.keys() for rates in row.curve.values()):
+        raise LeftOutError("Damaged", "its curve is of other tasks")
+    return replace(run, curve=row.curve)

@@ -1,0 +1,93 @@
+"""summary.json: the final policy's results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from sd_cql.components.episodes import Outcomes
+from sd_cql.config.schema import Config
+from sd_cql.envs.base import Engine
+from sd_cql.utils.formats import FORMAT, Stored
+from sd_cql.utils.text import plain
+
+Text = Annotated[str, AfterValidator(plain)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+
+
+class DataSummary(BaseModel, strict=True, frozen=True):
+    quality: Text
+    origin: Text
+    episodes: int
+    fingerprint: Text
+
+
+class TaskSummary(BaseModel, strict=True):
+    role: Literal["source", "unseen"]
+    win_rate: Rate
+    timeout_rate: Rate | None = None
+
+
+class Summary(Stored, frozen=True, strict=True):
+    """The fields that a report reads."""
+
+    algorithm: Text
+    task_set: Text
+    seed: int
+    step: int
+    engine: Text
+    simulator_version: int | None = None
+    evaluation_only: bool = False
+    data: dict[Text, DataSummary]
+    tasks: dict[Text, TaskSummary]
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    task: str
+    role: str  # source or unseen
+    outcomes: Outcomes
+    crashes: int
+    episode_limit: int | None  # None if only the environment knows it
+
+    def metrics(self) -> dict[str, Any]:
+        """An episode has timed out if it reached the step limit without a win."""
+        won, lengths, limit = self.outcomes.won, self.outcomes.lengths, self.episode_limit
+        return {
+            "role": self.role,
+            "episodes": len(won),
+            "win_rate": float(won.mean()),
+            "timeout_rate": limit and float(((lengths >= limit) & ~won).mean()),
+            "return_mean": float(self.outcomes.returns.mean()),
+            "length_mean": float(lengths.mean()),
+            "crashes": self.crashes,
+        }
+
+
+def mean_win_rates(results: Sequence[TaskResult]) -> dict[str, float]:
+    """Source, unseen and overall means, each task with equal weight; empty groups are left out."""
+    groups = {
+        name: [each.outcomes.won.mean() for each in results if name in (each.role, "overall")]
+        for name in ("source", "unseen", "overall")
+    }
+    return {name: fmean(rates) for name, rates in groups.items() if rates}
+
+
+def summarise(
+    results: Sequence[TaskResult], config: Config, engine: Engine, step: int, data: dict[str, Any]
+) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "algorithm": config.name,
+        "task_set": config.task_set,
+        "seed": config.seed,
+        "step": step,
+        "engine": engine.name,
+        "simulator_version": engine.simulator_version,
+        "evaluation_only": config.evaluate,
+        "data": data,
+        "tasks": {each.task: each.metrics() for each in results},
+        "mean_win_rate": mean_win_rates(results),
+    }

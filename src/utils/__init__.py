@@ -1,0 +1,1 @@
+"""Errors, the registry, files, signals, the console and drawing."""

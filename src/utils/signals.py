@@ -1,0 +1,78 @@
+"""SIGINT and SIGTERM as one exception, which can be held back until an update is whole."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sd_cql.utils.errors import RunError
+
+# One request often arrives twice: from the terminal or Slurm, and again from a parent process.
+_ECHO_SECONDS = 2.0
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.number = number
+
+
+class _Handler:
+    def __init__(self) -> None:
+        self.arrived: int | None = None
+        self.waiting = False
+        self._quiet_until = 0.0
+
+    def __call__(self, number: int, frame: object) -> None:
+        self.arrived = self.arrived or number
+        if not self.waiting and time.monotonic() >= self._quiet_until:
+            self.raise_if_arrived()
+
+    def raise_if_arrived(self) -> None:
+        if self.arrived:
+            self._quiet_until = time.monotonic() + _ECHO_SECONDS
+            raise Interrupted(self.arrived) from None
+
+
+@contextmanager
+def signals_raise() -> Iterator[None]:
+    """Within the block, either signal raises `Interrupted`, so that clean-up code runs."""
+    with _installed() as handler:
+        try:
+            yield
+        except (RunError, OSError):
+            raise
+        except Exception:  # compiled code reports an interrupt as an error of its own
+            handler.raise_if_arrived()
+            raise
+
+
+@contextmanager
+def signals_wait() -> Iterator[None]:
+    """Raise `Interrupted` only at the block's end; also for a signal that a library swallowed."""
+    with _installed() as handler:
+        was_waiting, handler.waiting = handler.waiting, True
+        try:
+            yield
+        finally:
+            handler.waiting = was_waiting
+        if not was_waiting:
+            handler.raise_if_arrived()
+
+
+@contextmanager
+def _installed() -> Iterator[_Handler]:
+    """The handler of the enclosing block, or a new one. Only the main thread gets signals."""
+    if threading.current_thread() is not threading.main_thread():
+        yield _Handler()
+    elif isinstance(handler := signal.getsignal(signal.SIGTERM), _Handler):
+        yield handler
+    else:
+        handler = _Handler()
+        before = {each: signal.signal(each, handler) for each in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield handler
+        finally:
+            for number, previous in before.items():
+                signal.signal(number, previous or signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""GIFs, skill maps and histograms."""

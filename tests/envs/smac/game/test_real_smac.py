@@ -1,0 +1,122 @@
+"""The unmodified SMAC and pysc2, playing against the stand-in executable."""
+
+import numpy as np
+import pytest
+
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.game import environment
+from sd_cql.envs.smac.game.environment import StarCraftEnvironment
+from sd_cql.envs.smac.game.installation import check_installation
+from sd_cql.envs.smac.game.pool import GamePool, GameSettings
+from sd_cql.envs.smac.simulator.environment import BattleEnvironment
+from sd_cql.utils.errors import InputError, RunError
+
+# The game sends single precision, so SMAC's sums differ from the simulator's in the last bits.
+TOLERANCE = 1e-6
+
+
+def charge(step, generator):
+    """Attack the nearest enemy in range, or else walk east. Wins most battles on 2s3z."""
+    available = step.avail_actions[0]
+    n_agents, n_enemies = len(available), available.shape[1] - 6
+    width = (step.obs.shape[2] - 4) // (n_agents + n_enemies - 1)
+    distance = step.obs[0, :, 5 : 4 + width * n_enemies : width]
+    walk = np.tile([0, 0.5, 0, 0, 1, 0], (n_agents, 1))
+    return best(available, np.hstack([walk, 3 - distance]))
+
+
+def wander(step, generator):
+    return best(step.avail_actions[0], generator.random(step.avail_actions[0].shape))
+
+
+def scatter(step, generator):
+    """Each agent runs for an edge, to try the pathing grid; some stay hidden until the limit."""
+    available = step.avail_actions[0]
+    routes = np.array([[0, 1, 3, 0, 2, 0], [0, 1, 0, 3, 2, 0], [0, 1, 2, 0, 0, 3]])
+    scores = np.zeros(available.shape)
+    scores[:, :6] = routes[np.arange(len(available)) % 3]
+    return best(available, scores)
+
+
+def best(available, scores):
+    return np.where(available, scores, -1).argmax(axis=1)[None]
+
+
+def play_both(real, built_in, policy, generator, step):
+    """Play out the episode that `step` opens on both engines, and compare every step."""
+    steps, expected = [step], built_in.reset()
+    while True:
+        for field in ("obs", "state", "reward"):
+            found = getattr(steps[-1], field)
+            np.testing.assert_allclose(found, getattr(expected, field), 0, TOLERANCE, err_msg=field)
+        for field in ("avail_actions", "done", "won", "first"):
+            np.testing.assert_array_equal(getattr(steps[-1], field), getattr(expected, field))
+        if expected.done.all():
+            return steps
+        actions = policy(expected, generator)
+        steps.append(real.step(actions))
+        expected = built_in.step(actions)
+
+
+def test_smac_sees_what_the_built_in_engine_shows(stand_in):
+    """One game process serves all three maps; 7m_vs_8m is registered at run time."""
+    generator = np.random.default_rng(0)
+    endings, blocked = set(), np.zeros(4, bool)
+    with GamePool(GameSettings(processes=1), seed=0) as pool:
+        for name in ("3m", "7m_vs_8m", "2s3z"):
+            task, built_in = find_task(name), None
+            with StarCraftEnvironment(task, 1, pool) as real:
+                for policy in [charge] * 4 + [wander, scatter] + [charge] * 2:
+                    step = real.reset()
+                    seed = stand_in.events("load")[-1]["seed"]
+                    built_in = built_in or BattleEnvironment(task, 1, seed)
+                    steps = play_both(real, built_in, policy, generator, step)
+                    timed_out = len(steps) > task.episode_limit
+                    endings.add("win" if steps[-1].won[0] else "limit" if timed_out else "loss")
+                    available = np.concatenate([each.avail_actions[0] for each in steps])
+                    blocked |= ~available[available[:, 1], 2:6].all(axis=0)
+    assert endings == {"win", "loss", "limit"}
+    assert blocked.all(), "every edge of the map should have been reached"
+    assert len(stand_in.events("launch")) == 1
+
+
+@pytest.mark.parametrize("trouble", ["killed", "early reset", "late ally"])
+def test_rewards_keep_their_scale_after(stand_in, trouble):
+    """Each of these makes plain SMAC return 14.6 for a win on 3m."""
+    task = find_task("3m")
+    with StarCraftEnvironment(task, 1, GamePool(GameSettings(), 0), owns_pool=True) as real:
+        stand_in.add_fault("late-ally", times=trouble == "late ally")
+        step = real.reset()
+        if trouble == "early reset":
+            step = real.reset()
+        if trouble == "killed":
+            stand_in.kill("game")
+            step = real.step(charge(step, None))
+        built_in = BattleEnvironment(task, 1, stand_in.events("load")[-1]["seed"])
+        steps = play_both(real, built_in, charge, None, step)
+        assert sum(step.reward[0] for step in steps) > 1
+        assert real.crashes == (trouble == "killed")
+        assert len(stand_in.events("launch")) == 1 + real.crashes
+
+
+def test_a_map_with_other_units_does_not_hang(stand_in, monkeypatch):
+    monkeypatch.setattr(environment, "SPAWN_SECONDS", 0.2)
+    monkeypatch.setattr(environment, "ATTEMPTS", 1)
+    (stand_in.maps / "3m.SC2Map").write_text("2m_vs_4m")
+    with GamePool(GameSettings(), 0) as pool, pytest.raises(RunError, match="did not show 3"):
+        StarCraftEnvironment(find_task("3m"), 1, pool).reset()
+
+
+def test_settings_reach_the_game_and_its_replay_comes_back(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", "not a proxy address")  # using it would fail
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    check_installation([find_task("1s3z")])
+    with pytest.raises(InputError, match=r"game_version.*4\.10\.0"):
+        GamePool(GameSettings(game_version="4.6.2"), 0)
+    settings = GameSettings(1, "3", "4.10", save_replay=True, replay_dir=tmp_path / "replays")
+    with StarCraftEnvironment(find_task("1s3z"), 1, GamePool(settings, 0), True) as env:
+        env.reset()
+    assert stand_in.events("launch")[0]["version"] == "B89B5D6FA7CBF6452E721311BFBC6CB2"
+    assert stand_in.events("load")[0]["difficulty"] == 3
+    assert [path.read_text() for path in tmp_path.glob("replays/1s3z_*.SC2Replay")] == ["1s3z 1"]

@@ -1,0 +1,92 @@
+"""SMAC's observations, state and available actions."""
+
+import h5py
+import numpy as np
+import pytest
+
+from benchmarks.fidelity.recordings import recorded_part
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import scenario
+from sd_cql.envs.smac.simulator import engine
+from sd_cql.envs.smac.simulator.spawning import Spawner
+
+
+def observe(name, n_types, battles, actions):
+    """What SMAC shows of units that are already in the order of its ids."""
+    layout, (n_battles, n_units) = find_task(name).layout, battles.shape
+    obs = np.empty((n_battles, layout.n_agents, layout.obs_size), np.float32)
+    state = np.empty((n_battles, layout.state_size), np.float32)
+    available = np.empty((n_battles, layout.n_agents, layout.n_actions), bool)
+    rosters = np.tile(np.arange(n_units), (n_battles, 1))
+    engine.observe(battles, rosters, np.arange(n_battles), n_types, actions, obs, state, available)
+    return obs, state, available
+
+
+def placed(name, *points):
+    battles = Spawner(scenario(name), 0).spawn(0, 1)[0]
+    battles["x"], battles["y"] = np.transpose(points)
+    return battles
+
+
+def test_recorded_observations_are_rebuilt_from_recorded_states(reference_data):
+    with h5py.File(recorded_part(reference_data)) as part:
+        filled = part["filled"][..., 0] > 0
+        obs, state, available = (part[key][:][filled] for key in ("obs", "state", "avail_actions"))
+    assert len(state) == 52_450
+
+    allies, enemies = state[:, :12].reshape(-1, 3, 4), state[:, 12:21].reshape(-1, 3, 3)
+    units = np.concatenate([allies[..., [0, 2, 3]], enemies], axis=1).astype(float)
+    battles = Spawner(scenario("3m"), 0).spawn(0, 1)[0].repeat(len(state), axis=0)
+    battles["health"] = units[..., 0] * 45
+    battles["x"], battles["y"] = np.rint((units[..., 1:].T * 28 + 16) * 4096).swapaxes(1, 2) / 4096
+    battles["cooldown"][:, :3] = allies[..., 1] * 15
+    last_actions = state[:, 21:].reshape(-1, 3, 9)
+    actions = np.where(last_actions.any(axis=2), last_actions.argmax(axis=2), -1)
+
+    rebuilt = observe("3m", 0, battles, actions)
+    assert np.abs(rebuilt[0] - obs).max() < 1e-5
+    assert np.abs(rebuilt[1] - state).max() < 1e-5
+    assert np.array_equal(rebuilt[2], available)
+
+
+def test_stalkers_and_zealots_worked_out_by_hand():
+    battles = placed("1s1z", (10, 16), (10, 14), (13, 20), (17, 16))
+    battles["health"], battles["shield"] = [40, 100, 20, 10], [20, 50, 0, 5]
+    battles["cooldown"] = [7, -0.5, 3, 3]
+    obs, state, available = observe("1s1z", 2, battles, np.array([[7, 1]]))
+    expected = [
+        [1, 1, 1, 1],
+        [1, 5 / 9, 3 / 9, 4 / 9, 0.25, 0, 0, 1],  # an enemy's type runs zealot, stalker
+        [0, 7 / 9, 7 / 9, 0, 0.1, 0.1, 1, 0],
+        [1, 2 / 9, 0, -2 / 9, 1, 1, 0, 1],
+        [0.5, 0.25, 1, 0],
+    ]
+    np.testing.assert_allclose(obs[0, 0], np.concatenate(expected), atol=1e-6)
+    expected = [
+        [0.5, 7 / 35, -6 / 28, 0, 0.25, 1, 0],
+        [1, 0, -6 / 28, -2 / 28, 1, 0, 1],
+        [0.25, -3 / 28, 4 / 28, 0, 0, 1],
+        [0.1, 1 / 28, 0, 0.1, 1, 0],
+        *np.eye(8)[[7, 1]],
+    ]
+    np.testing.assert_allclose(state[0], np.concatenate(expected), atol=1e-6)
+    assert available[0, 0].tolist() == [0, 1, 1, 1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("distance", "seen", "attackable"),
+    [(6, True, True), (6.001, True, False), (8.999, True, False), (9, False, False)],
+)
+def test_sight_ends_before_9_and_attacks_after_6(distance, seen, attackable):
+    battles = placed("1m", (10, 16), (10 + distance, 16))
+    obs, _, available = observe("1m", 0, battles, np.array([[-1]]))
+    assert (obs[0, 0, 4:9].any(), available[0, 0, 6]) == (seen, attackable)
+
+
+@pytest.mark.parametrize(
+    ("point", "moves"),
+    [((2.9, 7.9), [1, 0, 1, 0]), ((3, 8), [1, 1, 1, 1]), ((29, 24), [0, 1, 0, 1])],
+)
+def test_no_move_leads_off_the_ground(point, moves):
+    obs, _, available = observe("1m", 0, placed("1m", point, (16, 16)), np.array([[-1]]))
+    assert obs[0, 0, :4].tolist() == available[0, 0, 2:6].tolist() == moves

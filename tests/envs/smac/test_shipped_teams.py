@@ -1,0 +1,60 @@
+"""The QMIX teams in the package."""
+
+import json
+
+import pytest
+import torch
+
+from benchmarks.generated_data import PAPER
+from sd_cql.config.yaml_files import shipped
+from sd_cql.datasets.metadata import fingerprint
+from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
+from sd_cql.envs.smac.shipped_teams import FOLDER, shipped_team
+from sd_cql.experiment.configure import configure
+from sd_cql.runners.generation import generate
+from sd_cql.utils.machine import tuned_machine
+
+
+def test_every_source_task_has_a_team_of_this_simulator_and_all_are_small():
+    sets = [name for name in shipped("task_sets") if name.startswith(("marine", "stalker"))]
+    sources = {
+        task for name in sets for task in configure(None, None, {"task_set": name}).train_tasks
+    }
+    assert len(sets) == 14
+    assert sources == PAPER.keys() == {path.stem for path in FOLDER.glob("*.npz")}
+    for name in sources:
+        card = json.loads((FOLDER / f"{name}.json").read_text())
+        assert card["simulator_version"] == SIMULATOR_VERSION
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 6e6
+    assert shipped_team(find_task("4m")) is None
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_returns_are_near_the_papers(name):
+    """Within 1, as for 2,000 episodes, plus two standard errors of these 48."""
+    expert, medium, replay = (
+        generate(find_task(name), quality, 48)[0].returns
+        for quality in ("expert", "medium", "medium-replay")
+    )
+    assert expert.mean() > PAPER[name][0] - 1 - 2 * expert.std() / 48**0.5
+    assert abs(medium.mean() - PAPER[name][1]) < 1 + 2 * medium.std() / 48**0.5
+    assert replay.mean() < medium.mean()
+
+
+@pytest.mark.parametrize("count", [1, 3, 6, 2003])
+def test_the_snapshots_share_any_number_of_episodes(count):
+    task = find_task("3m")
+    sizes = [each.episodes for each in shipped_team(task).batches(task, "medium-replay", count)]
+    assert sum(sizes) == count
+    assert 0 < min(sizes) <= max(sizes) <= 500
+
+
+def test_the_data_depends_on_neither_threads_nor_torchs_seed_and_leaves_that_alone():
+    found = set()
+    for threads in (1, 2):
+        before = torch.manual_seed(threads).get_state()
+        with tuned_machine(threads):
+            found.add(fingerprint(generate(find_task("5m"), "medium-replay", 16)[0]))
+        assert torch.equal(torch.get_rng_state(), before)
+    assert len(found) == 1
