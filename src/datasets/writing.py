@@ -1,4 +1,4 @@
-"""Writing episodes in ODIS's format, with a metadata."""
+"""Writing episodes in ODIS's format, with metadata."""
 
 from pathlib import Path
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""Behaviour BC: BC-t, and BC-r when the agent reads the return-to-go."""
+"""Behaviour cloning: BC-t, and BC-r when the agent reads the return-to-go."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""Behaviour BC of single steps, as in d3rlpy: the baseline of WSAC-N."""
+"""Behaviour cloning of single steps, as in d3rlpy: the baseline of WSAC-N."""
 
 from torch import Tensor
 

@@ -75,7 +75,7 @@ def dataset_stats(path: Path, task: Task) -> DatasetStats:
 
 
 def describe(found: DatasetStats) -> str:
-    """The dataset_stats for a terminal."""
+    """The statistics, for a terminal."""
     returns, lengths = found.returns, found.lengths
     on_disk = sum(part.stat().st_size for part in found.parts)
     in_memory = int((lengths + 1).sum()) * row_bytes(found.task.layout)

@@ -1,13 +1,14 @@
 # SD-CQL with all its losses, trained end to end. The same for every task set.
 extends: sd_cql
 name: sd_cql_e2e
-sequence_length: 4
+sequence_length: 8
 update_unit: task_batch
-optimizer: muon
-weight_decay: 0.3
+weight_decay: 0.1
 normalise_rewards: True
 return_weighting: 2
 
 stop_gradient: False
-bc_weight: 0.95
+td_lambda: 0.9
+target_update_interval: 20
+bc_weight: 0.5 # in place of each task set's
 cql_samples: 16

@@ -1,6 +1,6 @@
 """A batch of binary images, and the two savings that it allows.
 
-A image that occurs twice is computed once. And as few pixels are set, a product with a matrix
+An image that occurs twice is computed once. And as few pixels are set, a product with a matrix
 is a sum of a few of its rows.
 """
 

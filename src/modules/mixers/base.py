@@ -21,7 +21,7 @@ class Mixer(Tunable, ABC):
 
     @abstractmethod
     def forward(self, values: Tensor, batch: Batch, rows: Tensor) -> Tensor:
-        """Policy values, [step, choice], of several joint actions, [step, agent, choice].
+        """Team values, [step, choice], of several joint actions, [step, agent, choice].
 
         `rows` gives the batch row whose state each step is in.
         """
