@@ -1,4 +1,4 @@
-# Each target sets up whatever it needs. PYTHON must be 3.11 or newer.
+# Each target sets up whatever it needs. PYTHON must be 3.11 to 3.14.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
@@ -31,8 +31,8 @@ results: setup
 setup: $(INSTALLED)
 
 $(INSTALLED): requirements.txt pyproject.toml
-	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and \
-		'sd-cql needs Python 3.11 or newer; name one, as in make PYTHON=python3.12')"
+	@$(PYTHON) -c "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and \
+		'sd-cql needs Python 3.11 to 3.14; name one, as in make PYTHON=python3.12')"
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-build-isolation -e .

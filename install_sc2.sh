@@ -18,16 +18,17 @@ readonly MAP_LIST=.installed-$ODIS_COMMIT
 
 usage() {
     cat <<EOF
-Usage: bash install_sc2.sh [--accept-licence] [--path FOLDER] [--python PROGRAM]
+Usage: bash install_sc2.sh [--accept-licence] [--path FOLDER] [--python PROGRAM] [--replace-smac]
 
 Installs StarCraft II 4.10, the maps of SMAC and ODIS, pysc2 and SMAC.
-Whatever is already there is kept, so it is safe to run again.
+Whatever is already there and works is kept, so it is safe to run again.
 
   --accept-licence  accept Blizzard's licence without being asked:
                     $LICENCE_URL
   --path FOLDER     the game's folder (default: \$SC2PATH, or ~/StarCraftII)
   --python PROGRAM  the Python that runs sd-cql (default: the active environment's,
                     else .venv beside this script, else python3)
+  --replace-smac    install the original SMAC in place of any that is there
 
 SC2_GAME_URL, SC2_MAPS_URL and SC2_SMAC_URL replace the download addresses;
 file:// addresses work on a machine without a network.
@@ -49,11 +50,13 @@ default_python() {
 
 read_options() {
     accepted=no
+    replace_smac=no
     game=${SC2PATH:-$default_game}
     python=$(default_python)
     while (($#)); do
         case $1 in
         --accept-licence | --accept-license) accepted=yes ;;
+        --replace-smac) replace_smac=yes ;;
         --path=* | --python=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
         --path | --python)
             [[ -n ${2:-} ]] || fail "$1 needs a value; see --help"
@@ -71,10 +74,11 @@ read_options() {
     if [[ -d $game ]]; then game=$(cd "$game" && pwd -P); else game=${game%/}; fi
 }
 
-# Prints "installed", "missing", or "unrelated" if another package goes by the name smac.
+# Prints "installed", "missing", "broken", "unrelated" (another package called smac), or for a SMAC
+# that is the user's own or has been edited, "own" or "own-broken".
 python_packages() {
     "$python" - "$SMAC_COMMIT" "${PINS[@]}" <<'EOF'
-import os, sys
+import base64, hashlib, importlib, os, sys
 from importlib import metadata, util
 
 sys.path = [folder for folder in sys.path if folder]  # a smac/ here is not an installation
@@ -85,11 +89,32 @@ elif not os.path.isdir(os.path.join(os.path.dirname(spec.origin), "env", "starcr
     print("unrelated")
 else:
     try:
-        source = metadata.distribution("smac").read_text("direct_url.json") or ""
+        os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
+        sys.stdout = sys.stderr  # pygame greets on import
+        importlib.import_module("smac.env")
+        loads = True
+    except Exception:
+        loads = False
+    sys.stdout = sys.__stdout__
+
+    def is_edited(file):
+        if not (file.hash and file.suffix == ".py" and file.locate().is_file()):
+            return False
+        digest = hashlib.new(file.hash.mode, file.read_binary()).digest()
+        return base64.urlsafe_b64encode(digest).decode().rstrip("=") != file.hash.value
+
+    ours = pinned = False
+    try:
+        package = metadata.distribution("smac")
+        ours = sys.argv[1] in (package.read_text("direct_url.json") or "")
+        ours = ours and not any(map(is_edited, package.files or ()))
         pinned = all(metadata.version(p.split("==")[0]) == p.split("==")[1] for p in sys.argv[2:])
     except metadata.PackageNotFoundError:
-        source, pinned = "", False
-    print("installed" if pinned and sys.argv[1] in source else "missing")
+        pass
+    if ours:
+        print("broken" if not loads else "installed" if pinned else "missing")
+    else:
+        print("own" if loads else "own-broken")
 EOF
 }
 
@@ -203,7 +228,7 @@ install_what_is_missing() {
     open_work_folder
     smac_archive=$work/smac-$SMAC_COMMIT.zip
     maps_archive=$work/maps-$ODIS_COMMIT.zip
-    if [[ $packages == missing ]]; then
+    if [[ $packages != installed ]]; then
         download "$SMAC_URL" "$smac_archive"
         check_archive "$smac_archive"
     fi
@@ -213,9 +238,11 @@ install_what_is_missing() {
     fi
     has_game || unpack_game
     # The game goes in last: once its folder exists, engine=auto relies on it.
-    if [[ $packages == missing ]]; then
-        "$python" -m pip install "${PINS[@]}" "$smac_archive" ||
-            fail "pip failed for $python; the downloads are kept, so fix that and run this script again"
+    if [[ $packages != installed ]]; then
+        local advice="pip failed for $python; the downloads are kept, so fix that and run this script again"
+        [[ $packages != broken ]] ||
+            "$python" -m pip install --force-reinstall --no-deps "${PINS[@]}" "$smac_archive" || fail "$advice"
+        "$python" -m pip install "${PINS[@]}" "$smac_archive" || fail "$advice"
     fi
     if ! has_game; then
         add_maps "$staging/game/StarCraftII"
@@ -232,7 +259,11 @@ install_what_is_missing() {
 main() {
     local program
     default_game=$HOME/StarCraftII
-    [[ $OSTYPE != darwin* ]] || default_game="/Applications/StarCraft II"
+    if [[ $OSTYPE == darwin* ]]; then # the game notes its own place each time that it starts
+        default_game=$(sed -n 's|^executable *= *\(.*\)/Versions/.*|\1|p' \
+            "$HOME/Library/Application Support/Blizzard/StarCraft II/ExecuteInfo.txt" 2>/dev/null) || true
+        default_game=${default_game:-/Applications/StarCraft II}
+    fi
     read_options "$@"
     for program in curl unzip; do
         command -v "$program" >/dev/null || fail "$program is needed; install it and run this script again"
@@ -241,6 +272,13 @@ main() {
         fail "cannot run $python; name the Python that runs sd-cql with --python"
     [[ $packages != unrelated ]] ||
         fail "$python has PyPI's smac, an unrelated optimiser that SMAC would replace; run '$python -m pip uninstall smac' or use another environment"
+    [[ $replace_smac == no || $packages == missing ]] || packages=broken
+    [[ $packages != own-broken ]] ||
+        fail "$python has a SMAC of your own that cannot be imported; repair it, or pass --replace-smac"
+    if [[ $packages == own ]]; then
+        echo "Keeping your own SMAC. Pass --replace-smac for the original."
+        packages=installed
+    fi
     [[ $packages == installed ]] || "$python" -m pip --version >/dev/null 2>&1 ||
         fail "$python has no pip; run '$python -m ensurepip'"
 
@@ -256,7 +294,7 @@ main() {
             fail "$game is a mount point, which cannot be filled in one step; use --path $game/StarCraftII"
         ask_for_licence
     fi
-    if ! has_game || ! has_maps || [[ $packages == missing ]]; then install_what_is_missing; fi
+    if ! has_game || ! has_maps || [[ $packages != installed ]]; then install_what_is_missing; fi
 
     echo "StarCraft II and the maps are in $game; pysc2 and SMAC are installed for $python."
     [[ $game -ef ${SC2PATH:-$default_game} ]] ||

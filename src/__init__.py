@@ -7,3 +7,4 @@ from sd_cql.api import evaluate, load_policy, make_env, register_env, train
 from sd_cql.utils.errors import InputError, RunError
 
 __all__ = ["InputError", "RunError", "evaluate", "load_policy", "make_env", "register_env", "train"]
+__version__ = "0.2.0"

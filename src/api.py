@@ -19,9 +19,11 @@ def make_env(
     from sd_cql.config.loader import RUN_TYPES
     from sd_cql.config.schema import Seed
     from sd_cql.config.values import convert
+    from sd_cql.datasets.memory import row_bytes
     from sd_cql.envs.custom.suite import registered_task
     from sd_cql.envs.lookup import find_task
     from sd_cql.utils.cores import thread_count
+    from sd_cql.utils.memory import require_memory
     from sd_cql.utils.text import choose
 
     n_envs, seed = (
@@ -32,6 +34,7 @@ def make_env(
     name = convert("task", task, str)
     found = registered_task(name) or find_task(name)
     choice = choose(f"engine of {found.name}", convert("engine", engine, str), found.suite.engines)
+    require_memory(2 * n_envs * row_bytes(found.layout), f"{n_envs:,} episodes", "n_envs")
     return found.suite.open_engine(choice, seed, threads, [found]).make(
         found, n_envs, seed, last=True
     )

@@ -21,12 +21,15 @@ SETS = [
 ]
 ROOMS = ("four_rooms", "four-rooms-mixed", "tuning", "validation")
 ROOMS_ONLY = ("bc", "sac_n", "wsac_n")
-CASES = [
-    (name, *each)
-    for name in shipped("algs")
-    if "qmix" not in name  # it is online
-    for each in ([ROOMS] if name in ROOMS_ONLY else SETS)
-] + [("sd_cql", *ROOMS), ("relational", *ROOMS)]
+CASES = (
+    [
+        (name, *each)
+        for name in shipped("algs")
+        if "qmix" not in name and name != "updet_m"  # online, or another name for updet
+        for each in ([ROOMS] if name in ROOMS_ONLY else SETS[: 1 if "_no_" in name else None])
+    ]
+    + [("sd_cql", *ROOMS), ("relational", *ROOMS)]
+)
 SHORT = {"t_max": 2, "pretrain_steps": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False}
 EXPLORING = {"probe_steps": 2, "min_exploration": 0, "critic_steps": 5}

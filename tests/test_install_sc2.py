@@ -23,7 +23,7 @@ site = pathlib.Path(__file__).parent
 if sys.argv[1] == "install":
     if "PIP_FAILS" in os.environ:
         sys.exit(1)
-    *pins, archive = sys.argv[2:]
+    *pins, archive = [word for word in sys.argv[2:] if not word.startswith("--")]
     zipfile.ZipFile(archive).extractall(site)
     for name, version in (pin.split("==") for pin in [*pins, "smac==1.0.0"]):
         record = site / f"{name}-{version}.dist-info"
@@ -306,3 +306,21 @@ def test_the_unrelated_smac_package_is_not_replaced(machine):
 def test_bad_arguments(machine, arguments, message):
     assert message in machine.complaint(*arguments)
     assert not machine.server.requests
+
+
+def test_a_users_own_smac_is_kept_unless_they_ask(machine):
+    own = machine.site / "smac/env/starcraft2/patched.py"
+    own.parent.mkdir(parents=True)
+    (machine.site / "smac/__init__.py").touch()
+    assert "Keeping your own SMAC" in machine.run().stdout
+    assert not (machine.site / "pysc2-4.0.0.dist-info").exists()
+    (machine.site / "smac/__init__.py").write_text("raise ImportError")
+    assert "--replace-smac" in machine.run().stderr
+    machine.install("--replace-smac")
+
+
+def test_running_again_repairs_a_broken_smac(machine):
+    machine.install()
+    (machine.site / "smac/__init__.py").write_text("raise ImportError")
+    machine.install()
+    assert "raise" not in (machine.site / "smac/__init__.py").read_text()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from sd_cql.utils.errors import InputError
 
+_ENTRY_POINTS = ("--mto", "--baseline_run", "--data_collect")  # ODIS's
+
 
 @dataclass
 class Arguments:
@@ -12,13 +14,14 @@ class Arguments:
     environment: str | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     print_config: bool = False
+    collects: bool = False
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:
     """Takes key=value, --key=value and --key value, before or after `with`."""
     settings: dict[str, str] = {}
     print_config, key = False, None
-    remaining = list(words)
+    remaining = [word for word in words if word not in _ENTRY_POINTS]
     while remaining:
         word = remaining.pop(0)
         if word in ("with", "print_config"):
@@ -39,6 +42,5 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
             raise InputError(
                 f"cannot read {word!r}; write each setting as key=value, with no spaces"
             )
-    return Arguments(
-        settings.pop("config", None), settings.pop("env_config", None), settings, print_config
-    )
+    files = settings.pop("config", None), settings.pop("env_config", None)
+    return Arguments(*files, settings, print_config, "--data_collect" in words)

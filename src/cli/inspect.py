@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sd_cql.cli.outputs import check_file, show, user_path
+from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.loader import Layer
 from sd_cql.config.yaml_files import read_named
@@ -13,6 +13,7 @@ from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
 from sd_cql.datasets.metadata import METADATA_FILE, read_metadata
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import find_task, suite_for
+from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import absolute
 from sd_cql.utils.text import plain
@@ -99,6 +100,8 @@ def _task_of(path: Path, find: Callable[[str], Task]) -> Task:
     for name in [*names, metadata.map] if metadata else names:
         with suppress(InputError):
             return find(name)
+        with suppress(InputError):
+            return find(name.replace("-", "_"))
     raise InputError(
         f"the path {path} names no known task; add --task NAME, and for a family of your own "
         "the --task-set FILE that lists the task"

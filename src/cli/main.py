@@ -9,8 +9,10 @@ from collections.abc import Sequence
 
 import yaml
 
+from sd_cql import __version__
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.config.yaml_files import shipped
+from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError, RunError, suggest
 from sd_cql.utils.signals import Interrupted
 
@@ -69,10 +71,15 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
     if not words or {"-h", "--help"} & set(words) or words[0] == "help":
         print(_help())
         return 0 if words else 2
+    if words[0] == "--version":
+        print(f"sd-cql {__version__}")
+        return 0
     if words[0].isalpha() and words[0] not in ("with", "print_config"):
         raise InputError(f"unknown command {words[0]!r}; {suggest(words[0], _COMMANDS)}")
     arguments = parse_arguments(words)
 
+    if arguments.collects:
+        return int(pkgutil.resolve_name("sd_cql.cli.data_collect:run")(arguments))
     from sd_cql.experiment.configure import configure  # --help needs none of this
 
     config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
@@ -101,5 +108,5 @@ def _help() -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    show(" ".join(message.splitlines()) + "\n", sys.stderr)
     return status

@@ -1,7 +1,6 @@
-"""Where a command writes: checking its paths before it does any work, and printing."""
+"""Where a command writes: checking its paths before it does any work."""
 
 import os
-import sys
 from pathlib import Path
 
 from sd_cql.utils.errors import InputError
@@ -24,11 +23,3 @@ def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"--out must be a {' or '.join(suffixes)} file, not {path}")
     check_folder(path.parent)
-
-
-def show(text: str) -> None:
-    """Print into a pipe whose reader may leave early."""
-    try:
-        print(text, end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

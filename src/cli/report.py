@@ -4,13 +4,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sd_cql.cli.outputs import check_folder, show, user_path
+from sd_cql.cli.outputs import check_folder, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Names, convert
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import lay_out
 from sd_cql.runs.rows import SUFFIX, holds_rows, read_results, save_rows
+from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import choose, counted
 

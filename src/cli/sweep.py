@@ -12,9 +12,9 @@ from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Count, convert
 from sd_cql.config.yaml_files import shipped
-from sd_cql.experiment.sweeps.definition import read_sweep
-from sd_cql.experiment.sweeps.runs import WORKER_FLAG
+from sd_cql.experiment.sweeps.definition import WORKER_FLAG, read_sweep
 from sd_cql.experiment.sweeps.slurm_options import OPTIONS
+from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
 
 _EXAMPLES = """\
@@ -45,8 +45,7 @@ def run(words: Sequence[str]) -> int:
     from sd_cql.experiment.sweeps.plan import plan  # imports torch
     from sd_cql.experiment.sweeps.slurm import check_slurm
 
-    say = partial(print, flush=True)
-    runs = plan(sweep, say)
+    runs = plan(sweep, say, arguments.slurm)
     if arguments.slurm and not arguments.dry_run:
         check_slurm(runs[0].results)
 
@@ -77,7 +76,7 @@ def _parser() -> CommandParser:
     add("words", nargs="*", default=[], metavar="SWEEP", help="a name from below, or a YAML file")
     add("--algorithms", "--config", action="append", metavar="A,B", help="names or YAML files")
     add("--task-sets", "--task-config", action="append", metavar="A,B", help="names or YAML files")
-    add("--seeds", action="append", metavar="1,2,5-9", help="default: 1")
+    add("--seeds", action="append", metavar="1,2,5-9", help="default: 1, or a checkpoint's own")
     add("--env-config", metavar="NAME", help="the environment, as for one run")
     add("--vary", action="append", default=[], metavar="KEY=A,B", help="a run for each value")
     add("--jobs", metavar="N", help="runs at a time (default: 1; on Slurm, no limit)")

@@ -18,7 +18,8 @@ class Episodes:
 
     Its last row holds the final observation, state and availability; the action there was
     never played, and the reward is 0. `terminated` is set on the row before, unless the episode
-    was cut short.
+    was cut short. If the final observation was not logged, the last row repeats the one before,
+    and has no available action.
     """
 
     layout: Layout
@@ -37,6 +38,11 @@ class Episodes:
     def starts(self) -> NDArray[np.int64]:
         """The first row of each episode."""
         return np.cumsum(self.lengths + 1) - (self.lengths + 1)
+
+    @property
+    def has_final(self) -> NDArray[np.bool_]:
+        """Whether each episode's final observation is known."""
+        return np.asarray(self.avail_actions[self.starts + self.lengths].any(axis=(1, 2)))
 
     @property
     def step_rows(self) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 config: sd_cql # without --config
 env_config: sc2_offline # without --env-config
+online_config: qmix_fine_tune # without --config, to fine-tune an offline run online
 
 # --- Tasks and data ---
 task_set: toy
@@ -48,7 +49,7 @@ evaluate: False
 
 # --- The machine ---
 use_cuda: True # if there is a GPU
-threads: 0 # 0: the available cores, up to 4
+threads: 0 # 0: OMP_NUM_THREADS, or else 1
 tuned: True
 engine: auto
 

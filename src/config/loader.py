@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import Any
 
 from sd_cql.config.schema import QUALITY_KEY, RunSettings
 from sd_cql.config.values import convert, is_null
+from sd_cql.config.yaml_files import shipped
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import spelling
 
@@ -20,8 +22,13 @@ _GROUPS = ("env_args", QUALITY_KEY)
 class Layer:
     """Settings under dotted keys, and the name of where they came from."""
 
-    def __init__(self, source: str | None, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, source: str | None, settings: Mapping[str, Any], users: bool = False
+    ) -> None:
         self.source = source
+        self.is_users = users  # they wrote it, and should hear of what has no effect
+        self.lenient: set[str] = set()  # keys that get a warning where others are refused
+        self.warnings: list[str] = []
         with self.blamed():
             self.values = flattened(settings)
 
@@ -80,14 +87,34 @@ def insert_under(layers: list[Layer], key: str, layer: Layer) -> None:
     layers.insert(max(i for i, each in enumerate(layers) if key in each.values), layer)
 
 
+def file_layer(kind: str, name: str, settings: Mapping[str, Any]) -> Layer:
+    """The layer of a file that `read_named` found among the `kind`, or by its path."""
+    return Layer(name, settings, users=name not in shipped(kind))
+
+
 def for_algorithm(name: str, settings: Mapping[str, Any], lineage: Sequence[Layer]) -> Layer:
     """A file's shared settings, under those that its `algorithms` section has for this one."""
     entries = settings.get("algorithms") or {}
     if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
         raise InputError(f"{name}: write algorithms as in 'algorithms: {{NAME: {{lr: 0.002}}}}'")
-    entries = {spelling(key): entry or {} for key, entry in entries.items()}
+    by_spelling = {spelling(key): entry or {} for key, entry in entries.items()}
     own: dict[str, Any] = {}
-    for layer in lineage:  # a variant takes its base's entry, except what its own file sets
-        entry = entries.get(spelling(layer.get("name")), {})
-        own = {key: value for key, value in own.items() if key not in layer.values} | entry
-    return Layer(name, {key: value for key, value in settings.items() if key != "algorithms"} | own)
+    for each in lineage:  # a variant takes its base's entry, except what its own file sets
+        entry = by_spelling.get(spelling(each.get("name")), {})
+        own = {key: value for key, value in own.items() if key not in each.values} | entry
+    layer = Layer(name, {k: value for k, value in settings.items() if k != "algorithms"} | own)
+    known = [*shipped("algs"), *(each.get("name") for each in lineage)]
+    for key in entries:
+        if spelling(key) not in map(spelling, known):
+            if meant := _misspelling_of(key, known):
+                raise InputError(f"{name}: unknown algorithm {key!r}; did you mean '{meant}'?")
+            layer.warnings.append(f"{name}: algorithms.{key} is for no algorithm known to this run")
+    return layer
+
+
+def _misspelling_of(name: str, known: Sequence[str]) -> str | None:
+    """A name with more to it than a known one may be that of a user's own variant."""
+    bare = {spelling(each).replace("-", ""): each for each in known}
+    typed = spelling(name).replace("-", "")
+    near = [each for each in get_close_matches(typed, bare, 1, 0.8) if len(each) >= len(typed)]
+    return bare[near[0]] if near else None

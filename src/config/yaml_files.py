@@ -1,7 +1,9 @@
 """Finding and reading settings files, the package's and the user's."""
 
+import copy
 import re
 from collections.abc import Hashable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,33 @@ from sd_cql.utils.text import choose
 
 _FOLDERS = [Path(__file__).resolve().parent]  # then those of plug-ins
 _SUFFIXES = (".yaml", ".yml")
-_LONGEST_LINEAGE = 50
+_LONGEST_LINEAGE, _DEEPEST, _MOST_VALUES, _LARGEST_FILE = 50, 30, 10**6, 16 << 20
 _QUOTED_OR_BLANK = re.compile(r"""("[^"\n]*"|(?<!\w)'[^'\n]*')|[\t\xa0\u200b]""")
 _BLANKS = {"\t": "  ", "\xa0": " ", "\u200b": ""}  # YAML allows only spaces between tokens
 
 
 class _TextLoader(yaml.BaseLoader):
     """Keeps every scalar as typed (4.10 is not 4.1), builds no objects, refuses a repeated key."""
+
+    _depth = _nodes = 0
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._sizes: dict[int, int] = {}  # of each node, with its aliases written out
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark, before = self.get_mark(), self._nodes
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            problem = f"values are nested more than {_DEEPEST} deep"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        self._nodes = before + self._sizes.setdefault(id(node), self._nodes - before + 1)
+        if self._nodes > _MOST_VALUES:
+            problem = f"with its aliases written out, the file has over {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -28,7 +50,14 @@ class _TextLoader(yaml.BaseLoader):
                 problem = f"'{key.value}' is set twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+        mapping = super().construct_mapping(node, deep)
+        merged = mapping.pop("<<", [])
+        for each in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(each, dict):
+                problem = "'<<' takes a mapping, as in '<<: *name'"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+            mapping = each | mapping
+        return mapping
 
 
 def add_config_folder(folder: Path) -> None:
@@ -52,6 +81,12 @@ def shipped(kind: str) -> dict[str, Path]:
 def read_own(name: str) -> dict[str, Any]:
     """A file beside this one, such as default.yaml."""
     return read_yaml(_FOLDERS[0] / name, name)
+
+
+@cache
+def foreign_names() -> dict[str, Any]:
+    """What other codebases' settings mean here."""
+    return read_own("foreign.yaml")
 
 
 def read_named(key: str, folder: str, name: str) -> tuple[str, dict[str, Any]]:
@@ -83,7 +118,8 @@ def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
         name, settings = read_named(key, "algs", name)
         lineage.insert(0, (name, {"name": Path(name).stem, **settings}))
         key = f"extends (in {name})"
-        base = convert(key, lineage[0][1].pop("extends", None), str | None)
+        usual = foreign_names()["bases"].get(str(settings.get("learner")))
+        base = convert(key, lineage[0][1].pop("extends", usual), str | None)
         if base is None:
             return lineage
         beside = Path(name).expanduser().parent / Path(base).expanduser()
@@ -93,8 +129,15 @@ def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
 
 def read_yaml(path: Path, name: str) -> dict[str, Any]:
     """The settings in a YAML or JSON file."""
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{name} is over 16 MiB, too large for settings; name a YAML file")
+    return copy.deepcopy(_parse(path.read_bytes(), name))
+
+
+@lru_cache(maxsize=64)  # a sweep reads the same few files for each of its runs
+def _parse(content: bytes, name: str) -> dict[str, Any]:
     try:
-        text = yaml.reader.Reader(path.read_bytes()).buffer.removesuffix("\0")
+        text = yaml.reader.Reader(content).buffer.removesuffix("\0")
         text = _QUOTED_OR_BLANK.sub(lambda found: found[1] or _BLANKS[found[0]], text)
         documents = [each for each in yaml.load_all(text, _TextLoader) if each != ""]
     except yaml.reader.ReaderError:
@@ -102,8 +145,6 @@ def read_yaml(path: Path, name: str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line}: {error.problem}; correct the YAML there") from None
-    except RecursionError:
-        documents = []
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError(f"{name} is not one YAML document of settings; write 'key: value' lines")
     return documents[0]

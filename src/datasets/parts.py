@@ -1,8 +1,6 @@
-"""One part: padded arrays of shape [episode, slot, ...], read a block at a time."""
+"""One part: its shapes, and its episodes as checked rows."""
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +11,9 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import ROW_FIELDS
 from sd_cql.components.layout import Layout, TaskSpec
-from sd_cql.datasets.folders import is_pickle
-from sd_cql.datasets.pickles import as_hdf5
+from sd_cql.datasets.endings import faulty_episode, read_endings
+from sd_cql.datasets.hdf5 import REPLACE, blocks, check_array, opened, read
 from sd_cql.utils.errors import InputError
-
-BLOCK_BYTES = 16 << 20
-_REPLACE = "download or collect it again"
 
 
 def row_formats(layout: Layout) -> dict[str, tuple[tuple[int, ...], type[np.generic]]]:
@@ -40,21 +35,45 @@ class Part:
     path: Path
     episodes: NDArray[np.int64]  # their places in the file, ascending
     lengths: NDArray[np.int64]  # in steps
+    has_final: NDArray[np.bool_]  # the final observation was logged
+
+    def select(self, chosen: NDArray[Any]) -> "Part":
+        return Part(self.path, self.episodes[chosen], self.lengths[chosen], self.has_final[chosen])
 
     def read_into(self, rows: dict[str, NDArray[Any]]) -> None:
         """Fill arrays of `row_formats` that have exactly as many rows as these episodes."""
-        with _opened(self.path) as file:
+        with opened(self.path) as file:
             for name, target in rows.items():
                 start = 0
-                for block in _blocks(file[name], self.episodes):
-                    counts = self.lengths[block] + 1
-                    padded = _read(file[name], self.episodes[block], counts.max())
-                    values = padded[np.arange(counts.max()) < counts[:, None]]
+                for block in blocks(file[name], self.episodes):
+                    values = self._read_rows(file[name], block)
+                    if target.ndim == 1 and values.shape[1] > 1:
+                        values = self._for_the_team(name, values)
                     stored = target[start : start + len(values)]
                     self._store(name, values.reshape(stored.shape), stored, start)
                     start += len(values)
         self._check_endings(rows)
         self._check_actions(rows)
+        rows["avail_actions"][self._last_rows()[~self.has_final]] = False
+
+    def _read_rows(self, array: h5py.Dataset, block: slice) -> NDArray[Any]:
+        """[row, number]. A final row that was not logged repeats the one before it."""
+        counts = self.lengths[block] + 1
+        logged = self.lengths[block] + self.has_final[block]
+        episodes, slots = np.nonzero(np.arange(counts.max()) < counts[:, None])
+        padded = read(array, self.episodes[block], logged.max())
+        values: NDArray[Any] = padded[episodes, np.minimum(slots, logged[episodes] - 1)]
+        return values
+
+    def _for_the_team(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        """From [row, agent] to [row]. An episode ends when it has for every agent."""
+        if name == "reward" and not np.allclose(values, values[:, :1], atol=0, equal_nan=True):
+            raise InputError(
+                f"{self.path} has rewards that differ between agents; store the team's, as in "
+                "reward = reward.sum(axis=2)"
+            )
+        team: NDArray[Any] = values[:, 0] if name == "reward" else values.min(1)
+        return team
 
     def _store(self, name: str, values: NDArray[Any], stored: NDArray[Any], start: int) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
@@ -72,6 +91,7 @@ class Part:
         misplaced[last - 1] = False
         self._refuse(misplaced, "'terminated' is set outside the last filled slot but one")
         rows["terminated"][last] = False
+        rows["terminated"][last[~self.has_final] - 1] = True  # there is nothing to bootstrap from
         rows["reward"][last] = 0
 
     def _check_actions(self, rows: dict[str, NDArray[Any]]) -> None:
@@ -99,32 +119,34 @@ class Part:
         last = self._last_rows()
         index = np.searchsorted(last, row)
         step = row - last[index] + self.lengths[index]
-        raise _faulty_episode(self.path, self.episodes[index], f"{fault} at step {step}")
+        raise faulty_episode(self.path, self.episodes[index], f"{fault} at step {step}")
 
 
 def count_episodes(path: Path, task: TaskSpec) -> int:
     """Check that a file has every array, in the task's shapes. Reads no data."""
-    shapes = {name: shape for name, (shape, _) in row_formats(task.layout).items()} | {"filled": ()}
-    with _opened(path) as file:
+    shapes = {name: shape for name, (shape, _) in row_formats(task.layout).items()}
+    with opened(path) as file:
+        shapes |= {"filled": ()} if "filled" in file else {}
         missing = [name for name in shapes if not isinstance(file.get(name), h5py.Dataset)]
         if missing:
-            raise InputError(f"{path} lacks the arrays {', '.join(missing)}; {_REPLACE}")
+            raise InputError(
+                f"{path} lacks the arrays {', '.join(missing)}; add them, or {REPLACE}"
+            )
         for name in shapes:
-            if file[name].dtype.kind not in "biuf" or file[name].ndim < 2:
-                raise InputError(
-                    f"{path}: '{name}' is not a numeric array of [episode, slot, ...]; {_REPLACE}"
-                )
-        episodes, slots = file["filled"].shape[:2]
+            check_array(path, name, file[name])
+        frame = "filled" if "filled" in shapes else "terminated"
+        episodes, slots = file[frame].shape[:2]
         if not episodes or not slots:
-            raise InputError(f"{path} holds no episodes; {_REPLACE}")
+            raise InputError(f"{path} holds no episodes; {REPLACE}")
         for name in ROW_FIELDS:
             if file[name].shape[:2] != (episodes, slots):
                 raise InputError(
-                    f"{path}: '{name}' has shape {file[name].shape}, but 'filled' has "
-                    f"{episodes} episodes of {slots} slots; {_REPLACE}"
+                    f"{path}: '{name}' has shape {file[name].shape}, but '{frame}' has "
+                    f"{episodes} episodes of {slots} slots; {REPLACE}"
                 )
         for name, shape in shapes.items():
-            if file[name].shape[2:] not in (shape, (*shape, 1)):
+            forms = (shape, shape or (task.layout.n_agents,))  # a team's number, for each agent
+            if file[name].shape[2:] not in (*forms, *((*each, 1) for each in forms)):
                 raise InputError(
                     f"{path} is not data of {task.name}: a step of '{name}' has shape "
                     f"{file[name].shape[2:]}, not {shape}; move it to its own task's folder, or "
@@ -133,64 +155,8 @@ def count_episodes(path: Path, task: TaskSpec) -> int:
     return int(episodes)
 
 
-def read_lengths(path: Path, episodes: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """The steps in each of these episodes, block by block."""
-    with _opened(path) as file:
-        slots = file["filled"].shape[1]
-        for block in _blocks(file["filled"], episodes):
-            filled = _read(file["filled"], episodes[block], slots).reshape(-1, slots)
-            counts = np.count_nonzero(filled, axis=1).astype(np.int64)
-            holed = (filled != (np.arange(slots) < counts[:, None])).any(axis=1)
-            for faulty, fault in (
-                (holed, "'filled' is not ones followed by zeros"),
-                (counts < 2, "fewer than two slots are filled"),
-            ):
-                if faulty.any():
-                    raise _faulty_episode(path, episodes[block][faulty.argmax()], fault)
-            yield counts - 1
-
-
-def _faulty_episode(path: Path, episode: int, fault: str) -> InputError:
-    return InputError(
-        f"{path}: {fault} in episode {episode}; correct or remove that episode, or {_REPLACE}"
-    )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        if path.stat().st_size == 0:
-            raise InputError(f"{path} is empty; {_REPLACE}")
-        with _open(path) as file:
-            yield file
-    except InputError:
-        raise
-    except (FileNotFoundError, PermissionError) as error:
-        fix = "allow reading it" if isinstance(error, PermissionError) else _REPLACE
-        raise InputError(f"{path} cannot be opened; {fix}") from error
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:  # all are h5py's
-        raise InputError(f"{path} is truncated, damaged or not HDF5; {_REPLACE}") from error
-
-
-def _open(path: Path) -> h5py.File:
-    if is_pickle(path):
-        return h5py.File(as_hdf5(path), "r")
-    try:
-        return h5py.File(path, "r", locking=False)  # network file systems often refuse a lock
-    except OSError:
-        return h5py.File(path, "r")  # HDF5 insists on one if the user's code has the file open
-
-
-def _blocks(array: h5py.Dataset, episodes: NDArray[np.int64]) -> Iterator[slice]:
-    """Split `episodes` into runs that lie within about `BLOCK_BYTES` of the padded array."""
-    size = max(1, BLOCK_BYTES // (math.prod(array.shape[1:]) * array.dtype.itemsize))
-    if array.chunks:  # follow the file's chunks, or each is decompressed several times
-        chunk = array.chunks[0]
-        size = size // chunk * chunk or min(chunk, 16 * size)
-    edges = [0, *(np.flatnonzero(np.diff(episodes // size)) + 1), len(episodes)]
-    yield from map(slice, edges, edges[1:])
-
-
-def _read(array: h5py.Dataset, episodes: NDArray[np.int64], slots: int) -> NDArray[Any]:
-    span: NDArray[Any] = array[episodes[0] : episodes[-1] + 1, :slots]
-    return span if len(span) == len(episodes) else span[episodes - episodes[0]]
+def measure(path: Path, episodes: NDArray[np.int64]) -> Iterator[Part]:
+    """These episodes of a file, block by block."""
+    with opened(path) as file:
+        for block in blocks(file["reward"], episodes):
+            yield Part(path, episodes[block], *read_endings(path, file, episodes[block]))

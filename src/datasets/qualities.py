@@ -13,7 +13,7 @@ def quality_number(quality: str) -> int:
 def shares(quality: str, size: int) -> dict[str, int | None]:
     """How many episodes to take from each quality on disk; None is all of them.
 
-    Medium-expert has no folder: it is half medium, half expert. A `size` below 1 means all.
+    Medium-expert is half medium, half expert. A `size` below 1 means all.
     """
     if quality != "medium-expert":
         return {quality: size if size > 0 else None}

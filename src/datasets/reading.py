@@ -5,7 +5,7 @@ then fills arrays of exactly that size.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import TaskSpec
-from sd_cql.datasets.folders import find_parts, find_run
+from sd_cql.datasets.folders import find_folder, find_parts, find_run, unread
 from sd_cql.datasets.memory import check_memory, row_bytes
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
-from sd_cql.datasets.parts import Part, count_episodes, read_lengths, row_formats
+from sd_cql.datasets.parts import Part, count_episodes, measure, row_formats
 from sd_cql.datasets.qualities import shares
 from sd_cql.utils.errors import InputError
 
@@ -29,6 +29,12 @@ class RunSelection:
     folder: Path
     metadata: Metadata | None
     parts: Sequence[Part]
+    total: int = 0  # episodes in the folder
+    unread: Sequence[Path] = ()  # other data in it or beside it
+
+    @property
+    def count(self) -> int:
+        return sum(len(part.episodes) for part in self.parts)
 
 
 @dataclass(frozen=True)
@@ -75,13 +81,28 @@ def select(
     rng: np.random.Generator | None = None,
 ) -> Selection:
     """Choose `size` episodes (all if below 1): the last ones, or a random subset given `rng`."""
-    runs = [
-        select_run(find_run(root / task.name / stored, run_name), task, count, rng)
-        for stored, count in shares(quality, size).items()
-    ]
+    runs = []
+    for folder, count in quality_folders(root, task.name, quality, size).items():
+        run = select_run(find_run(folder, run_name), task, count, rng)
+        beside = [] if run_name or run.folder == folder else unread(folder, [run.folder])
+        runs.append(replace(run, unread=[*run.unread, *beside]))
+    if len(runs) > 1 and (whole := find_folder(root, task.name, quality)):
+        runs[0] = replace(runs[0], unread=[*runs[0].unread, whole])
     selection = Selection(task, runs)
     check_memory(selection.n_bytes, f"the {quality} data in {root / task.name}")
     return selection
+
+
+def quality_folders(root: Path, task: str, quality: str, size: int) -> dict[Path, int | None]:
+    """How many episodes to take from each folder; None is all. The folders may not exist.
+
+    A mixture comes from its halves, or else from a folder of its own.
+    """
+    wanted = shares(quality, size)
+    found = {name: find_folder(root, task, name) for name in wanted}
+    if not all(found.values()) and (whole := find_folder(root, task, quality)):
+        return {whole: size if size > 0 else None}
+    return {found[name] or root / task / name: count for name, count in wanted.items()}
 
 
 def count_run(folder: Path, task: TaskSpec) -> tuple[Metadata | None, dict[Path, int]]:
@@ -121,11 +142,9 @@ def select_run(
     for path, count in counts.items():
         low, high = np.searchsorted(kept, [first, first + count])
         if low < high:
-            episodes, lengths = kept[low:high] - first, []
-            for block in read_lengths(path, episodes):
-                lengths.append(block)
-                n_rows += int((block + 1).sum())
+            for part in measure(path, kept[low:high] - first):
+                parts.append(part)
+                n_rows += int((part.lengths + 1).sum())
                 check_memory(n_rows * per_row, what)
-            parts.append(Part(path, episodes, np.concatenate(lengths)))
         first += count
-    return RunSelection(folder, metadata, parts)
+    return RunSelection(folder, metadata, parts, total, unread(folder, counts))

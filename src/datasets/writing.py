@@ -1,5 +1,6 @@
 """Writing episodes in ODIS's format, with metadata."""
 
+import io
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,7 +60,7 @@ def write_dataset(
                 chosen = np.arange(first, min(first + PART_EPISODES, len(episodes)))
                 _write_part(draft / f"part_{number}.h5", episodes, chosen, slots, compression)
             metadata.write(draft / METADATA_FILE)
-    except (OSError, RuntimeError) as error:  # h5py raises either when the disk is full
+    except OSError as error:
         cause = " ".join(str(error).split())
         raise InputError(f"cannot write {run} ({cause}); choose another folder") from error
     return metadata
@@ -70,7 +71,8 @@ def _write_part(
 ) -> None:
     """Chunks that hold only padding are never written: HDF5 reads them as zeros."""
     chunk = (min(_CHUNK_EPISODES, len(chosen)), min(_CHUNK_SLOTS, slots))
-    with h5py.File(path, "w", locking=False) as file:
+    content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
+    with h5py.File(content, "w") as file:
         for first in range(0, len(chosen), _CHUNK_EPISODES):
             block = episodes.select(chosen[first : first + _CHUNK_EPISODES])
             filled = np.arange(block.lengths.max() + 1) <= block.lengths[:, None]
@@ -86,6 +88,7 @@ def _write_part(
                 padded = np.zeros((*filled.shape, *rows.shape[1:]), rows.dtype)
                 padded[filled] = rows
                 file[name][first : first + len(block), : filled.shape[1]] = padded
+    path.write_bytes(content.getbuffer())
 
 
 def _odis_rows(episodes: Episodes) -> dict[str, NDArray[Any]]:
@@ -97,5 +100,5 @@ def _odis_rows(episodes: Episodes) -> dict[str, NDArray[Any]]:
         "avail_actions": episodes.avail_actions.astype(np.int32),
         "reward": episodes.reward[:, None],
         "terminated": episodes.terminated[:, None].astype(np.uint8),
-        "filled": np.ones((len(episodes.reward), 1), np.int64),
+        "filled": np.array(episodes.avail_actions.any(axis=(1, 2)), np.int64)[:, None],
     }

@@ -96,6 +96,10 @@ class Engine:
         """A new environment. Closing the `last` one closes the engine."""
         return self.make_env(task, n_envs, seed)
 
+    def make_for_training(self, task: Task, n_envs: int, seed: int) -> Environment:
+        """One for rollouts, of which nothing is recorded."""
+        return self.make(task, n_envs, seed)
+
     def close(self) -> None:
         """Release whatever the engine holds."""
 

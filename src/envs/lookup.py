@@ -1,6 +1,6 @@
 """Finding a suite, a task or an engine's label among the registered suites."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -64,6 +64,15 @@ def tasks_of(config: Config, key: str) -> list[Task]:
                     )
             raise InputError(f"{key}: {cause}") from None
     return tasks
+
+
+def role_of(task: Task, trained_on: Iterable[str]) -> str:
+    """source, if a policy that was trained on these tasks has seen this one; or else unseen."""
+    for name in trained_on:
+        with suppress(InputError):  # a task that the suite's settings no longer define
+            if name == task.name or task.suite.overlaps(task, task.suite.find_task(name)):
+                return "source"
+    return "unseen"
 
 
 def engine_label(engine: str, simulator_version: int | None) -> str:

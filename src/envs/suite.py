@@ -81,6 +81,14 @@ class Suite(ABC):
         """What draws an episode, and tells whether a recorded one was won."""
         raise InputError(f"{self.name} tasks cannot be drawn; play them with sd_cql.load_policy")
 
+    def unused(self, config: Config) -> dict[str, str]:
+        """The settings that have no effect with this config, each with the reason."""
+        return {}
+
+    def overlaps(self, task: Task, source: Task) -> bool:
+        """Whether a policy that was trained on `source` has seen `task`."""
+        return task.name == source.name
+
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:  # noqa: B027
         """Refuse settings that cannot work. `stored` holds those of any checkpoint."""
 

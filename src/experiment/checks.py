@@ -8,8 +8,9 @@ from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.envs.suite import Suite
 from sd_cql.modules import agents
+from sd_cql.runners.source_data import data_folder
 from sd_cql.runs.checkpoints import Checkpoint
-from sd_cql.utils.errors import InputError
+from sd_cql.utils.errors import InputError, suggest
 
 
 def check_components(classes: Mapping[str, Any], names: Mapping[str, Any]) -> None:
@@ -45,12 +46,11 @@ def check_config(config: Config, checkpoint: Checkpoint | None) -> None:
     suite = config.suite
     tasks = _tasks(config)
     check_engine(config.engine, suite)
-    for quality in () if suite.selected_by else config.train_tasks_data_quality.values():
-        if quality not in suite.qualities:
-            raise InputError(
-                f"these tasks have no {quality} data; choose from {', '.join(suite.qualities)}"
-            )
     suite.check_config(config, checkpoint and checkpoint.settings)
+    for quality in () if config.evaluate else config.train_tasks_data_quality.values():
+        if quality not in suite.qualities and not data_folder(config):
+            fix = suggest(quality, suite.qualities)
+            raise InputError(f"these tasks have no {quality} data, on disk or to generate; {fix}")
     if checkpoint:
         _check_fits_checkpoint(config, checkpoint, tasks[-1])
     _check_one_task(config, tasks)
@@ -114,9 +114,9 @@ def _check_fits_checkpoint(config: Config, checkpoint: Checkpoint, task: Task) -
         )
     settings, stored, fixed = config.to_dict(), checkpoint.settings, ["agent"]
     if not config.init_from:
-        fixed = ["name", "optimizer", "runner", *config.components] + [
-            "train_tasks"
-        ] * config.evaluate
+        fixed = ["name", "optimizer", "runner", *config.components]
+        fixed += config.components["learner"].cls.shaping_settings
+        fixed += ["train_tasks"] * config.evaluate
     for role in {"agent", "mixer"} & set(fixed):
         fixed += sorted(vars(config.components[role].settings).keys() - {"target_return"})
     for key in fixed:

@@ -1,20 +1,22 @@
 """Choosing who plays each quality of a new dataset, and having them play it."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sd_cql.config.loader import MAP_KEY
+from sd_cql.config.values import Share, convert
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.lookup import find_task, tasks_of
 from sd_cql.experiment.collection import Collection
 from sd_cql.experiment.configure import configure
 from sd_cql.experiment.launch import opened_engine, run_experiment
 from sd_cql.experiment.run_policies import as_behaviour, first_to_reach, leading_up_to
+from sd_cql.experiment.unused import no_effect
 from sd_cql.runners.generation import play_dataset
 from sd_cql.runs.checkpoints import Checkpoint, all_checkpoints
 from sd_cql.runs.directory import kept_replay
+from sd_cql.utils.console import say
 from sd_cql.utils.cores import thread_count
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.machine import tuned_machine
@@ -23,8 +25,6 @@ from sd_cql.utils.text import choose
 _OF_A_RUN = ("expert", "medium", "medium-replay")
 _MEDIUM_WINRATE = 0.5
 _TEST_EPISODES = 64  # to judge a checkpoint by
-
-_say = partial(print, flush=True)
 
 
 class Request(NamedTuple):
@@ -37,6 +37,7 @@ class Request(NamedTuple):
     checkpoint: Path | None
     scripted: bool
     medium_winrate: float | None
+    settles: bool = False  # for the final policy as medium, if none reaches that win rate
 
 
 def collect(request: Request, settings: Mapping[str, Any]) -> None:
@@ -44,23 +45,26 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
     checkpoints = [each for each in checkpoints if each.step > 0] or checkpoints[-1:]
     qualities = _qualities(request, len(checkpoints))
     winrate = _MEDIUM_WINRATE if request.medium_winrate is None else request.medium_winrate
-    settings = {"seed": 0, **settings, MAP_KEY: request.task, "offline_data_quality": qualities[0]}
-    if request.train:
-        if not configure(request.train, None, settings).online:
+    _check_settings(request, settings)
+    settings = {"seed": 0, **settings, MAP_KEY: request.task}
+    if not request.train:
+        settings["offline_data_quality"] = qualities[0]
+    else:
+        winrate = convert("medium_winrate", settings.get("medium_winrate", winrate), Share)
+        if not configure(
+            request.train, None, settings | {"offline_data_quality": qualities[0]}
+        ).online:
             raise InputError(
                 f"--train needs an online algorithm, not {request.train}; add runner=online"
             )
-        settings |= {
-            "save_model": True,
-            "offline_data_size": request.episodes,
-            "offline_data_quality": None,
-        }
+        settings["save_model"] = True
         if qualities != ["expert"]:
             settings |= {"medium_winrate": winrate, "stop_at_medium": "expert" not in qualities}
+            settings["offline_data_size"] = request.episodes
     config = configure(request.train, None, settings)
     (task,) = tasks_of(config, "train_tasks")
     collection = Collection(
-        task, qualities, request.episodes, config.seed, request.root, request.name, _say
+        task, qualities, request.episodes, config.seed, request.root, request.name, say
     )
     collection.check()
     behaviour = task.suite.behaviour(task, scripted=request.scripted)
@@ -72,9 +76,9 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         raise InputError(f"{task.name} has no scripted team; add --train or --checkpoint")
 
     with opened_engine(config) as engine, tuned_machine(thread_count(config.threads)):
-        _say(
-            *config.warnings, f"Collecting in {engine.description} (engine={engine.name})", sep="\n"
-        )
+        for line in () if request.train else config.warnings:
+            say(line)
+        say(f"Collecting in {engine.description} (engine={engine.name})")
         if behaviour and not checkpoints:
             for quality in qualities:
                 collection.play(quality, behaviour, engine)
@@ -82,7 +86,25 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         chosen = len(checkpoints) == 1 and not request.train  # by the user
         from_run = request.train or not (chosen or request.medium_winrate is not None)
         replay = kept_replay(checkpoints[0].folder.parents[1]) if from_run else None
-        _from_checkpoints(collection, engine, checkpoints, replay, 0 if chosen else winrate)
+        _from_checkpoints(
+            collection, engine, checkpoints, replay, 0 if chosen else winrate, request.settles
+        )
+
+
+def _check_settings(request: Request, settings: Mapping[str, Any]) -> None:
+    """Of the settings that the command's own arguments decide."""
+    for key in (MAP_KEY, "map_name", "task_set", "train_tasks"):
+        if key in settings and str(settings[key]).lower() != request.task.lower():
+            raise InputError(f"{key}={settings[key]} contradicts the map {request.task}; keep one")
+    if "medium_winrate" in settings and request.medium_winrate is not None:
+        raise InputError("medium_winrate and --medium-winrate are one setting; keep one")
+    deciders = {
+        "offline_data_size": "--episodes decides it",
+        "stop_at_medium": "--quality decides it",
+        "save_model": "collect needs the checkpoints",
+    }
+    for key in deciders.keys() & settings.keys():
+        say(f"Warning: {no_effect([key], deciders[key])}")
 
 
 def _qualities(request: Request, n_checkpoints: int) -> list[str]:
@@ -116,6 +138,7 @@ def _from_checkpoints(
     checkpoints: Sequence[Checkpoint],
     replay: Path | None,
     winrate: float,
+    settles: bool,
 ) -> None:
     """The expert comes first, so that it is kept even if no checkpoint reaches `winrate`."""
 
@@ -128,7 +151,13 @@ def _from_checkpoints(
     if list(collection.qualities) == ["expert"]:
         return
     medium = next((each for each in checkpoints if replay and str(each.step) == replay.name), None)
-    medium = medium or first_to_reach(checkpoints, winrate, win_rate)
+    try:
+        medium = medium or first_to_reach(checkpoints, winrate, win_rate)
+    except InputError:
+        if not settles:
+            raise
+        say(f"Warning: no checkpoint wins {winrate:.0%}, so the last one plays the medium data")
+        medium = checkpoints[-1]
     if "medium" in collection.qualities:
         collection.play("medium", as_behaviour("medium", [medium]), engine)
     if "medium-replay" in collection.qualities:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.folders import find_run
-from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.memory import check_memory, row_bytes, usual_rows
 from sd_cql.datasets.reading import Selection, select_run
 from sd_cql.datasets.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
@@ -35,8 +35,8 @@ class Collection:
 
     def check(self) -> None:
         """Refuse now what would otherwise be refused after the work is done."""
-        rows = self.episodes * (self.task.episode_limit + 1)
-        check_memory(rows * row_bytes(self.task.layout), "the episodes, at the map's step limit,")
+        rows = self.episodes * usual_rows(self.task)
+        check_memory(rows * row_bytes(self.task.layout), "the episodes", "--episodes")
         for folder in map(self.folder, self.qualities):
             if folder.exists():
                 raise InputError(f"{folder} already exists; choose another --name, or remove it")

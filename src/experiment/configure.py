@@ -14,6 +14,7 @@ from sd_cql.config.loader import (
     ROLES,
     RUN_TYPES,
     Layer,
+    file_layer,
     flattened,
     for_algorithm,
     group,
@@ -27,6 +28,9 @@ from sd_cql.config.values import convert, is_null, plain_value
 from sd_cql.config.yaml_files import read_algorithm, read_named, read_own, shipped
 from sd_cql.envs.lookup import find_task, scoped, suite_for, suite_name
 from sd_cql.experiment.checks import check_components, check_config
+from sd_cql.experiment.foreign import translate_choices, translate_settings
+from sd_cql.experiment.qualities import qualities
+from sd_cql.experiment.unused import no_effect, unused_settings
 from sd_cql.runs.checkpoints import Checkpoint, find_checkpoint
 from sd_cql.runs.identity import machine_keys
 from sd_cql.runs.settings import (
@@ -36,7 +40,7 @@ from sd_cql.runs.settings import (
     default_settings,
 )
 from sd_cql.utils.errors import InputError, suggest
-from sd_cql.utils.text import choose
+from sd_cql.utils.text import choose, plain
 
 # Keys of other programs' task files that mean nothing here: a label, and pre-training's own lists.
 _PASSED_OVER = ("task", "test_tasks_data_quality", "pretrain_tasks", "pretrain_tasks_data_quality")
@@ -51,7 +55,7 @@ _STARTING_KEYS = ("checkpoint_path", "init_from", "load_step")
 def configure(
     algorithm: str | None, environment: str | None, overrides: Mapping[str, Any]
 ) -> Config:
-    command = Layer(None, overrides)
+    command = translate_choices(Layer(None, overrides, users=True))
     base, lineage, tasks = _files(algorithm, environment, command)
     layers = [*base, *lineage, tasks]
     for key in RUN_TYPES.keys() & command.values.keys():
@@ -60,7 +64,17 @@ def configure(
     if checkpoint:
         stored = checkpoint.settings
         name, evaluating = top([*layers, command], "name"), top([*layers, command], "evaluate")
-        if algorithm and top([*layers, command], "init_from"):  # it brings only the network
+        fine_tuning = top([*layers, command], "init_from")
+        if (
+            fine_tuning
+            and not algorithm
+            and top([command], "runner") == "online" != stored["runner"]
+        ):
+            algorithm = default_settings()["online_config"]
+            base, lineage, tasks = _files(algorithm, environment, command)
+            layers = [*base, *lineage, Layer(str(checkpoint.folder), _tasks_in(stored))]
+            layers += [tasks] if highest([command], "task_set", MAP_KEY) else []
+        if algorithm and fine_tuning:  # it brings only the network
             agent = checkpoint.agent().settings.to_dict()
             layers.append(Layer(str(checkpoint.folder), {"agent": stored["agent"], **agent}))
         else:
@@ -81,9 +95,19 @@ def configure(
     command.values.pop("task_set", None)  # the task set's layer holds its tidied name
     layers.append(command)
     _insert_presets(layers, lineage)
-    config = _build(layers, checkpoint)
+    config = _build(layers, lineage, checkpoint)
     check_config(config, checkpoint)
-    return config
+    warnings = [each for layer in layers for each in layer.warnings] + list(config.warnings)
+    warnings += unused_settings(layers, config, checkpoint)
+    return config.model_copy(update={"warnings": tuple(f"Warning: {plain(e)}" for e in warnings)})
+
+
+def _tasks_in(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored settings that say what the tasks are."""
+    suite = envs.REGISTRY[suite_name(stored)].Settings.model_fields
+    keys = {"env", "task_set", "train_tasks", "test_tasks", "seed", *suite}
+    tasks = {key: value for key, value in stored.items() if key in keys}
+    return without(tasks, scoped("training", "machine", "output", "engine"))
 
 
 def starting_checkpoint(checkpoint_path: Any, init_from: Any, step: int) -> Checkpoint | None:
@@ -100,10 +124,15 @@ def _files(
     """The layers of the defaults and the environment, of the algorithm, and of the task set."""
     defaults = dict(default_settings())
     default_algorithm, default_environment = defaults.pop("config"), defaults.pop("env_config")
-    lineage = [Layer(*each) for each in read_algorithm(algorithm or default_algorithm)]
+    files = read_algorithm(algorithm or default_algorithm)
+    lineage = [translate_choices(file_layer("algs", *each)) for each in files]
     base = [
         Layer("default.yaml", {k: v for k, v in defaults.items() if k in RUN_TYPES}),
-        Layer(*read_named("--env-config", "envs", environment or default_environment)),
+        translate_choices(
+            file_layer(
+                "envs", *read_named("--env-config", "envs", environment or default_environment)
+            )
+        ),
     ]
     name, settings = _task_set([*base, *lineage, command])
     has_own_tasks = any(cls.selected_by in settings for cls in envs.REGISTRY.values())
@@ -112,7 +141,11 @@ def _files(
             fix = suggest(key, settings, f"add a line such as '{key}: [a, b]'")
             raise InputError(f"{name}: {key} is missing; {fix}")
     shared = {key: value for key, value in settings.items() if key not in _PASSED_OVER}
-    return base, lineage, for_algorithm(name, shared | {"task_set": name}, lineage)
+    tasks = translate_choices(for_algorithm(name, shared | {"task_set": name}, lineage))
+    tasks.is_users = name not in shipped("task_sets") and [name] != settings.get("train_tasks")
+    if settings.get("pretrain_tasks", settings.get("train_tasks")) != settings.get("train_tasks"):
+        tasks.warnings.append(no_effect(["pretrain_tasks"], "both stages use train_tasks"))
+    return base, lineage, tasks
 
 
 def _task_set(layers: Sequence[Layer]) -> tuple[str, dict[str, Any]]:
@@ -163,8 +196,10 @@ def _runner(layers: Sequence[Layer]) -> str:
     )
 
 
-def _build(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> Config:
-    flat = {key: value for layer in layers for key, value in layer.values.items()}
+def _build(
+    layers: Sequence[Layer], lineage: Sequence[Layer], checkpoint: Checkpoint | None
+) -> Config:
+    flat = _merged(layers)
     classes, runner = _classes(layers), _runner(layers)
     check_components(classes, flat)
     own_suite = envs.REGISTRY[suite_name(flat)]
@@ -183,6 +218,7 @@ def _build(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> Config:
         with layer.blamed():
             _check_layer(layer, types)
 
+    flat = _merged(layers)
     values = flat | {role: top(layers, role) for role in ROLES} | {"runner": runner}
     values["env_args"] = group(flat, "env_args")
     values["seed"] = secrets.randbelow(10**9) if is_null(flat["seed"]) else flat["seed"]
@@ -191,22 +227,37 @@ def _build(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> Config:
     suite, sources = suite_for(values), top(layers, "train_tasks")
     engines = dict.fromkeys(name for cls in envs.REGISTRY.values() for name in cls.engines)
     values["engine"] = choose("engine", top(layers, "engine"), engines)
-    values[QUALITY_KEY] = {} if runner == "online" else _qualities(layers, sources, suite.qualities)
+    values[QUALITY_KEY] = {} if runner == "online" else qualities(layers, lineage, sources, suite)
     earlier = [task for task in checkpoint.trained_on if task not in sources] if checkpoint else []
     return build_config(values, earlier_tasks=earlier, warnings=_other_suites(flat, suite))
 
 
+def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in layer.values.items()}
+
+
 def _check_layer(layer: Layer, types: Mapping[str, Any]) -> None:
-    for key, value in layer.values.items():
+    """All its unknown keys are named at once."""
+    ignored, faults = translate_settings(layer, types)
+    for key, value in list(layer.values.items()):
         if key in types:
             convert(key, value, types[key])
+        elif key.startswith(f"{QUALITY_KEY}."):
+            continue
+        elif key in layer.lenient and key in component_keys():
+            del layer.values[key]
+            ignored.append(key)
         elif key in OnlineSettings.model_fields:
-            raise InputError(f"{key} is a setting of runner=online; leave it out, or add that")
+            faults.append(f"{key} is a setting of runner=online; leave it out, or add that")
         elif key in component_keys():
-            raise InputError(f"{key} is not a setting of this algorithm; leave it out")
-        elif not key.startswith(f"{QUALITY_KEY}."):
+            faults.append(f"{key} is not a setting of this algorithm; leave it out")
+        else:
             hint = suggest(key, [*types, QUALITY_KEY], "print_config lists the settings")
-            raise InputError(f"unknown setting {key!r}; {hint}")
+            faults.append(f"unknown setting {key!r}; {hint}")
+    if faults:
+        raise InputError("; also, ".join(faults))
+    if ignored:
+        layer.warnings.append(no_effect(ignored, "this algorithm has no such setting here"))
 
 
 def _other_suites(flat: Mapping[str, Any], own: Any) -> list[str]:
@@ -219,33 +270,5 @@ def _other_suites(flat: Mapping[str, Any], own: Any) -> list[str]:
                 continue
             if key in cls.refused_elsewhere:
                 raise InputError(f"{key}={value} is for env={name}, not {own.name}; leave it out")
-            warnings.append(f"Warning: {key}={value} is for env={name}, and has no effect here")
+            warnings.append(f"{key}={value} is for env={name}, and has no effect here")
     return warnings
-
-
-def _qualities(layers: Sequence[Layer], tasks: Sequence[str], own: Sequence[str]) -> dict[str, str]:
-    """Each source task's quality. Within a layer, one named for a task beats one for all."""
-    known = dict.fromkeys(quality for cls in envs.REGISTRY.values() for quality in cls.qualities)
-    found: dict[str, str] = {}
-    for layer in layers:
-        named = group(layer.values, QUALITY_KEY)
-        if layer is layers[-1] and (strangers := sorted(named.keys() - set(tasks))):
-            raise InputError(
-                f"{QUALITY_KEY}.{strangers[0]} is not for a task in train_tasks; remove it"
-            )
-        if "train_tasks" in layer.values and named and layer.source:
-            found = {}  # a file with its own source tasks replaces those below it
-        if not is_null(for_all := layer.values.get("offline_data_quality")):
-            named = dict.fromkeys([*found, *tasks], for_all) | named
-        with layer.blamed():
-            found |= {
-                k: choose("data quality", convert(k, v, str), known) for k, v in named.items()
-            }
-    usual = set(found.values())
-    for task in tasks:
-        if task not in found and len(usual) != 1:
-            raise InputError(
-                f"source task {task} has no data quality; "
-                f"set {QUALITY_KEY}.{task} or offline_data_quality to one of {', '.join(own)}"
-            )
-    return {task: found.get(task) or min(usual) for task in tasks}

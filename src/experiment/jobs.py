@@ -9,7 +9,7 @@ from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.runners.evaluation import evaluate_policy
-from sd_cql.runners.source_data import load_sources
+from sd_cql.runners.source_data import sources_of
 from sd_cql.runners.sources import BatchSource, DatasetSource, RolloutSource
 from sd_cql.runners.trainer import Trainer
 from sd_cql.runners.updates import build_learner
@@ -76,17 +76,7 @@ class Job:
         config = self.config
         if config.online:
             return RolloutSource(self._learner, self.engine)
-        qualities = config.train_tasks_data_quality
-        sources = load_sources(
-            [(task, qualities[task.name]) for task in tasks_of(config, "train_tasks")],
-            folder=config.offline_data_folder,
-            size=config.offline_data_size,
-            shuffle=config.offline_data_shuffle,
-            run_name=config.offline_data_name,
-            seed=config.seed,
-            say=self.console.say,
-        )
-        return DatasetSource(self._learner, sources)
+        return DatasetSource(self._learner, sources_of(config, self.console.say))
 
 
 def closing_table(summary: dict[str, Any], engine: Engine) -> str:

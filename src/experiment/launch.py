@@ -10,6 +10,7 @@ from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.experiment.configure import starting_checkpoint
 from sd_cql.experiment.jobs import Job
+from sd_cql.experiment.sizes import check_sizes, memory_errors_explained
 from sd_cql.runners.source_data import data_folder
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import Start
@@ -73,9 +74,11 @@ def prepared(
     config: Config, checkpoint: Checkpoint | None, console: Console, *, resumed: bool = False
 ) -> Iterator[Job]:
     """The job, with its engine open and its data read. If `resumed`, the checkpoint is its own."""
-    with opened_engine(config) as engine:
+    notes = check_sizes(config)
+    with memory_errors_explained(), opened_engine(config) as engine:
         for line in (
             *config.warnings,
+            *notes,
             f"Evaluating in {engine.description} (engine={engine.name})",
         ):
             console.say(line)

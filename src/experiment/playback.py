@@ -9,7 +9,7 @@ from sd_cql.config.loader import RUN_TYPES, without
 from sd_cql.config.values import convert
 from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Task
-from sd_cql.envs.lookup import engine_label, find_task, scoped, suite_for
+from sd_cql.envs.lookup import engine_label, find_task, role_of, scoped, suite_for
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.checkpoints import find_checkpoint
 from sd_cql.utils.errors import InputError
@@ -61,7 +61,7 @@ class Player:
         return [self.task(self.sources[0]), unseen]
 
     def role(self, task: str) -> str:
-        return "source" if task in self.checkpoint.trained_on else "unseen"
+        return role_of(self.task(task), self.checkpoint.trained_on)
 
     def play(self, tasks: Sequence[Task], count: int) -> tuple[list[Episodes], str]:
         """`count` episodes of each task, and the words for the engine that played them."""

@@ -11,20 +11,26 @@ from sd_cql.experiment.jobs import Job
 from sd_cql.experiment.launch import prepared
 from sd_cql.runs.checkpoints import find_checkpoint, last_intact, set_aside
 from sd_cql.runs.directory import (
+    CONFIG,
     LOCK,
     MODELS,
+    ORIGIN,
     SUMMARY,
     Start,
+    damaged_files,
     enclosing_run,
+    optional_json,
+    read_settings,
     read_start,
     remove_drafts,
     state_of,
 )
 from sd_cql.runs.identity import changeable_keys
-from sd_cql.runs.logger import rewind
+from sd_cql.runs.logger import incomplete_logs, rewind
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.console import Console
 from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import write_json
 from sd_cql.utils.locks import locked
 
 
@@ -45,6 +51,12 @@ def resume(path: Path, overrides: Mapping[str, Any]) -> None:
                 home = Path(start.working_directory)  # relative paths in the settings start there
                 with chdir(home if home.is_dir() else Path.cwd()):
                     return _resume(folder, start, changes, console)
+    for name in damaged_files(folder):
+        if rebuilt := name == CONFIG and read_settings(folder):
+            write_json(folder / CONFIG, rebuilt)
+        console.say(
+            f"Warning: {folder / name} {'was rebuilt' if rebuilt else 'is missing or damaged'}"
+        )
     return console.say(f"{folder} has finished already; its results are in {SUMMARY}")
 
 
@@ -62,6 +74,10 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
             console.say(f"Warning: {each} is damaged; moved to {set_aside(each).name}")
         if not own:
             console.say(f"{folder} has no checkpoint of its own, so it starts again")
+        for name in incomplete_logs(folder, own.step, config) if own else ():
+            console.say(f"Warning: {folder / name} has lost its earlier lines, and will have a gap")
+        if start.checkpoint and not optional_json(folder / ORIGIN):
+            console.say(f"Warning: {folder / ORIGIN} is missing or damaged")
         remove_drafts(folder)
         (folder / SUMMARY).unlink(missing_ok=True)
         rewind(folder, own.step if own else -math.inf)

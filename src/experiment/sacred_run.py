@@ -1,18 +1,29 @@
 """Running a job as a Sacred experiment. Sacred records the settings; it does not parse them."""
 
+import importlib.util
 import logging
+import pkgutil
+import random
+import shutil
 import subprocess
 import threading
 import warnings
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
 
 from sd_cql.experiment.jobs import Job
 from sd_cql.runs.directory import LOCK, Start, earlier_attempts, write_start
 from sd_cql.runs.logger import Logger, import_tensorboard
 from sd_cql.utils.files import atomic
 from sd_cql.utils.locks import locked
+
+if not hasattr(pkgutil, "find_loader"):  # Sacred calls it, and Python 3.14 drops it
+    vars(pkgutil)["find_loader"] = importlib.util.find_spec
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*pkg_resources")
@@ -40,7 +51,11 @@ class _Observer(FileStorageObserver):  # type: ignore[misc]
             super()._make_run_dir(_id)
             folder = Path(self.dir)
             self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
-            write_start(folder, self._start)
+            try:
+                write_start(folder, self._start)
+            except OSError:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
 
     def save_cout(self) -> None:
         """Sacred's own capture ends before a stopped run's last words."""
@@ -78,23 +93,38 @@ def run_under_sacred(
     experiment.add_config(start.settings)
     earlier = earlier_attempts(resumed) if resumed else []
     summary: dict[str, Any] = {}
+    jobs = [job]  # Sacred keeps `main` for good, and would keep the data with it
+    del job
 
     def main(_run: Any) -> float | None:
         _run.info["commit"] = commit
         logger = Logger(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
         with closing(logger):
-            summary.update(job.run(logger))
+            summary.update(jobs.pop().run(logger))
         _run.info["summary"] = summary
         return float(summary["mean_win_rate"]["overall"]) if summary["tasks"] else None
 
     commit = _commit()
-    attempt = {"commit": commit, "device": job.device.type, "threads": job.threads}
+    attempt = {"commit": commit, "device": jobs[0].device.type, "threads": jobs[0].threads}
     experiment.main(main)
-    with held:
+    with held, _generators_kept():
         experiment.run(
             options={"--capture": "no"}, meta_info={**attempt, "earlier_attempts": earlier}
         )
     return Path(observer.dir), summary
+
+
+@contextmanager
+def _generators_kept() -> Iterator[None]:
+    """Sacred seeds the global generators, which are the caller's."""
+    states = random.getstate(), np.random.get_state()
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_available() else ()
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def _commit() -> str | None:

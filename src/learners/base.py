@@ -32,8 +32,10 @@ class Learner(nn.Module, ABC):
     runner = "offline"  # unless the setting says otherwise
     uses_mixer = False
     pretrains = False
+    pretraining_settings: Sequence[str] = ()  # that only its first stage reads
     single_steps = False  # its batches hold single steps, not episodes or windows
     takes_budget = True
+    shaping_settings: Sequence[str] = ()  # of its own networks, so a checkpoint fixes them
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__()
@@ -49,6 +51,11 @@ class Learner(nn.Module, ABC):
     @classmethod
     def check(cls, config: Config) -> None:
         """Refuse, before any work is done, settings that it cannot train with."""
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        """The settings that have no effect with this config, each with the reason."""
+        return {}
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -145,3 +152,4 @@ class Learner(nn.Module, ABC):
             self.stride, self.episodes_since_copy = state["stride"], state["episodes_since_copy"]
         self.load_state_dict(state["networks"])
         self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.param_groups[0]["weight_decay"] = self.config.weight_decay

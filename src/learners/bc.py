@@ -4,11 +4,16 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.tensors import mask_unavailable, pick
+from sd_cql.config.schema import Config
 from sd_cql.learners.base import Learner
 
 
 class BCLearner(Learner):
     """L = CE(logits, dataset action)."""
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        return {"normalise_rewards": "cloning reads no rewards"}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         loss, accuracy = bc_loss(batch, self.agent.values(batch))

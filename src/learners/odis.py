@@ -33,6 +33,8 @@ class OdisLearner(UpdetLearner):
 
     agent_class = OdisAgent
     pretrains = True
+    pretraining_settings = ("kl_weight",)
+    shaping_settings = ("attn_embed_dim",)
     agent: OdisAgent
     target_agent: OdisAgent
     settings: Settings

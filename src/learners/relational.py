@@ -10,6 +10,7 @@ from torch import Tensor
 from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import pick
+from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
 from sd_cql.datasets.buffers import DecisionBuffer, OfflineBuffer
 from sd_cql.learners.advantages import estimate_advantages
@@ -18,6 +19,7 @@ from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.probe import exploration_rates
 from sd_cql.modules.agents.relational import RelationalAgent
 
+_CRITIC_SETTINGS = ("critic_steps", "gamma", "gae_lambda")
 _PREPARING = 3  # keeps these random numbers apart from those of updates
 
 
@@ -43,6 +45,19 @@ class RelationalLearner(Learner):
     agent: RelationalAgent
     settings: Settings
 
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        settings = config.components["learner"].settings
+        unused: dict[str, str] = {}
+        advantages = *_CRITIC_SETTINGS, "probe_steps", "min_exploration"
+        if config.online:
+            unused |= dict.fromkeys((*advantages, "advantage_weight"), "it measures only datasets")
+        elif not settings.advantage_weight:
+            unused |= dict.fromkeys((*advantages, "normalise_rewards"), "advantage_weight is 0")
+        if not config.return_weighting:
+            unused["opening_share"] = "return_weighting is 0"
+        return unused
+
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
         return DecisionBuffer(episodes, self.generator.device, self.settings.opening_share)
 
@@ -58,7 +73,10 @@ class RelationalLearner(Learner):
             pairs = zip(self.config.train_tasks, rates, strict=False)
             measured = "Exploration in the data: " + ", ".join(f"{t} {r:.0%}" for t, r in pairs)
             if min(rates) < settings.min_exploration:
-                return f"{measured}. Too little to improve on, so the policy is a clone"
+                return (
+                    f"{measured}. Too little to improve on, so the policy is a clone, and "
+                    f"advantage_weight, {', '.join(_CRITIC_SETTINGS)} have no effect"
+                )
             sources = [each.episodes for each in buffers]
             estimates = estimate_advantages(
                 sources,
@@ -72,7 +90,10 @@ class RelationalLearner(Learner):
             buffer.attach_advantages(advantages)
         self.agent.advantage_weight.fill_(settings.advantage_weight)
         self.return_weighting = 0
-        return f"{measured}. Enough to improve on, so advantages take the place of return_weighting"
+        return (
+            f"{measured}. Enough to improve on, so advantages take the place of return_weighting "
+            "and opening_share"
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = batch.tokens(self.agent.extras)

@@ -43,6 +43,19 @@ class SdCqlLearner(QLearner):
                 "set stop_gradient=False"
             )
 
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        settings, unused = config.components["learner"].settings, {}
+        conservative = "cql_estimator", "cql_samples"
+        if not issubclass(config.components["agent"].cls, SkillAgent):
+            unused["target_encoder"] = "this agent always has a whole target network"
+        if not settings.cql_weight:
+            unused |= dict.fromkeys(conservative, "cql_weight is 0")
+        if settings.bc_weight == 1:
+            keys = *QLearner.Settings.model_fields, *conservative, "cql_weight", "target_encoder"
+            unused |= dict.fromkeys(keys, "bc_weight=1 leaves no value loss")
+        return unused
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
         values, target_values, next_obs = self._unroll(batch)
@@ -88,7 +101,8 @@ def reconstruction_loss(batch: Batch, predicted: Entities) -> Tensor:
     """Eq. 5: the mean squared error of living agents' predicted next observations."""
     actual = split_observation(batch.layout, batch.at_agent_steps(batch.obs, ahead=True))
     errors = [(a - b).square().sum((1, 2)) for a, b in zip(predicted, actual, strict=True)]
-    return batch.agent_mean(torch.stack(errors).sum(0)) / batch.layout.obs_size
+    is_logged = batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)
+    return batch.agent_mean(torch.stack(errors).sum(0) * is_logged) / batch.layout.obs_size
 
 
 def conservative_gap(team_values: Tensor, estimator: str) -> Tensor:

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.tensors import pick
+from sd_cql.config.schema import Config
 from sd_cql.config.values import Weight
 from sd_cql.learners.base import Learner
 from sd_cql.modules.agents.grid import GridAgent
@@ -20,6 +21,10 @@ class StepBCLearner(Learner):
     takes_budget = False
     agent: GridAgent
     settings: Settings
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        return {"normalise_rewards": "cloning reads no rewards"}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         obs, actions, *_ = batch.transitions()

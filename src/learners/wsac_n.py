@@ -43,6 +43,7 @@ class WsacLearner(Learner):
     agent_class = GridAgent
     single_steps = True
     takes_budget = False
+    shaping_settings = ("n_critics",)
     agent: GridAgent
     settings: Settings
 
@@ -61,6 +62,10 @@ class WsacLearner(Learner):
             *zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
         ]
         self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.entropy_weight)))
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        return {"entropy_weight": "the checkpoint holds it"} if config.checkpoint_path else {}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         steps, alpha = batch.transitions(), self.log_alpha.detach().exp()

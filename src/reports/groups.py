@@ -5,9 +5,10 @@ Runs are pooled only if they agree on everything that is not known to be harmles
 
 import hashlib
 import json
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from sd_cql.envs.lookup import engine_label
@@ -19,8 +20,9 @@ from sd_cql.utils.text import natural_order, plain
 
 Item = TypeVar("Item")
 
+_DATA_REQUESTS = ("offline_data_size", "offline_data_shuffle")
 # Shown whenever columns differ in them, even columns of different algorithms.
-_SHARED = ("offline_data_size", "offline_data_shuffle", "data", "evaluation of step")
+_SHARED = (*_DATA_REQUESTS, "data", "evaluation of step")
 _AFTER = "after a checkpoint"
 _EARLIER = "earlier "
 
@@ -65,7 +67,7 @@ def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
         name, key = members[0].task_set, _named_benchmark(members[0])
         numbers[key] += 1
         name += f" ({numbers[key]})" if totals[key] > 1 else ""
-        comparisons.append(Comparison(name, _groups(members, notes)))
+        comparisons.append(Comparison(name, _groups(_with_pools(members), notes)))
     return comparisons, notes
 
 
@@ -99,12 +101,15 @@ def recipes(groups: Sequence[Group]) -> list[str]:
 def data_mark(run: Run) -> str:
     """A few characters that stand for the run's data."""
     content: list[object] = [
-        (task, each.origin, each.episodes, "" if samples_subset(run) else each.fingerprint)
+        (
+            task,
+            each.origin,
+            each.episodes,
+            each.pool or ("" if samples_subset(run) else each.fingerprint),
+        )
         for task, each in sorted(run.data.items())
     ]
-    if samples_subset(run):
-        content += [training_settings(run).get(f"offline_data_{key}") for key in ("folder", "name")]
-    return _digest(content)
+    return _digest(content + (_place(run) if _lacks_pool(run) else []))
 
 
 def samples_subset(run: Run) -> bool:
@@ -112,7 +117,35 @@ def samples_subset(run: Run) -> bool:
     settings = training_settings(run)
     sizes = {each.episodes for each in run.data.values() if each.origin == "recorded"}
     shuffled = settings.get("offline_data_shuffle") is True
-    return shuffled and any(size == settings.get("offline_data_size") for size in sizes)
+    has_pool = any(each.pool for each in run.data.values())
+    return has_pool or (shuffled and settings.get("offline_data_size") in sizes)
+
+
+def _lacks_pool(run: Run) -> bool:
+    return samples_subset(run) and not any(each.pool for each in run.data.values())
+
+
+def _place(run: Run) -> list[object]:
+    return [training_settings(run).get(f"offline_data_{key}") for key in ("folder", "name")]
+
+
+def _with_pools(runs: list[Run]) -> list[Run]:
+    """A run that stored no pool takes that of the runs that name its folder, if they agree."""
+    completed_runs = []
+    for run in runs:
+        if _lacks_pool(run):
+            alike = [e for e in runs if _place(e) == _place(run) and not _lacks_pool(e)]
+            pools = {
+                tuple(e.data[task].pool for task in run.data) for e in alike if samples_subset(e)
+            }
+            if len(pools) == 1:
+                pairs = zip(run.data.items(), pools.pop(), strict=True)
+                data = {
+                    task: each.model_copy(update={"pool": pool}) for (task, each), pool in pairs
+                }
+                run = replace(run, data=data)
+        completed_runs.append(run)
+    return completed_runs
 
 
 def training_settings(run: Run) -> dict[str, Any]:
@@ -121,7 +154,7 @@ def training_settings(run: Run) -> dict[str, Any]:
 
 
 def _named_benchmark(run: Run) -> Hashable:
-    return run.task_set, run.engine, run.simulator_version
+    return os.path.normpath(run.task_set), run.engine, run.simulator_version
 
 
 def _benchmark(run: Run) -> Hashable:
@@ -168,7 +201,12 @@ def _all_traits(runs: Sequence[Run]) -> list[dict[str, str]]:
     """Components' defaults need torch, so they are added only if one algorithm's keys differ."""
     keys = {(run.algorithm, frozenset(completed(training_settings(run)))) for run in runs}
     components = len(keys) > len({run.algorithm for run in runs})
-    return [_traits(run, components) for run in runs]
+    every = [_traits(run, components) for run in runs]
+    for same_data in split(every, lambda traits: traits["data"]):  # however it was asked for
+        asked = {key: same_data[0].get(key, "") for key in _DATA_REQUESTS}
+        for traits in same_data:
+            traits |= asked
+    return every
 
 
 def _traits(run: Run, components: bool) -> dict[str, str]:
@@ -207,10 +245,15 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
 
 
+def _seeds(run: Run) -> tuple[int, int | None]:
+    """Its own, and that of the run that it started from."""
+    return run.seed, run.checkpoint["settings"]["seed"] if run.checkpoint else None
+
+
 def _one_per_seed(runs: list[Run], notes: list[str]) -> list[Run]:
     """A seed run twice is still one sample: the run that finished last stands for it."""
     kept = []
-    for repeats in split(runs, lambda run: run.seed):
+    for repeats in split(runs, _seeds):
         *others, last = sorted(repeats, key=lambda run: run.finished_at)
         kept.append(last)
         notes += [

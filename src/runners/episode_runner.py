@@ -36,6 +36,7 @@ def record(env: Environment, team: Policy) -> tuple[Episodes, Outcomes]:
         log.append((envs, lengths[envs] - 1, rows))
         if len(ended := envs[after.done[envs]]):
             rows = _seen(after, ended)
+            rows["avail_actions"][..., 0] |= ~rows["avail_actions"].any(axis=-1)
             rows.update(actions=rows["avail_actions"].argmax(axis=-1))
             rows.update(reward=np.zeros(len(ended)), terminated=np.zeros(len(ended)))
             log.append((ended, lengths[ended], rows))

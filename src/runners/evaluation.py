@@ -6,7 +6,7 @@ import numpy as np
 
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Engine, Policy
-from sd_cql.envs.lookup import tasks_of
+from sd_cql.envs.lookup import role_of, tasks_of
 from sd_cql.runners.episode_runner import play
 from sd_cql.runs.summary import TaskResult
 
@@ -17,9 +17,8 @@ def evaluate_policy(policy: Policy, config: Config, engine: Engine) -> list[Task
     for task in tasks_of(config, "test_tasks"):
         entropy = np.random.SeedSequence([config.seed, zlib.crc32(task.name.encode())])
         count = task.n_initial_states or config.test_nepisode
-        is_source = task.name in (*config.train_tasks, *config.earlier_tasks)
+        role = role_of(task, (*config.train_tasks, *config.earlier_tasks))
         limit = task.episode_limit if task.suite.knows_step_limits else None
         with engine.make(task, count, int(entropy.generate_state(1)[0])) as env:
-            role = "source" if is_source else "unseen"
             results.append(TaskResult(task.name, role, play(env, policy), env.crashes, limit))
     return results

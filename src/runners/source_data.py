@@ -1,6 +1,7 @@
 """The episodes of a run's source tasks: read from disk, or else generated and cached."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
@@ -10,14 +11,17 @@ import numpy as np
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.schema import Config
-from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.audit import doubts, pool_fingerprint
+from sd_cql.datasets.folders import find_folder, find_runs
+from sd_cql.datasets.memory import check_memory, row_bytes, usual_rows
 from sd_cql.datasets.metadata import fingerprint
 from sd_cql.datasets.qualities import shares
-from sd_cql.datasets.reading import Selection, select
+from sd_cql.datasets.reading import Selection, quality_folders, select
 from sd_cql.envs.base import Task
-from sd_cql.envs.lookup import all_suites
+from sd_cql.envs.lookup import all_suites, tasks_of
 from sd_cql.runners.generation import FULL_SIZE, behaviour_of, cached
-from sd_cql.utils.errors import InputError
+from sd_cql.utils.errors import InputError, suggest
+from sd_cql.utils.text import plain, spelling
 
 DEFAULT_FOLDER = Path("dataset")
 
@@ -32,6 +36,7 @@ class SourceData:
     origin: str
     fingerprint: str
     simulator_version: int | None
+    pool: str | None = None  # the fingerprint of the files that a random subset came from
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -41,7 +46,7 @@ class SourceData:
             "return_mean": float(self.episodes.returns.mean()),
             "fingerprint": self.fingerprint,
             "simulator_version": self.simulator_version,
-        }
+        } | ({"pool": self.pool} if self.pool else {})
 
 
 def load_sources(
@@ -64,7 +69,25 @@ def load_sources(
             "task; set offline_data_folder, or unset offline_data_name to train on generated data"
         )
     _check_can_generate(sources, size)
+    if shuffle:
+        say("Warning: offline_data_shuffle has no effect on generated data")
+    if nearby := _nearby_data({spelling(task.name) for task, _ in sources}):
+        wanted = DEFAULT_FOLDER / sources[0][0].name / sources[0][1]
+        say(plain(f"Warning: {nearby} is not read; this run looks for {wanted}"))
     return [_generated(task, quality, size, say) for task, quality in sources]
+
+
+def sources_of(config: Config, say: Callable[[str], None]) -> list[SourceData]:
+    qualities = config.train_tasks_data_quality
+    return load_sources(
+        [(task, qualities[task.name]) for task in tasks_of(config, "train_tasks")],
+        folder=config.offline_data_folder,
+        size=config.offline_data_size,
+        shuffle=config.offline_data_shuffle,
+        run_name=config.offline_data_name,
+        seed=config.seed,
+        say=say,
+    )
 
 
 def data_folder(config: Config) -> Path | None:
@@ -85,9 +108,10 @@ def choose_folder(
     source, and the data is generated if it holds none.
     """
     root = DEFAULT_FOLDER if folder is None else folder.expanduser()
-    wanted = [Path(task, name) for task, quality in sources for name in shares(quality, size)]
     try:
-        missing = [each.as_posix() for each in wanted if not (root / each).is_dir()]
+        root = (folder is None and find_folder(Path(), root.name)) or root
+        wanted = [each for source in sources for each in quality_folders(root, *source, size)]
+        missing = [each.relative_to(root).as_posix() for each in wanted if not each.is_dir()]
     except OSError as error:
         raise InputError(
             f"cannot read {root} ({error.strerror}); check offline_data_folder and permissions"
@@ -110,10 +134,23 @@ def _missing_from_folder(root: Path, missing: list[str]) -> InputError:
             f"offline_data_folder {root} is not a folder; correct it, or unset it to generate data"
         )
     fix = "it must hold <task>/<quality>/<run>/part_0.h5 for every source task"
+    task, quality = missing[0].split("/")
+    if (own := find_folder(root, task)) and (others := [e.name for e in own.glob("[!.]*/")]):
+        fix = suggest(quality, others, f"add it, or set offline_data_quality={min(others)}")
     for near in (root / DEFAULT_FOLDER, *root.resolve().parents[:3]):
         if (near / missing[0]).is_dir():
             fix = f"did you mean {near}?"
     return InputError(f"offline_data_folder {root} lacks {', '.join(missing)}; {fix}")
+
+
+def _nearby_data(tasks: set[str]) -> Path | None:
+    """Any data of these tasks where a user may expect it to be found."""
+    for name in (DEFAULT_FOLDER.name, "datasets", "data"):
+        with suppress(InputError):
+            for run in find_runs(root, 5) if (root := find_folder(Path(), name)) else ():
+                if any(task in spelling(str(run)) for task in tasks):
+                    return run
+    return None
 
 
 def _read(
@@ -136,9 +173,19 @@ def _read(
         sources, selections, origins, strict=True
     ):
         episodes = selection.read()
-        loaded.append(SourceData(task, quality, episodes, origin, fingerprint(episodes), version))
-        folders = " and ".join(str(run.folder) for run in selection.runs)
-        say(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}")
+        is_subset = rng and any(run.count < run.total for run in selection.runs)
+        marks = fingerprint(episodes), version, pool_fingerprint(selection) if is_subset else None
+        loaded.append(SourceData(task, quality, episodes, origin, *marks))
+        which = "the last" if rng is None else "a random"
+        folders = " and ".join(
+            f"{run.folder} (all {run.total:,})"
+            if run.count == run.total
+            else f"{run.folder} ({which} {run.count:,} of {run.total:,})"
+            for run in selection.runs
+        )
+        say(plain(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}"))
+        for doubt in doubts(selection, episodes, task.best_return):
+            say(plain(f"Warning: {task.name}: {doubt}"))
     if len({source.origin for source in loaded}) > 1:
         generated = ", ".join(each.task.name for each in loaded if each.origin == "generated")
         say(f"Warning: this run mixes recorded data with generated data ({generated})")
@@ -169,12 +216,12 @@ def _counts(task: Task, quality: str, size: int) -> dict[str, int]:
 
 
 def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
-    most_bytes = 0
+    n_bytes = 0
     for task, quality in sources:
         behaviour_of(task)
         count = sum(_counts(task, quality, size).values())
-        most_bytes += count * (task.episode_limit + 1) * row_bytes(task.layout)
-    check_memory(most_bytes, "the generated data, at each map's step limit,")
+        n_bytes += count * usual_rows(task) * row_bytes(task.layout)
+    check_memory(n_bytes, "the generated data")
 
 
 def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) -> SourceData:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.memory import row_bytes
 from sd_cql.datasets.replay import ReplayBuffer
 from sd_cql.datasets.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
@@ -19,6 +20,8 @@ from sd_cql.runners.source_data import SourceData
 from sd_cql.runners.updates import build_buffers
 from sd_cql.runs.directory import REPLAY, kept_replay
 from sd_cql.runs.summary import TaskResult
+from sd_cql.utils.machine import free_gpu_memory
+from sd_cql.utils.memory import require_memory
 from sd_cql.utils.signals import signals_wait
 
 _PLAYING = 2  # keeps these random numbers apart from those of `update_once`
@@ -45,10 +48,20 @@ class DatasetSource(BatchSource):
     def __init__(self, learner: Learner, sources: Sequence[SourceData]) -> None:
         self.data = {each.task.name: each.summary() for each in sources}
         self._learner = learner
+        if (free := free_gpu_memory(learner.generator.device)) is not None:
+            n_bytes = sum(len(e.episodes.reward) * row_bytes(e.task.layout) for e in sources)
+            require_memory(n_bytes, "the data", "offline_data_size", gpu=free)
         self._buffers = build_buffers(learner, [each.episodes for each in sources])
 
     def prepare(self) -> str | None:
-        return self._learner.prepare(self._buffers)
+        size = self._learner.config.batch_size
+        lines = [
+            f"Warning: batch_size={size} is more than the {len(buffer.episodes):,} episodes of "
+            f"{task}, so each batch holds them all"
+            for task, buffer in zip(self.data, self._buffers, strict=True)
+            if type(buffer) is OfflineBuffer and len(buffer.episodes) < size
+        ]
+        return "\n".join(filter(None, [*lines, self._learner.prepare(self._buffers)]))
 
     def next_buffers(self) -> Sequence[OfflineBuffer]:
         return self._buffers
@@ -111,7 +124,7 @@ class RolloutSource(BatchSource):
             task = task.starting_from(generator.permutation(count).tolist())
         epsilon = self._settings.epsilon(max(learner.step + learner.stride, 0))
         policy = EpsilonGreedyPolicy(learner.agent, learner.family, epsilon, policy_seed)
-        with self._engine.make(task, self._settings.batch_size_run, env_seed) as env:
+        with self._engine.make_for_training(task, self._settings.batch_size_run, env_seed) as env:
             episodes, outcomes = record(env, policy)
         replay.add(episodes, outcomes.won)
         learner.stride += int(outcomes.lengths.sum())

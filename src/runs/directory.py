@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from sd_cql.runs.settings import completed
+from sd_cql.runs.summary import Summary
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import write_json
 from sd_cql.utils.formats import DamagedError, Stored, read_json
@@ -44,8 +45,38 @@ def write_start(folder: Path, start: Start) -> None:
 
 
 def read_start(folder: Path) -> Start:
+    """A finished run's is made up from its other files, if need be."""
     fix = f"copy it again, or go on in a new run with checkpoint_path={folder}"
-    return Start.read(folder / START, fix)
+    try:
+        return Start.read(folder / START, fix)
+    except DamagedError:
+        if not has_summary(folder) or not (settings := read_settings(folder)):
+            raise
+    unknown = {"working_directory": "", "checkpoint": None, "device": "", "threads": 0}
+    place = {"settings": settings, "data_folder": settings.get("offline_data_folder")}
+    return Start.parse(read_json(folder / SUMMARY) | unknown | place, folder / START, fix)
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    """From config.json, or else start.json. Empty if both are damaged."""
+    for settings in (optional_json(folder / CONFIG), optional_json(folder / START).get("settings")):
+        if isinstance(settings, dict) and "name" in settings:
+            return settings
+    return {}
+
+
+def has_summary(folder: Path) -> bool:
+    try:
+        return bool(Summary.read(folder / SUMMARY))
+    except InputError as error:
+        return not isinstance(error, DamagedError)
+
+
+def damaged_files(folder: Path) -> list[str]:
+    """Which of a finished run's records are missing or unreadable."""
+    start = optional_json(folder / START)
+    names = [START, CONFIG, STATUS, *[ORIGIN] * bool(start.get("checkpoint"))]
+    return [name for name in names if not optional_json(folder / name)]
 
 
 def optional_json(path: Path) -> dict[str, Any]:
@@ -60,7 +91,7 @@ def state_of(folder: Path) -> State:
     """Sacred's status, corrected: a killed run says RUNNING for ever, but holds no lock."""
     running = is_locked(folder / LOCK)  # asked first, as the run may finish meanwhile
     status = optional_json(folder / STATUS).get("status")
-    if status == "COMPLETED" and (folder / SUMMARY).is_file():
+    if (status == "COMPLETED" or not running) and has_summary(folder):
         return "finished"
     return "running" if running else "failed" if status == "FAILED" else "stopped"
 
@@ -68,7 +99,7 @@ def state_of(folder: Path) -> State:
 def enclosing_run(path: Path) -> Path:
     """The run directory that `path` is, or that holds it as a file or a checkpoint."""
     for folder in (path.resolve(), *path.resolve().parents[:3]) if path.exists() else ():
-        if any((folder / name).is_file() for name in (START, STATUS)):
+        if any((folder / name).is_file() for name in (START, STATUS, SUMMARY)):
             return folder
     raise InputError(f"{path} is not a run directory; give one such as results/sacred/1")
 

@@ -7,9 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sd_cql.runs.directory import CONFIG, METRICS, ORIGIN, STATUS, SUMMARY, optional_json
+from sd_cql.runs.directory import (
+    CONFIG,
+    LOCK,
+    METRICS,
+    ORIGIN,
+    START,
+    STATUS,
+    SUMMARY,
+    damaged_files,
+    optional_json,
+    read_settings,
+)
 from sd_cql.runs.logger import read_metrics
-from sd_cql.runs.summary import DataSummary, Summary
+from sd_cql.runs.summary import DataSummary, Summary, task_set_title
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.formats import DamagedError, NewerFormatError, read_json
 from sd_cql.utils.text import natural_order, plain
@@ -88,13 +99,15 @@ def run_of(
         case _:
             origin = None
     tasks = summary.tasks.items()
+    fields["task_set"] = task_set_title(summary.task_set, settings)
+    earlier = origin["settings"].get("train_tasks") or () if origin else ()
     return Run(
         folder,
         **fields,
         finished_at=str(finished_at),
         settings=settings,
         checkpoint=origin,
-        roles={name: task.role for name, task in tasks},
+        roles={name: "source" if name in earlier else task.role for name, task in tasks},
         win_rates={name: 100.0 * task.win_rate for name, task in tasks},
         timeout_rates={n: 100.0 * t.timeout_rate for n, t in tasks if t.timeout_rate is not None},
         curve={},
@@ -131,7 +144,10 @@ def _run_folders(folder: Path, seen: set[tuple[int, int]], notes: list[str]) -> 
 def _read_run(folder: Path, notes: list[str]) -> Run:
     if not os.path.lexists(folder / SUMMARY):
         raise _unfinished(folder)
-    settings, summary = read_json(folder / CONFIG), read_json(folder / SUMMARY)
+    summary = read_json(folder / SUMMARY)
+    settings = read_settings(folder) or read_json(folder / CONFIG)
+    if any((folder / name).exists() for name in (START, LOCK)):  # else only results were copied
+        notes += [f"Missing or damaged: {folder / name}" for name in damaged_files(folder)]
     finished_at = optional_json(folder / STATUS).get("stop_time", "")
     run = run_of(folder, summary, settings, optional_json(folder / ORIGIN), finished_at)
     return run if run.evaluation_only else replace(run, curve=_curve(run, notes))
@@ -161,7 +177,7 @@ def _unfinished(folder: Path) -> LeftOutError:
     status = str(optional_json(folder / STATUS).get("status"))
     if status == "COMPLETED":
         return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
-    state, settings = _STATES.get(status, f"no {SUMMARY}"), optional_json(folder / CONFIG)
+    state, settings = _STATES.get(status, f"no {SUMMARY}"), read_settings(folder)
     with suppress(OSError, IndexError, KeyError, TypeError, ValueError):
         last = [line for line in read_metrics(folder) if line][-1]
         state += f" at step {last['step']:,} of {settings['t_max']:,}"

@@ -6,13 +6,17 @@ import json
 import os
 import re
 import shutil
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from sd_cql.config.schema import Config
 from sd_cql.runs.directory import EPISODES, EVENTS, METRICS
 from sd_cql.runs.summary import TaskResult, mean_win_rates
 from sd_cql.utils.errors import InputError
@@ -85,8 +89,15 @@ class Logger:
         self._append(EPISODES, text.getvalue())
 
     def _append(self, name: str, text: str) -> None:
-        with (self.folder / name).open("a", encoding="utf-8") as file:
-            file.write(text)
+        path = self.folder / name
+        size = path.stat().st_size if path.exists() else 0
+        try:
+            with path.open("a", encoding="utf-8") as file:
+                file.write(text)
+        except OSError:
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
@@ -98,6 +109,17 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
             filter(bytes.strip, path.read_bytes().splitlines() if path.exists() else ()),
         )
     )
+
+
+def incomplete_logs(folder: Path, step: int, config: Config) -> list[str]:
+    """Which files lack rows that were written before the checkpoint of `step`."""
+    metrics = [each for each in read_metrics(folder) if each]
+    is_whole = any(each["step"] + config.log_interval > step for each in metrics)
+    lost = [] if is_whole or step < config.log_interval else [METRICS]
+    tested = [e["step"] for e in metrics if e["step"] < step and "test/overall/win_rate" in e]
+    last = f"{max(tested)},".encode() if tested else b""
+    rows = sum(line.startswith(last) for line in _whole_lines(folder / EPISODES))
+    return lost + [EPISODES] * (not rows)
 
 
 def rewind(folder: Path, step: float) -> None:
@@ -144,9 +166,13 @@ def import_tensorboard() -> Any:
     variable = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
     was_unset = variable not in os.environ
     os.environ.setdefault(variable, "python")
+    # It imports scipy.misc, which SciPy 2 drops, for images alone.
+    stand_in = None if find_spec("scipy.misc") else ModuleType("scipy.misc")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # it uses deprecated parts of scipy and protobuf
+            if stand_in:
+                sys.modules["scipy.misc"] = stand_in
             import tensorboard_logger
     except TypeError:
         raise InputError(
@@ -154,6 +180,8 @@ def import_tensorboard() -> Any:
             f"set {variable}=python before starting Python, or pass use_tensorboard=False"
         ) from None
     finally:
+        if stand_in:
+            del sys.modules["scipy.misc"]
         if was_unset:
             del os.environ[variable]
     return tensorboard_logger

@@ -1,15 +1,20 @@
 """summary.json: the final policy's results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
 from sd_cql.components.episodes import Outcomes
-from sd_cql.config.schema import Config
+from sd_cql.config.schema import QUALITY_KEY, Config
+from sd_cql.config.yaml_files import read_named, shipped
+from sd_cql.envs import REGISTRY
 from sd_cql.envs.base import Engine
+from sd_cql.envs.lookup import role_of, suite_name
+from sd_cql.utils.errors import InputError
 from sd_cql.utils.formats import FORMAT, Stored
 from sd_cql.utils.text import plain
 
@@ -22,6 +27,7 @@ class DataSummary(BaseModel, strict=True, frozen=True):
     origin: Text
     episodes: int
     fingerprint: Text
+    pool: Text | None = None  # of the files that a random subset came from
 
 
 class TaskSummary(BaseModel, strict=True):
@@ -75,13 +81,41 @@ def mean_win_rates(results: Sequence[TaskResult]) -> dict[str, float]:
     return {name: fmean(rates) for name, rates in groups.items() if rates}
 
 
+def task_set_title(name: str, settings: Mapping[str, Any]) -> str:
+    """A shipped task set's name, unless the run replaced all its source tasks, or their data."""
+    if name not in shipped("task_sets"):
+        return name
+    own, sources = _shipped_set(name), settings.get("train_tasks")
+    usual, qualities = own.get(QUALITY_KEY, {}), settings.get(QUALITY_KEY) or {}
+    if sources and not _any_seen(settings, own.get("train_tasks", sources)):
+        return " ".join(["+".join(sources), *dict.fromkeys(qualities.values())])
+    changed = [
+        f"{task} {each}" for task, each in qualities.items() if usual.get(task, each) != each
+    ]
+    return f"{name} with {', '.join(changed)}" if changed else name
+
+
+@cache
+def _shipped_set(name: str) -> dict[str, Any]:
+    return read_named("task_set", "task_sets", name)[1]
+
+
+def _any_seen(settings: Mapping[str, Any], tasks: Sequence[str]) -> bool:
+    """Whether a run trained on any of these tasks, or on a part of one."""
+    try:
+        suite = REGISTRY[suite_name(settings)](suite_name(settings))
+        return any(role_of(suite.find_task(e), settings["train_tasks"]) == "source" for e in tasks)
+    except InputError:
+        return bool({*tasks} & {*settings["train_tasks"]})
+
+
 def summarise(
     results: Sequence[TaskResult], config: Config, engine: Engine, step: int, data: dict[str, Any]
 ) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "algorithm": config.name,
-        "task_set": config.task_set,
+        "task_set": task_set_title(config.task_set, config.to_dict()),
         "seed": config.seed,
         "step": step,
         "engine": engine.name,

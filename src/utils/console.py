@@ -1,11 +1,29 @@
 """The console: messages, and a progress bar that stays under them."""
 
+import errno
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
+
+
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Print, and go on if the terminal has closed or a pipe's reader has left."""
+    stream = stream or sys.stdout
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say(line: str) -> None:
+    show(line + "\n")
 
 
 class Console:
@@ -17,7 +35,7 @@ class Console:
         self.transcript.append(message)
         if self._bar is not None:
             self._bar.clear()
-        print(message, flush=True)
+        say(message)
         if self._bar is not None:
             self._bar.refresh()
 

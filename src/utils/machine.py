@@ -14,6 +14,11 @@ def choose_device(use_cuda: bool) -> torch.device:
     return torch.device("cuda" if use_cuda and torch.cuda.is_available() else "cpu")
 
 
+def free_gpu_memory(device: torch.device) -> int | None:
+    """In bytes; None for a CPU."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else None
+
+
 @contextmanager
 def tuned_machine(threads: int) -> Iterator[None]:
     """Use this many threads, and keep freed memory for the next update."""

@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM as one exception, which can be held back until an update is whole."""
+"""Every signal to stop as one exception, which can be held back until an update is whole."""
 
 import signal
 import threading
@@ -10,6 +10,8 @@ from sd_cql.utils.errors import RunError
 
 # One request often arrives twice: from the terminal or Slurm, and again from a parent process.
 _ECHO_SECONDS = 2.0
+# These end a process too. Each is left alone if it is ignored, as under nohup, or has a handler.
+_OTHER_STOPS = ("SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGXCPU")
 
 
 class Interrupted(KeyboardInterrupt):
@@ -37,7 +39,7 @@ class _Handler:
 
 @contextmanager
 def signals_raise() -> Iterator[None]:
-    """Within the block, either signal raises `Interrupted`, so that clean-up code runs."""
+    """Within the block, a signal to stop raises `Interrupted`, so that clean-up code runs."""
     with _installed() as handler:
         try:
             yield
@@ -70,7 +72,9 @@ def _installed() -> Iterator[_Handler]:
         yield handler
     else:
         handler = _Handler()
-        before = {each: signal.signal(each, handler) for each in (signal.SIGINT, signal.SIGTERM)}
+        others = [signal.Signals[name] for name in _OTHER_STOPS if hasattr(signal, name)]
+        stops = [each for each in others if signal.getsignal(each) == signal.SIG_DFL]
+        before = {e: signal.signal(e, handler) for e in (signal.SIGINT, signal.SIGTERM, *stops)}
         try:
             yield handler
         finally:

@@ -25,8 +25,8 @@ def natural_order(text: str) -> list[str]:
 
 
 def spelling(name: str) -> str:
-    """The same for a name in any case or letter width, with - or _."""
-    return unicodedata.normalize("NFKC", name).lower().replace("_", "-")
+    """The same for a name in any case or letter width, with -, _ or a space."""
+    return unicodedata.normalize("NFKC", name).lower().replace("_", "-").replace(" ", "-")
 
 
 def choose(key: str, name: str, options: Iterable[str], otherwise: str | None = None) -> str:

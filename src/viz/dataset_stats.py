@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Layout
+from sd_cql.datasets.audit import implausible, left_out, no_final
+from sd_cql.datasets.folders import unread
 from sd_cql.datasets.memory import row_bytes
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
-from sd_cql.datasets.parts import Part, count_episodes, read_lengths
+from sd_cql.datasets.parts import count_episodes, measure
 from sd_cql.datasets.reading import RunSelection, Selection, count_run
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import engine_label
@@ -35,6 +37,7 @@ class DatasetStats:
     lengths: NDArray[np.int64]  # [episode], in steps
     cut_short: int
     wins: int | None  # inferred; None if the episodes do not show them
+    warnings: list[str]
 
     @property
     def origin(self) -> str:
@@ -62,16 +65,22 @@ def dataset_stats(path: Path, task: Task) -> DatasetStats:
         metadata, counts = count_run(path, task)
     else:
         metadata, counts = read_metadata(path.parent), {path: count_episodes(path, task)}
-    returns, lengths, wins, cut_short = [], [], [], 0
+    returns, lengths, wins, cut_short, without_final = [], [], [], 0, 0
     for file, count in counts.items():
         for episodes in _pieces(file, count, task):
             returns.append(episodes.returns)
             lengths.append(episodes.lengths)
             cut_short += len(episodes) - int(episodes.terminated.sum())
-            wins.append(_wins(task, episodes))
+            without_final += int((~episodes.has_final).sum())
+            wins.append(None if without_final else _wins(task, episodes))
     total = None if None in wins else sum(filter(None, wins))
     joined = np.concatenate(returns), np.concatenate(lengths)
-    return DatasetStats(path, task, metadata, list(counts), *joined, cut_short, total)
+    warnings = list(implausible(task.episode_limit, task.best_return, joined[1], joined[0]))
+    if without_final:
+        warnings.append(no_final(without_final))
+    if path.is_dir() and (files := [each for each in unread(path, counts) if each.is_file()]):
+        warnings.append(left_out(files))
+    return DatasetStats(path, task, metadata, list(counts), *joined, cut_short, total, warnings)
 
 
 def describe(found: DatasetStats) -> str:
@@ -99,6 +108,7 @@ def describe(found: DatasetStats) -> str:
             f"with a mean return of {found.metadata.return_mean:.2f}"
         )
     lines = [f"  {name:<8}  {text}" for name, text in rows.items()]
+    lines += [f"  warning   {text}" for text in found.warnings]
     return "\n".join(map(plain, [f"{found.task.name}: {found.path}", *lines]))
 
 
@@ -117,12 +127,11 @@ def describe_columns(name: str, layout: Layout) -> str:
 def _pieces(file: Path, count: int, task: Task) -> Iterator[Episodes]:
     most_rows = max(1, BYTES_AT_ONCE // row_bytes(task.layout))
     for first in range(0, count, most_rows):
-        places = np.arange(first, min(first + most_rows, count))
-        lengths = np.concatenate(list(read_lengths(file, places)))
-        pieces = np.cumsum(lengths + 1) // most_rows
-        for piece in np.unique(pieces):
-            part = Part(file, places[pieces == piece], lengths[pieces == piece])
-            yield Selection(task, [RunSelection(file.parent, None, [part])]).read()
+        for part in measure(file, np.arange(first, min(first + most_rows, count))):
+            pieces = np.cumsum(part.lengths + 1) // most_rows
+            for piece in np.unique(pieces):
+                run = RunSelection(file.parent, None, [part.select(pieces == piece)])
+                yield Selection(task, [run]).read()
 
 
 def _wins(task: Task, episodes: Episodes) -> int | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sd_cql.datasets.folders import PART_SUFFIXES, find_parts, find_run
 from sd_cql.datasets.metadata import read_metadata
-from sd_cql.datasets.parts import Part, count_episodes, read_lengths
+from sd_cql.datasets.parts import count_episodes, measure
 from sd_cql.datasets.reading import RunSelection, Selection
 from sd_cql.envs.lookup import engine_label, find_task
 from sd_cql.envs.scene import Scene, scenes_of
@@ -39,8 +39,7 @@ def read_recording(path: Path, task_name: str | None, number: int) -> tuple[Scen
     for file in [path] if path.is_file() else find_parts(folder):
         count = count_episodes(file, task)
         if number < passed + count:
-            place = np.array([number - passed])
-            part = Part(file, place, next(read_lengths(file, place)))
+            (part,) = measure(file, np.array([number - passed]))
             (scene,) = scenes_of(
                 task, Selection(task, [RunSelection(folder, metadata, [part])]).read()
             )

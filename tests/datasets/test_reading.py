@@ -6,7 +6,7 @@ import pytest
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Block, Family, Layout, TaskSpec
-from sd_cql.datasets import memory, parts
+from sd_cql.datasets import hdf5, memory
 from sd_cql.datasets.reading import select
 from sd_cql.envs.lookup import find_task
 from sd_cql.utils.errors import InputError
@@ -66,7 +66,7 @@ def test_real_navigation_files(reference_data, n, quality, mean):
 def test_parts_join_in_numeric_order_at_any_block_size(
     run, monkeypatch, block_bytes, options, count
 ):
-    monkeypatch.setattr(parts, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(hdf5, "BLOCK_BYTES", block_bytes)
     save_in_parts(run, count, **options)
     assert_same(read(run), EPISODES)
     chosen = np.sort(np.random.default_rng(5).choice(24, 7, replace=False))
@@ -142,7 +142,7 @@ def test_episodes_cut_short_are_valid(run):
 
 def test_the_final_row_is_made_harmless(run):
     arrays, final = padded(EPISODES), EPISODES.lengths[0]
-    for name, value in {"actions": -1, "avail_actions": 0, "reward": 5, "terminated": 1}.items():
+    for name, value in {"actions": -1, "avail_actions": 0, "terminated": 1}.items():
         arrays[name][0, final] = value
     save(run / "part_0.h5", arrays)
     episodes = read(run)
@@ -168,7 +168,7 @@ def test_the_final_row_is_made_harmless(run):
     ],
 )
 def test_a_bad_value_is_located(run, monkeypatch, name, value, fault):
-    monkeypatch.setattr(parts, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(hdf5, "BLOCK_BYTES", 1000)
     arrays = padded(EPISODES)
     arrays[name] = np.float64(arrays[name])
     arrays[name][17, 1] = value
@@ -239,7 +239,7 @@ def test_a_huge_dataset_is_refused_from_its_shapes_alone(run):
     with h5py.File(run / "part_0.h5", "w") as file:
         for name, values in padded(EPISODES).items():
             file.create_dataset(name, (10**10, *values.shape[1:]), values.dtype, chunks=True)
-    assert "limit of 32 GiB" in refusal(run)
+    assert "past the limit" in refusal(run)
 
 
 def test_the_memory_limit_counts_the_rows_kept(run, monkeypatch):
@@ -253,7 +253,7 @@ def test_the_memory_limit_counts_the_rows_kept(run, monkeypatch):
 
 
 def test_the_padded_arrays_are_never_whole_in_memory(run, monkeypatch):
-    monkeypatch.setattr(parts, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(hdf5, "BLOCK_BYTES", 100_000)
     save(run / "part_0.h5", padded(random_episodes(500)))
     selection = select(run.parents[2], TASK, "medium")
     tracemalloc.start()

@@ -167,7 +167,7 @@ def test_a_task_file_in_odis_form_however_it_was_saved(folder, encoding):
         (TASK_FILE + "seed: [1\n", "line 11"),
         (TASK_FILE + "seed: !!python/object/apply:os.getpid []\n", "seed must be a whole number"),
         (TASK_FILE.replace("test_tasks", "test_task"), "test_tasks is missing"),
-        (TASK_FILE.replace("medium", "mediun"), "did you mean 'medium'"),
+        (TASK_FILE.replace("medium", "../medium"), "the name of a folder"),
     ],
 )
 def test_a_bad_task_file_is_named(folder, text, fault):

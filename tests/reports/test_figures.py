@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import bootstrap
 
 from sd_cql.config.yaml_files import read_own
+from sd_cql.reports import page
 from sd_cql.reports.curves import choose_styles, curve, curves_figure
 from sd_cql.reports.estimates import Estimate, estimate
 from sd_cql.reports.paper import published_results
@@ -139,3 +140,7 @@ def test_no_two_of_many_curves_look_alike(tmp_path):
     write_run(tmp_path, algorithm="bc_t", t_max=500)
     styles = choose_styles([report_of(tmp_path).results[0].comparison])
     assert len(set(styles.values())) == 13
+
+
+def test_the_page_forbids_scripts():
+    assert 'http-equiv="Content-Security-Policy"' in page._HEAD

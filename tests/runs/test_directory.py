@@ -8,6 +8,9 @@ from sd_cql.runs.directory import state_of
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.locks import BusyError, is_locked, locked
 
+SUMMARY = {"algorithm": "a", "task_set": "b", "seed": 1, "step": 2, "engine": "c"}
+SUMMARY |= {"data": {}, "tasks": {}}
+
 
 @pytest.mark.parametrize("algorithm", shipped("algs"))
 def test_settings_come_back_from_json(algorithm):
@@ -25,7 +28,7 @@ def test_settings_come_back_from_json(algorithm):
     [
         ("COMPLETED", True, "finished"),
         ("COMPLETED", False, "stopped"),
-        ("RUNNING", True, "stopped"),
+        ("RUNNING", True, "finished"),
         ("INTERRUPTED", False, "stopped"),
         ("FAILED", False, "failed"),
     ],
@@ -33,9 +36,11 @@ def test_settings_come_back_from_json(algorithm):
 def test_a_run_is_running_only_while_it_holds_its_lock(tmp_path, status, summary, state):
     (tmp_path / "run.json").write_text(json.dumps({"status": status}))
     if summary:
-        (tmp_path / "summary.json").write_text("{}")
+        (tmp_path / "summary.json").write_text(json.dumps(SUMMARY))
     with locked(tmp_path / ".lock", ""):
-        assert state_of(tmp_path) == ("finished" if state == "finished" else "running")
+        assert state_of(tmp_path) == (
+            "finished" if summary and status == "COMPLETED" else "running"
+        )
     assert state_of(tmp_path) == state
 
 

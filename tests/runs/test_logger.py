@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -58,3 +60,12 @@ def test_a_damaged_line_loses_no_other(tmp_path):
     (tmp_path / METRICS).write_bytes(content)
     rewind(tmp_path, 4)
     assert (write(tmp_path, []), (tmp_path / METRICS).read_bytes()) == (expected, content)
+
+
+def test_tensorboard_loads_without_scipy_misc():
+    program = (
+        "import sys, scipy; sys.modules['scipy.misc'] = None\n"
+        "from sd_cql.runs.logger import import_tensorboard\n"
+        "print(import_tensorboard().Logger.__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Logger\n"

@@ -1,4 +1,4 @@
-# UPDeT-m. With mixer=sum it is UPDeT-l.
+# UPDeT-m.
 name: updet
 
 learner: updet

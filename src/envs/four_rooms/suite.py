@@ -82,6 +82,11 @@ class RoomsSuite(Suite):
 
         return RoomsScene
 
+    def overlaps(self, task: Task, source: Task) -> bool:
+        """`tuning` and `validation` are parts of `train`."""
+        names = {task.name, source.name}
+        return len(names) == 1 or names in ({"train", "tuning"}, {"train", "validation"})
+
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:
         if "validation" not in config.test_tasks:
             return

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
+from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Settings, Share
 from sd_cql.envs.base import Engine, Environment, Task
 from sd_cql.envs.behaviour import Behaviour, Script
@@ -82,6 +83,19 @@ class SmacSuite(Suite):
                 "leave it out, or install the game and set engine=sc2"
             )
         return self.builtin_engine(threads)
+
+    def unused(self, config: Config) -> dict[str, str]:
+        if config.engine == "sc2" or (config.engine == "auto" and game_is_installed()):
+            return (
+                {} if self.settings.save_replay else {"env_args.replay_dir": "save_replay is False"}
+            )
+        keys = "game_processes", "env_args.game_version", "env_args.replay_dir"
+        return dict.fromkeys(keys, "this run uses the built-in simulator")
+
+    def overlaps(self, task: Task, source: Task) -> bool:
+        """3m is 3m_vs_3m."""
+        first, second = scenario(task.name), scenario(source.name)
+        return (first.allies, first.enemies) == (second.allies, second.enemies)
 
     def engine_label(self, engine: str, version: str) -> str | None:
         return {"builtin": _SIMULATOR.format(version), "sc2": "StarCraft II"}.get(engine)

@@ -1,7 +1,7 @@
 """What a sweep asks for, read from a file or from flags."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from sd_cql.utils.errors import InputError
 from sd_cql.utils.formats import FORMAT, check_format
 
 MOST_RUNS = 10_000
+WORKER_FLAG = "--run-ticket"
 
 _AXES = {"config": "algorithms", "task_set": "task_sets", "seed": "seeds"}
 _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")  # up to a comma outside brackets
@@ -38,12 +39,13 @@ class _File(Section):
 class Sweep:
     """Every algorithm, on every task set, with every seed, at every point of every grid.
 
-    None, as an algorithm or a task set, stands for the default.
+    None, as an algorithm or a task set, stands for the default. As a seed, it stands for that of
+    the run's checkpoint, or else 1.
     """
 
     algorithms: list[str | None] = field(default_factory=lambda: [None])
     task_sets: list[str | None] = field(default_factory=lambda: [None])
-    seeds: list[int] = field(default_factory=lambda: [1])
+    seeds: Sequence[int | None] = field(default_factory=lambda: [None])
     env_config: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     vary: list[Grid] = field(default_factory=lambda: [{}])

@@ -31,6 +31,8 @@ class Driver:
             self._say(f"{progress.state:<8}  {run.label}{_where(progress.folder)}")
 
     def describe(self) -> None:
+        for cause in self._results.unreadable.values():
+            self._say(f"Warning: a run is passed over: {cause}")
         engines = " and ".join(sorted({run.settings["engine"] for run in self._runs}))
         generated = sum(not (run.data_folder or run.settings["evaluate"]) for run in self._runs)
         self._say(

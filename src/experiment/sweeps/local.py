@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from sd_cql.experiment.sweeps.runs import PlannedRun
-from sd_cql.utils.cores import thread_count
 from sd_cql.utils.signals import signals_raise, signals_wait
 
 _POLL_SECONDS = 0.1
@@ -46,12 +45,11 @@ def run_locally(
 
 
 def slot_environments(count: int) -> list[dict[str, str]]:
-    """Variables that share out the cores, and the GPUs that CUDA_VISIBLE_DEVICES lists."""
+    """Variables that share out the GPUs that CUDA_VISIBLE_DEVICES lists."""
     slots = [dict(os.environ) for _ in range(count)]
     if count > 1:
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         for slot, gpu in zip(slots, itertools.cycle(gpus)):
-            slot["OMP_NUM_THREADS"] = str(thread_count(0, processes=count))
             if len(gpus) > 1:
                 slot["CUDA_VISIBLE_DEVICES"] = gpu.strip()
     return slots

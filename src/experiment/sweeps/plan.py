@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sd_cql.config.schema import Config
+from sd_cql.config.values import is_null
 from sd_cql.experiment.configure import configure
 from sd_cql.experiment.launch import check_start, opened_engine
+from sd_cql.experiment.sizes import check_sizes
 from sd_cql.experiment.sweeps.definition import MOST_RUNS, Sweep
 from sd_cql.experiment.sweeps.runs import PlannedRun
 from sd_cql.runners.source_data import data_folder
@@ -18,7 +20,7 @@ from sd_cql.runs.settings import component_keys
 from sd_cql.utils.errors import InputError
 
 
-def plan(sweep: Sweep, say: Callable[[str], None]) -> list[PlannedRun]:
+def plan(sweep: Sweep, say: Callable[[str], None], on_slurm: bool = False) -> list[PlannedRun]:
     """The distinct runs, seed by seed, so that a sweep stopped early still fills its table."""
     _check_shape(sweep)
     runs = []
@@ -27,11 +29,16 @@ def plan(sweep: Sweep, say: Callable[[str], None]) -> list[PlannedRun]:
     for task_set, algorithm, point in itertools.product(
         sweep.task_sets, sweep.algorithms, list(_points(sweep))
     ):
-        overrides = {**sweep.settings, **point, "seed": sweep.seeds[0]}
+        overrides = {**sweep.settings, **point}
+        starts = any(not is_null(overrides.get(key)) for key in ("checkpoint_path", "init_from"))
+        if sweep.seeds[0] is not None or not starts:
+            overrides["seed"] = 1 if sweep.seeds[0] is None else sweep.seeds[0]
         overrides |= {"task_set": task_set} if task_set else {}
         try:
             config = _configure(algorithm, sweep.env_config, overrides)
             check_start(config)
+            if not on_slurm:  # whose nodes have other memory
+                check_sizes(config)
             with opened_engine(config) as engine:
                 folder = data_folder(config)
         except InputError as error:
@@ -55,6 +62,7 @@ def plan(sweep: Sweep, say: Callable[[str], None]) -> list[PlannedRun]:
         say(warning)
     distinct: dict[str, PlannedRun] = {}
     for seed, run in itertools.product(sweep.seeds, runs):
+        seed = run.settings["seed"] if seed is None else seed
         seeded = run.model_copy(
             update={"label": f"{run.label} seed={seed}", "settings": run.settings | {"seed": seed}}
         )

@@ -6,8 +6,8 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stderr, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from sd_cql.utils.errors import InputError, RunError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.signals import signals_wait
 
-_ARRAY_SIZE = 1000  # Slurm's default limit is 1001
 _MOST_TIME_OUTS = 20
 _POLL_SECONDS = 15
 _LINGER_SECONDS = 120
@@ -103,22 +102,24 @@ def submit(runs: Sequence[PlannedRun], options: Mapping[str, Any], jobs: int | N
     import submitit
 
     options = {**DEFAULTS, **options}
+    size = options.pop("array-size")
     executor = submitit.SlurmExecutor(runs[0].results / "sweeps" / "slurm", _MOST_TIME_OUTS)
     executor.update_parameters(
         job_name="sd-cql",
         time=options.pop("time"),
         signal_delay_s=WARNING_SECONDS,
-        array_parallelism=jobs or _ARRAY_SIZE,
+        array_parallelism=jobs or size,
         stderr_to_stdout=True,
+        wckey=options.pop("wckey", None),
         # Since Slurm 22.05, srun does not take the job's cores unless told to.
         srun_args=[f"--cpus-per-task={options['cpus-per-task']}"],
         additional_parameters={**options, "ntasks": 1, "requeue": True},
     )
     arrays = []
-    for first in range(0, len(runs), _ARRAY_SIZE):
-        group = runs[first : first + _ARRAY_SIZE]
+    for first in range(0, len(runs), size):
+        group = runs[first : first + size]
         # A job whose id was not kept would be queued again. submitit prints what it raises.
-        with signals_wait(), redirect_stderr(io.StringIO()):
+        with signals_wait(), redirect_stderr(io.StringIO()), _outside_any_job():
             try:
                 handles = executor.submit_array([Job(r.command(), r.file("log")) for r in group])
             except submitit.core.utils.FailedJobError as error:
@@ -130,6 +131,21 @@ def submit(runs: Sequence[PlannedRun], options: Mapping[str, Any], jobs: int | N
                     draft.write_text(f"{handle.job_id}\n")
         arrays.append(handles[0].job_id.partition("_")[0])
     return arrays
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """Without the variables of an allocation, which new jobs would take for their own."""
+    import submitit
+
+    own = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("SBATCH_") or name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+    }
+    with submitit.helpers.clean_env():
+        os.environ.update(own)
+        yield
 
 
 def wait(runs: Sequence[PlannedRun], ended: Callable[[PlannedRun], None]) -> None:

@@ -12,9 +12,10 @@ from sd_cql.utils.text import choose
 OPTIONS = (
     *("account", "comment", "constraint", "cpus-per-task", "exclude", "gpus-per-node", "gres"),
     *("mail-type", "mail-user", "mem", "mem-per-cpu", "nodelist", "partition", "qos"),
-    *("reservation", "time"),
+    *("reservation", "time", "gpus", "gpus-per-task", "wckey"),
+    "array-size",  # not sbatch's: the most runs in one job array
 )
-DEFAULTS = {"cpus-per-task": 1, "time": 240}
+DEFAULTS = {"cpus-per-task": 1, "time": 240, "array-size": 1000}  # Slurm allows 1001 by default
 WARNING_SECONDS = 90  # before its time limit, a job saves and goes back to the queue
 _FEWEST_MINUTES = 3  # Slurm may warn up to a minute early
 
@@ -30,7 +31,7 @@ def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
         if name == "time":
             options[name] = _minutes(text)
         else:
-            options[name] = convert(name, text, Count) if name == "cpus-per-task" else text
+            options[name] = convert(name, text, Count) if name in DEFAULTS else text
     return options
 
 

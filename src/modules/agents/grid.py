@@ -32,6 +32,11 @@ class GridAgent(Agent):
                 "choose such tasks with --env-config, or another algorithm with --config"
             )
 
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        is_mlp = config.components["agent"].settings.encoder == "mlp"
+        return {"conv_channels": "encoder is mlp"} if is_mlp else {}
+
     def forward(self, features: Entities, hidden: Tensor) -> tuple[Tensor, Tensor]:
         pixels = torch.cat([features.own[:, 0, : self._own_pixels], features.enemy[:, 0]], dim=-1)
         return self.scores(Images(pixels)), hidden

@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities, token_sizes
 from sd_cql.components.layout import Family
+from sd_cql.config.schema import Config
 from sd_cql.config.values import Width
+from sd_cql.envs.lookup import tasks_of
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import GEOMETRY, mean_in_sight
 from sd_cql.modules.layers.linear import entity_linear
@@ -49,6 +51,13 @@ class PooledAgent(Agent):
         self.target = MLP(len(ranked) + len(types), width, 1) if family.attacks else None
         for name, places in (("_types", types), ("_ranked", ranked)):
             self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        family = tasks_of(config, "train_tasks")[0].layout.family
+        is_mixed = any(name.startswith("is_") for name in family.observed_names("own"))
+        applies = family.attacks and not is_mixed
+        return {} if applies else {"focus_fire": "it is for attackers of one unit type"}
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         return self._score(features), hidden_state

@@ -7,6 +7,7 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import greedy
+from sd_cql.config.schema import Config
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.agents.pooled import PooledAgent
 from sd_cql.modules.layers.action_scorer import ActionScorer, Scores
@@ -31,6 +32,10 @@ class RelationalAgent(Agent):
         self.clone = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
         self.advantages = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
         self.register_buffer("advantage_weight", torch.zeros(()))
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        return PooledAgent.unused(config)
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         """log pi, as if every action were available."""

@@ -1,7 +1,6 @@
 """What the kernels share: arithmetic on rows of 64 numbers."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -18,22 +17,17 @@ from sd_cql.modules.kernels.vectors import (
     low_bits_to_exponent,
     store,
 )
-from sd_cql.utils.fingerprints import source_fingerprint
+from sd_cql.utils.jit import Function, cached_jit
 
 # Columns that `multiply` sums at once: two rows of them must fit in the vector registers.
 _COLUMNS = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where there is a place to write."""
-    function.__qualname__ += f"_{source_fingerprint('modules/kernels/*.py')}"
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
-    except RuntimeError:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+    return cached_jit(function, ("modules/kernels/*.py",), nogil=True, error_model="numpy")
 
 
 def inlined(function: Function) -> Function:

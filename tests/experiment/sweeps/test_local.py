@@ -30,12 +30,7 @@ def test_a_signal_lets_the_running_save_and_starts_no_more(tmp_path):
     assert (started, runs[0].last_words()) == (runs[:1], "saved")
 
 
-def test_slots_share_out_cores_and_gpus(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+def test_slots_share_out_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(7), raising=False)
-    slots = [
-        (each["CUDA_VISIBLE_DEVICES"], each["OMP_NUM_THREADS"]) for each in slot_environments(3)
-    ]
-    assert slots == [("2", "2"), ("5", "2"), ("2", "2")]
+    assert [each["CUDA_VISIBLE_DEVICES"] for each in slot_environments(3)] == ["2", "5", "2"]
     assert slot_environments(1) == [dict(os.environ)]

@@ -28,11 +28,20 @@ class StarCraftEnvironment(Environment):
     A game is held only while its episode runs, so environments can take turns on one pool.
     """
 
-    def __init__(self, task: Task, n_envs: int, pool: GamePool, owns_pool: bool = False) -> None:
+    def __init__(
+        self,
+        task: Task,
+        n_envs: int,
+        pool: GamePool,
+        owns_pool: bool = False,
+        *,
+        records: bool = True,
+    ) -> None:
         check_maps([task])
         super().__init__(task, n_envs)
         self._pool = pool
         self._owns_pool = owns_pool
+        self._records = records
         self._games: dict[int, Game] = {}  # by episode
         self._waiting: deque[int] = deque()
         self._failures = np.zeros(n_envs, np.int64)
@@ -78,7 +87,9 @@ class StarCraftEnvironment(Environment):
         while starting := self._borrow_games():
             for episode in starting:
                 seed, entry = self._pool.next_seed(), registry_entry(self.task)
-                self._games[episode].send("begin", self.task.name, entry, seed, SPAWN_SECONDS)
+                self._games[episode].send(
+                    "begin", self.task.name, entry, seed, SPAWN_SECONDS, self._records
+                )
             for episode in starting:
                 if self._receive(episode):
                     self._fields["first"][episode] = True
@@ -113,8 +124,8 @@ class StarCraftEnvironment(Environment):
             found, expected = np.shape(answer[name]), self._fields[name].shape[1:]
             if found != expected:
                 raise InputError(
-                    f"SMAC gives {self.task.name} {name} of shape {found}, not {expected}; "
-                    "this SMAC has been modified, so run install_sc2.sh to install the original"
+                    f"SMAC gives {self.task.name} {name} of shape {found}, not {expected}; this "
+                    "SMAC has been modified, so run install_sc2.sh --replace-smac for the original"
                 )
         for name, value in answer.items():
             self._fields[name][episode] = value
@@ -161,6 +172,9 @@ class GameEngine(Engine):
 
     def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
         return StarCraftEnvironment(task, n_envs, self._pool, owns_pool=last)
+
+    def make_for_training(self, task: Task, n_envs: int, seed: int) -> Environment:
+        return StarCraftEnvironment(task, n_envs, self._pool, records=False)
 
     def close(self) -> None:
         self._pool.close()

@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sd_cql.envs.base import Task
@@ -14,12 +16,14 @@ from sd_cql.utils.errors import InputError
 _MACOS = sys.platform == "darwin"
 _DEFAULT_FOLDER = "/Applications/StarCraft II" if _MACOS else "~/StarCraftII"
 _EXECUTABLE = "SC2.app/Contents/MacOS/SC2" if _MACOS else "SC2_x64"
+_EXECUTE_INFO = "~/Library/Application Support/Blizzard/StarCraft II/ExecuteInfo.txt"
 _OR_SIMULATE = "or set engine=builtin to use the simulator"
 
 
 def game_folder() -> Path:
-    """Where the game is expected: SC2PATH, or else pysc2's default."""
-    return Path(os.environ.get("SC2PATH") or _DEFAULT_FOLDER).expanduser().absolute()
+    """Where the game is expected: SC2PATH, or else where pysc2 would look."""
+    folder = os.environ.get("SC2PATH") or _launcher_folder() or _DEFAULT_FOLDER
+    return Path(folder).expanduser().absolute()
 
 
 def game_is_installed() -> bool:
@@ -62,6 +66,15 @@ def check_smac_loads(game_version: str | None = None) -> None:
         raise InputError(f"SMAC cannot start ({error}); run install_sc2.sh again") from None
     finally:
         game.stop()
+
+
+def _launcher_folder() -> str | None:
+    """On macOS, the game notes its own place each time that it starts."""
+    with suppress(OSError, UnicodeError):
+        text = Path(_EXECUTE_INFO).expanduser().read_text("utf-8") if _MACOS else ""
+        if found := re.search(r"executable\s*=\s*(.+?)/Versions/", text):
+            return found[1]
+    return None
 
 
 def _check_game() -> None:

@@ -11,8 +11,10 @@ import numpy as np
 
 from sd_cql.envs.smac.game.game import Game, GameLostError
 from sd_cql.envs.smac.game.installation import check_smac_loads, game_folder
+from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic, can_write_in
+from sd_cql.utils.text import plain
 
 _log = logging.getLogger(__name__)
 
@@ -112,6 +114,7 @@ class GamePool:
             try:
                 with atomic(target) as draft:
                     shutil.copyfile(replay, draft)
+                say(plain(f"Saved a replay to {target}"))
             except OSError as error:
                 _log.warning("The replay %s could not be written: %s", target, error)
             replay.unlink()

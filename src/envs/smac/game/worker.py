@@ -45,17 +45,22 @@ class HostedGame:
         self._save_replay = save_replay
         self._registered: list[type] = []  # pysc2 forgets a map whose class is collected
         self._env: Any = None
-        self._playing = False
+        self._playing = self._records = False
 
     def begin(
-        self, name: str, parameters: dict[str, Any], seed: int, spawn_seconds: float
+        self,
+        name: str,
+        parameters: dict[str, Any],
+        seed: int,
+        spawn_seconds: float,
+        records: bool = True,
     ) -> dict[str, Any]:
         """Start an episode. `seed` is used only if the map has to be loaded."""
         # A reset before any episode has ended would inflate SMAC's reward normaliser.
         if self._env is None or self._playing or self._env.map_name != name:
             self.leave_map()
             self._env = self._build(name, parameters, seed, spawn_seconds)
-        env = self._env
+        env, self._records = self._env, records
         obs, state = env.reset()
         # So would units that appear late: SMAC adds up the enemies again while it waits for them.
         strength = sum(unit.health_max + unit.shield_max for unit in env.enemies.values())
@@ -80,7 +85,7 @@ class HostedGame:
     def leave_map(self) -> None:
         """Save the replay, if asked, in the temporary folder. The next episode starts a new one."""
         env, self._env = self._env, None
-        if env is not None and self._save_replay:
+        if env is not None and self._save_replay and self._records:
             env.save_replay()
 
     def _build(self, name: str, parameters: dict[str, Any], seed: int, spawn_seconds: float) -> Any:

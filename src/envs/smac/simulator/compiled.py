@@ -1,17 +1,15 @@
 """Decorators that compile the simulator with numba and keep the machine code on disk."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from sd_cql.envs.smac.scenarios import SIMULATOR_FILES
-from sd_cql.utils.fingerprints import source_fingerprint
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from sd_cql.utils.jit import Function, cached_jit
 
 # No rule allocates, so numba's reference counting (_nrt) would only slow down every call.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+IS_INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
 
 def rule(function: Function) -> Function:
@@ -22,8 +20,4 @@ def rule(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it together with the rules it uses."""
-    function.__qualname__ += f"_{source_fingerprint(*SIMULATOR_FILES)}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    return cached_jit(function, SIMULATOR_FILES, **_OPTIONS)

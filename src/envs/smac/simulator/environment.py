@@ -76,7 +76,8 @@ class BattleEnvironment(Environment):
 
     def _play(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
         outcome = step.reward, step.done, step.won
-        engine.play_actions(self._battles, self._rosters, running, actions, *outcome)
+        with np.errstate(over="ignore"):  # the random streams wrap around
+            engine.play_actions(self._battles, self._rosters, running, actions, *outcome)
         self._observe(running, actions, step)
 
     def _observe(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:

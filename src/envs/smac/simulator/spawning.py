@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.scenarios import Army, Scenario, unit_types
+from sd_cql.envs.smac.simulator.compiled import IS_INTERPRETED
 from sd_cql.envs.smac.simulator.enemy import LOOK_INTERVAL
 from sd_cql.envs.smac.simulator.unit import CLEARANCE, NOBODY, OVERLAP, RESOLUTION, UNIT, Units
 
@@ -44,6 +45,11 @@ class Spawner:
         # The game lists enemies by putting each, from newest to oldest, at the front or the back.
         ends = draws[:, 0, self.n_allies :] % 2 * 2 - 1
         enemies = np.argsort(ends * np.arange(n_units - self.n_allies, 0, -1), axis=1)
+        if IS_INTERPRETED:  # compiled code reads fields as attributes, and widens them to 64 bits
+            wide = [
+                (name, "f8" if UNIT[name].kind == "f" else UNIT[name]) for name in UNIT.names or ()
+            ]
+            units = units.astype(wide).view(np.recarray)
         return units, np.hstack([self._ally_rosters[initial], self.n_allies + enemies])
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sd_cql.envs.lookup import find_task
-from sd_cql.envs.smac.game.installation import check_installation, game_is_installed
+from sd_cql.envs.smac.game.installation import check_installation, game_folder, game_is_installed
 from sd_cql.envs.smac.game.maps import PUBLISHED_MAPS, registry_entry
 from sd_cql.utils.errors import InputError
 
@@ -100,3 +100,14 @@ def test_registry_entries():
 def test_the_published_maps_are_those_read_from_the_map_files(reference_data):
     scenarios = json.loads((reference_data / "scenarios.json").read_text())["scenarios"]
     assert set(PUBLISHED_MAPS) == set(scenarios)
+
+
+def test_on_macos_the_games_own_note_says_where_it_is(tmp_path, monkeypatch):
+    note = tmp_path / "ExecuteInfo.txt"
+    note.write_text(
+        "executable = /Volumes/My Disk/SC II/Versions/Base1/SC2.app/Contents/MacOS/SC2\n"
+    )
+    monkeypatch.delenv("SC2PATH", raising=False)
+    monkeypatch.setattr("sd_cql.envs.smac.game.installation._MACOS", True)
+    monkeypatch.setattr("sd_cql.envs.smac.game.installation._EXECUTE_INFO", str(note))
+    assert str(game_folder()) == "/Volumes/My Disk/SC II"

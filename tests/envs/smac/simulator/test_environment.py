@@ -1,5 +1,8 @@
 """The batched interface: seeds, threads, finished episodes, and what holds in any battle."""
 
+import os
+import subprocess
+import sys
 from dataclasses import fields, replace
 
 import numpy as np
@@ -238,3 +241,25 @@ def test_a_step_before_the_first_reset_is_refused():
 def test_a_bad_order_to_a_single_battle_is_refused(order, arguments):
     with pytest.raises(InputError, match="; give "):
         getattr(Battle("3m", 0), order)(*arguments)
+
+
+EPISODE = """
+import sd_cql
+env = sd_cql.make_env("2s3z", 1, 3, "builtin")
+step, total = env.reset(), 0
+for _ in range(12):
+    actions = step.avail_actions.cumsum(-1).argmax(-1)
+    step = env.step(actions - (actions == 5))
+    total += float(step.reward[0])
+print(total, step.state.tobytes().hex())
+"""
+
+
+def test_without_compiling_an_episode_is_the_same(capsys):
+    exec(EPISODE)
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", EPISODE], env=variables, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == (capsys.readouterr().out, "")
+    assert float(done.stdout.split()[0]) > 0

@@ -1,0 +1,9 @@
+# Online fine-tuning of any agent, on any tasks. It is what init_from with runner=online runs.
+extends: qmix_cpu
+name: qmix_fine_tune
+t_max: 400000
+test_interval: 50000
+save_model_interval: 50000
+lr: 0.01
+epsilon_start: 0.1
+mixer: attention

@@ -1,0 +1,3 @@
+# ODIS's name for updet.
+extends: updet
+name: updet
