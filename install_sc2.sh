@@ -7,6 +7,7 @@ set -euo pipefail
 
 readonly GAME_BUILD=Base75689 # version 4.10
 readonly SMAC_COMMIT=d6aab33f76abc3849c50463a8592a84f59a5ef84
+readonly SMACV2_COMMIT=577ab5a2cff2391f8df582da5731ea9cd6adf3c6
 readonly ODIS_COMMIT=5f943fa7f99febf174607ffcac4070fa26f475ad # holds SMAC's maps and its own
 readonly PINS=(pysc2==4.0.0 s2clientprotocol==5.0.17.98310.0 protobuf==3.20.3)
 readonly LICENCE_URL=https://blzdistsc2-a.akamaihd.net/AI_AND_MACHINE_LEARNING_LICENSE.html
@@ -14,11 +15,13 @@ readonly LICENCE_PASSWORD=iagreetotheeula
 readonly GAME_URL=${SC2_GAME_URL:-https://blzdistsc2-a.akamaihd.net/Linux/SC2.4.10.zip}
 readonly MAPS_URL=${SC2_MAPS_URL:-https://github.com/LAMDA-RL/ODIS/archive/$ODIS_COMMIT.zip}
 readonly SMAC_URL=${SC2_SMAC_URL:-https://github.com/oxwhirl/smac/archive/$SMAC_COMMIT.zip}
+readonly SMACV2_URL=${SC2_SMACV2_URL:-https://github.com/oxwhirl/smacv2/archive/$SMACV2_COMMIT.zip}
+readonly SMACV2_MAP=32x32_flat.SC2Map
 readonly MAP_LIST=.installed-$ODIS_COMMIT
 
 usage() {
     cat <<EOF
-Usage: bash install_sc2.sh [--accept-licence] [--path FOLDER] [--python PROGRAM] [--replace-smac]
+Usage: bash install_sc2.sh [--accept-licence] [--path FOLDER] [--python PROGRAM] [--replace-smac] [--smacv2]
 
 Installs StarCraft II 4.10, the maps of SMAC and ODIS, pysc2 and SMAC.
 Whatever is already there and works is kept, so it is safe to run again.
@@ -29,8 +32,9 @@ Whatever is already there and works is kept, so it is safe to run again.
   --python PROGRAM  the Python that runs sd-cql (default: the active environment's,
                     else .venv beside this script, else python3)
   --replace-smac    install the original SMAC in place of any that is there
+  --smacv2          add SMACv2 and its map
 
-SC2_GAME_URL, SC2_MAPS_URL and SC2_SMAC_URL replace the download addresses;
+SC2_GAME_URL, SC2_MAPS_URL, SC2_SMAC_URL and SC2_SMACV2_URL replace the download addresses;
 file:// addresses work on a machine without a network.
 EOF
 }
@@ -51,11 +55,13 @@ default_python() {
 read_options() {
     accepted=no
     replace_smac=no
+    smacv2=no
     game=${SC2PATH:-$default_game}
     python=$(default_python)
     while (($#)); do
         case $1 in
         --accept-licence | --accept-license) accepted=yes ;;
+        --smacv2) smacv2=yes ;;
         --replace-smac) replace_smac=yes ;;
         --path=* | --python=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
         --path | --python)
@@ -256,6 +262,25 @@ install_what_is_missing() {
     rmdir "$work" 2>/dev/null || true
 }
 
+# Needs the game and pysc2 in place. What is there already is kept.
+add_smacv2() {
+    local archive has_package=yes folder=$game/Maps/SMAC_Maps
+    PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python "$python" -P -c "import smacv2.env" >/dev/null 2>&1 ||
+        has_package=no
+    [[ $has_package == no || ! -s $folder/$SMACV2_MAP ]] || return 0
+    open_work_folder
+    archive=$work/smacv2-$SMACV2_COMMIT.zip
+    download "$SMACV2_URL" "$archive"
+    unpack "$archive" "$staging" "*/SMAC_Maps/$SMACV2_MAP"
+    if [[ $has_package == no ]]; then
+        "$python" -m pip install "${PINS[@]}" "$archive" || fail "pip failed for $python; fix that and run this script again"
+    fi
+    if [[ ! -s $folder/$SMACV2_MAP ]]; then
+        find "$staging" -name "$SMACV2_MAP" -exec cp {} "$folder/.draft" \;
+        mv "$folder/.draft" "$folder/$SMACV2_MAP" || fail "cannot add $SMACV2_MAP to $folder; make it writable"
+    fi
+}
+
 main() {
     local program
     default_game=$HOME/StarCraftII
@@ -296,6 +321,7 @@ main() {
     fi
     if ! has_game || ! has_maps || [[ $packages != installed ]]; then install_what_is_missing; fi
 
+    [[ $smacv2 == no ]] || add_smacv2
     echo "StarCraft II and the maps are in $game; pysc2 and SMAC are installed for $python."
     [[ $game -ef ${SC2PATH:-$default_game} ]] ||
         printf 'Add this to your shell profile:\n  export SC2PATH=%q\n' "$game"

@@ -17,7 +17,7 @@ from benchmarks.fidelity.policies import RandomTeam
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 
-MAPS = ("3m", "10m_vs_11m")
+MAPS = ("3m", "10m_vs_11m", "27m_vs_30m", "3s5z", "6h_vs_8z")
 BATCH_SIZES = (32, 256, 1024)
 REPEATS = 5
 SECONDS = 0.2  # of CPU time in each repeat, at least

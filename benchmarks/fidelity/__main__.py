@@ -8,12 +8,12 @@ from statistics import mean
 from benchmarks.fidelity.policies import random_policy, trained_policies
 from benchmarks.fidelity.positions import one_step_prediction, replay_prediction
 
-NEEDED = ("policies.json", "random-policy.json", "replays", "dataset/3m/medium")
+NEEDED = ("policies.json", "more-policies.json", "scripted.json", "replays", "dataset/3m/medium")
 SCORES = {"wins": ".1%", "return": ".2f", "length": ".1f"}
 
 
 def print_scores(rows):
-    _print_head("GreedyPolicy", "Wins (real)", "Return (real)", "Steps (real)")
+    _print_head("Policy", "Wins (real)", "Return (real)", "Steps (real)")
     for row in rows:
         cells = [
             f"{row[key]:{style}} ({_cell(row[f'real_{key}'], style)})"
@@ -50,8 +50,8 @@ def main(arguments=None):
     print(f"\nWin-rate error: {mean(errors):.1f} points on average, {max(errors):.1f} at most.\n")
     rows = random_policy(data, options.episodes, options.seed)
     print_scores(rows)
-    worst = max(abs(row["return"] / row["real_return"] - 1) for row in rows)
-    print(f"\nReturn error: {worst:.1%} at most.\n")
+    close = sum(abs(row["return"] / row["real_return"] - 1) <= 0.15 for row in rows)
+    print(f"\nThe return is within 15% on {close} of {len(rows)} maps.\n")
     recordings = one_step_prediction(data, None, options.seed)
     print_positions([recordings, *replay_prediction(data, options.seed)])
 

@@ -80,13 +80,14 @@ def trained_policies(data, episodes, seed):
             "real_return": entry.get("real_return"),
             "real_length": entry.get("real_ep_length", entry.get("replay", {}).get("mean_length")),
         }
-        for entry in json.loads((data / "policies.json").read_text(encoding="utf-8"))
+        for name in ("policies.json", "more-policies.json")
+        for entry in json.loads((data / name).read_bytes())
     ]
 
 
 def random_policy(data, episodes, seed):
     """One row per map on which the random policy's real scores are known."""
-    real = json.loads((data / "random-policy.json").read_text(encoding="utf-8"))
+    real = json.loads((data / "scripted.json").read_bytes())["random"]["maps"]
     return [
         {
             "name": f"random, {name}",

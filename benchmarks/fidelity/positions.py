@@ -16,14 +16,14 @@ def one_step_prediction(data, episodes, seed):
     not show (the enemies' targets and timers) carries over from its own previous step.
     """
     games = recorded_games(data, episodes)
-    battles, n_allies = _spawn(games, seed)
+    worlds, battles, n_allies = _spawn(games, seed)
     errors = np.full(games.health.shape, np.nan)
     right_health = np.full(games.health.shape, np.nan)
     for step in range(games.lengths.max()):
         _correct(battles, games.positions[:, step])
         battles["health"] = games.health[:, step]
         _correct_cooldowns(battles[:, :n_allies], games.cooldown[:, step])
-        game_orders.play_orders(battles, games.orders[:, step].copy(), TICKS_PER_STEP)
+        game_orders.play_orders(worlds, battles, games.orders[:, step].copy(), TICKS_PER_STEP)
         errors[:, step] = _distances(battles, games.positions[:, step + 1])
         played = (step < games.lengths)[:, None] & (games.health[:, step] > 0)
         right_health[:, step][played] = (battles["health"] == games.health[:, step + 1])[played]
@@ -45,7 +45,7 @@ def replay_prediction(data, seed):
 
 def _follow(path, seed):
     games = replayed_games(path)
-    battles, n_allies = _spawn(games, seed)
+    worlds, battles, n_allies = _spawn(games, seed)
     errors = np.full(games.positions.shape[:3], np.nan)
     aims = []
     for step in range(games.lengths.max()):
@@ -56,7 +56,7 @@ def _follow(path, seed):
         for tick in range(step * TICKS_PER_STEP + 1, (step + 1) * TICKS_PER_STEP + 1):
             alive = (games.death_tick < 0) | (games.death_tick >= tick)
             battles["health"] = alive * battles["max_health"] * 100  # no simulated hit kills
-            game_orders.play_orders(battles, given, 1)
+            game_orders.play_orders(worlds, battles, given, 1)
             given["kind"] = game_orders.KEEP
             episode, victim = np.nonzero(games.death_tick[:, :n_allies] == tick)
             aims.extend(battles["target"][episode, games.killer[episode, victim]] == victim)
@@ -65,7 +65,7 @@ def _follow(path, seed):
 
 def _spawn(games, seed):
     spawner = Spawner(scenario(games.name), seed)
-    return spawner.spawn(0, len(games.lengths))[0], spawner.n_allies
+    return spawner.worlds(), spawner.spawn(0, len(games.lengths))[0], spawner.n_allies
 
 
 def _correct(battles, positions):

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from benchmarks.fidelity import orders as game_orders
-from sd_cql.envs.smac.scenarios import unit_types
+from sd_cql.envs.smac.scenarios import read_table
 from sd_cql.envs.smac.simulator import orders
 from sd_cql.envs.smac.simulator.observation import MAP_CENTRE, MAP_SCALE
 from sd_cql.envs.smac.simulator.unit import RESOLUTION
@@ -41,7 +41,7 @@ def recorded_games(data, episodes=None):
     sound = np.arange(len(lengths)) != STALLED_EPISODE
     state, actions, lengths = state[sound], actions[sound], lengths[sound]
 
-    marine = unit_types()["marine"]
+    marine = read_table("units.yaml")["marine"]
     allies = state[..., :12].reshape(*actions.shape, 4)
     enemies = state[..., 12:21].reshape(*actions.shape, 3)
     units = np.concatenate([allies[..., [0, 2, 3]], enemies], axis=2)

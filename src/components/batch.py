@@ -79,7 +79,7 @@ class Batch:
             extras,
             self.at_agent_steps(self.obs),
             self.at_agent_steps(self.previous_actions),
-            self.cells % n_agents,
+            self.agents,
             self.returns_to_go[self.cells // n_agents],
         )
 
@@ -107,6 +107,11 @@ class Batch:
     def cells(self) -> Tensor:
         """Each agent step's place in the flattened [row, agent] table."""
         return self.upload(self._order[0])
+
+    @cached_property
+    def agents(self) -> Tensor:
+        """The number of each agent step's agent."""
+        return self.upload(self._order[0] % self.layout.n_agents)
 
     @cached_property
     def played(self) -> Tensor:

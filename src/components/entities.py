@@ -30,17 +30,43 @@ class Extras(NamedTuple):
 
 
 def entity_counts(layout: Layout) -> tuple[int, int, int]:
-    """How many entities of each kind an agent observes."""
-    return 1, layout.n_enemies, layout.n_agents - 1
+    """How many tokens of each kind an agent has."""
+    return 1, layout.n_targets, layout.n_agents - 1
 
 
-def split_observation(layout: Layout, obs: Tensor) -> Entities:
-    """Cut observations, [..., feature], into entities."""
+def split_observation(layout: Layout, obs: Tensor, agents: Tensor) -> Entities:
+    """Cut observations, [agent step, feature], into entities. `agents` numbers the observers."""
     parts = []
-    for kind, count in zip(KINDS, entity_counts(layout), strict=True):
+    for kind, count in zip(KINDS, (1, layout.n_enemies, layout.n_agents - 1), strict=True):
         columns = obs.index_select(-1, _columns(layout, "obs", kind, obs.device))
         parts.append(columns.unflatten(-1, (count, layout.family.observed_features(kind))))
-    return Entities(*parts)
+    return (
+        _with_patients(layout, Entities(*parts), agents)
+        if layout.family.healer
+        else Entities(*parts)
+    )
+
+
+def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
+    """For a healer, token j of the enemies becomes agent j, and the allies the nearest enemies.
+
+    So a network that scores one action for each enemy token scores a heal from its patient.
+    """
+    own, enemies, allies = seen
+    family, count = layout.family, layout.n_targets
+    is_healer = own[..., family.observed_names("own").index(str(family.healer)), None] > 0
+    enemies = torch.nn.functional.pad(enemies, (0, 0, 0, count - layout.n_enemies))
+    slots = torch.arange(count, device=own.device)
+    places = torch.where(slots == agents[:, None], count, slots - (slots > agents[:, None]).long())
+    padded = torch.nn.functional.pad(allies, (0, 0, 0, count + 2 - layout.n_agents))
+    patients = padded.gather(1, places[..., None].expand_as(enemies))
+
+    distances = enemies[..., family.observed_names("enemy").index("distance")]
+    is_seen = (enemies != 0).any(-1)
+    order = torch.where(is_seen, distances, torch.inf).argsort(dim=1, stable=True)
+    marked = torch.cat([is_seen[..., None].to(own.dtype), enemies[..., 1:]], dim=-1)
+    nearest = marked.gather(1, order[:, : layout.n_agents - 1, None].expand_as(allies))
+    return Entities(own, patients.where(is_healer, enemies), nearest.where(is_healer, allies))
 
 
 def token_sizes(family: Family, extras: Extras) -> tuple[int, int, int]:
@@ -63,7 +89,7 @@ def observation_tokens(
     `obs` is [agent step, feature]. The others are [agent step]: `agents` holds each agent's
     number, and `returns` the team's return-to-go.
     """
-    own, enemy, ally = split_observation(layout, obs)
+    own, enemy, ally = split_observation(layout, obs, agents)
     added = [compact_action(layout.family, previous_actions)]
     if extras.id_bits:
         places = torch.arange(extras.id_bits - 1, -1, -1, device=obs.device)
@@ -97,8 +123,8 @@ def compact_action(family: Family, actions: Tensor) -> Tensor:
 
 
 def attacked_enemies(layout: Layout, actions: Tensor) -> Tensor:
-    """Which enemy each action attacks, [..., enemy]; none in a family without attacks."""
-    enemies = torch.arange(layout.n_enemies, device=actions.device)
+    """Which target each action has, [..., target]; none in a family without attacks."""
+    enemies = torch.arange(layout.n_targets, device=actions.device)
     return actions[..., None] == len(layout.family.fixed_actions) + enemies
 
 

@@ -26,6 +26,8 @@ class Family:
             is the first one is out of play (dead), and takes no part in any loss.
         attacks: Whether one action per enemy follows the fixed ones.
         state_holds_actions: Whether the state ends with each agent's previous action, one-hot.
+        healer: An own feature that marks an agent whose action j targets agent j, not enemy j.
+            Allies and enemies then need features of the same meaning.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Family:
     fixed_actions: tuple[str, ...]
     attacks: bool
     state_holds_actions: bool
+    healer: str | None = None
 
     def observed_names(self, kind: Kind) -> list[str]:
         """The names of one observed entity's features, in the order of its token."""
@@ -71,7 +74,11 @@ class Layout:
 
     @property
     def n_actions(self) -> int:
-        return len(self.family.fixed_actions) + self.family.attacks * self.n_enemies
+        return len(self.family.fixed_actions) + self.family.attacks * self.n_targets
+
+    @property
+    def n_targets(self) -> int:
+        return max(self.n_enemies, self.n_agents if self.family.healer else 0)
 
     @property
     def obs_size(self) -> int:

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sd_cql.components.entities import KINDS, Entities, entity_counts
+from sd_cql.components.entities import KINDS, Entities, Extras, entity_counts, observation_tokens
 from sd_cql.components.layout import Layout
 from sd_cql.components.tensors import upload
 
@@ -48,6 +48,15 @@ def blank_tokens(
     layout: Layout, obs: NDArray[np.float32], previous_actions: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
     """Which of `observation_tokens` are all zero, [row, agent, entity]."""
+    if layout.family.healer:
+        rows, previous = (
+            torch.from_numpy(obs).flatten(0, 1),
+            torch.from_numpy(previous_actions).flatten(),
+        )
+        agents = torch.arange(len(rows)) % layout.n_agents
+        tokens = observation_tokens(layout, Extras(), rows, previous, agents, agents)
+        is_blank = torch.cat([~each.any(-1) for each in tokens], dim=1)
+        return is_blank.unflatten(0, obs.shape[:2]).numpy()
     parts = []
     for kind, count in zip(KINDS, entity_counts(layout), strict=True):
         shape = *obs.shape[:2], count, layout.family.observed_features(kind)

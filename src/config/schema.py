@@ -103,8 +103,10 @@ class RunSettings(Settings):
 class Config(RunSettings):
     """All that a run is set to. The settings of its last four fields are top-level keys too."""
 
+    train_tasks: tuple[str, ...]  # in the case that their suite gives them
+    test_tasks: tuple[str, ...]
     train_tasks_data_quality: dict[str, str]
-    earlier_tasks: Names = ()  # that the policy had been trained on before this run
+    earlier_tasks: tuple[str, ...] = ()  # that the policy had been trained on before this run
     warnings: tuple[str, ...] = Field((), exclude=True)
     other_suites: Any = Field(exclude=True)  # the defaults that default.yaml lists for them
     suite: Any = Field(exclude=True)  # an `envs.Suite`

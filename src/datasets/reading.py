@@ -108,7 +108,7 @@ def quality_folders(root: Path, task: str, quality: str, size: int) -> dict[Path
 def count_run(folder: Path, task: TaskSpec) -> tuple[Metadata | None, dict[Path, int]]:
     """A run folder's metadata, and the episodes in each part, once both fit the task."""
     metadata = read_metadata(folder)
-    if metadata and metadata.map != task.name:
+    if metadata and metadata.map.lower() != task.name.lower():
         raise InputError(
             f"{folder} is not data of {task.name}: its {METADATA_FILE} says {metadata.map}; "
             "move it to its own map's folder"

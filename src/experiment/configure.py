@@ -228,7 +228,11 @@ def _build(
     engines = dict.fromkeys(name for cls in envs.REGISTRY.values() for name in cls.engines)
     values["engine"] = choose("engine", top(layers, "engine"), engines)
     values[QUALITY_KEY] = {} if runner == "online" else qualities(layers, lineage, sources, suite)
-    earlier = [task for task in checkpoint.trained_on if task not in sources] if checkpoint else []
+    earlier = (
+        [task for task in checkpoint.trained_on if task.lower() not in sources]
+        if checkpoint
+        else []
+    )
     return build_config(values, earlier_tasks=earlier, warnings=_other_suites(flat, suite))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sd_cql.config.loader import BUDGET_KEY, MAP_KEY, RUN_TYPES, Layer, flattened, highest
 from sd_cql.config.schema import QUALITY_KEY, Config
-from sd_cql.config.values import Names, convert, is_null, plain_value
+from sd_cql.config.values import Names, convert, is_null
 from sd_cql.envs.lookup import scoped, tasks_of
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.identity import machine_keys
@@ -84,6 +84,6 @@ def _equal(typed: Any, stored: Any) -> bool:
         return is_null(typed)
     hint = {list: Names, int: float}.get(type(stored), type(stored))
     try:
-        return bool(plain_value(convert("", typed, hint)) == stored)
+        return bool(convert("", typed, hint) == convert("", stored, hint))
     except InputError:
         return False

@@ -59,7 +59,11 @@ class OdisLearner(UpdetLearner):
         allies, enemies = state_tokens(layout, batch.state, batch.previous_actions)
         allies = torch.cat([allies, compact_action(layout.family, batch.actions)], dim=-1)
         if layout.family.attacks:
-            attacked = attacked_enemies(layout, batch.actions).any(1)
+            attacked = attacked_enemies(layout, batch.actions)
+            if layout.family.healer:
+                healer = layout.family.state_names("ally").index(layout.family.healer)
+                attacked = attacked & (allies[..., healer, None] == 0)
+            attacked = attacked.any(1)[:, : layout.n_enemies]
             enemies = torch.cat([enemies, attacked[..., None]], dim=-1)
         entities, attention = self.state_encoder(allies, enemies)
         logits: Tensor = self.skill_head(attention[:, : layout.n_agents] @ entities)

@@ -99,7 +99,8 @@ class SdCqlLearner(QLearner):
 
 def reconstruction_loss(batch: Batch, predicted: Entities) -> Tensor:
     """Eq. 5: the mean squared error of living agents' predicted next observations."""
-    actual = split_observation(batch.layout, batch.at_agent_steps(batch.obs, ahead=True))
+    following = batch.at_agent_steps(batch.obs, ahead=True)
+    actual = split_observation(batch.layout, following, batch.agents)
     errors = [(a - b).square().sum((1, 2)) for a, b in zip(predicted, actual, strict=True)]
     is_logged = batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)
     return batch.agent_mean(torch.stack(errors).sum(0) * is_logged) / batch.layout.obs_size

@@ -50,5 +50,5 @@ def dropped_tokens(batch: Batch, rate: float, generator: torch.Generator) -> Ten
     shape = len(actions), sum(entity_counts(layout))
     dropped = torch.rand(shape, generator=generator, device=actions.device) < rate
     dropped[:, 0] = False
-    dropped[:, 1 : 1 + layout.n_enemies] &= ~attacked_enemies(layout, actions)
+    dropped[:, 1 : 1 + layout.n_targets] &= ~attacked_enemies(layout, actions)
     return dropped

@@ -1,15 +1,17 @@
 """From stored or layered settings to a `Config`, through the registries."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from sd_cql import envs, learners
 from sd_cql.config.loader import RUN_TYPES, flattened, without
-from sd_cql.config.schema import Component, Config, OnlineSettings
+from sd_cql.config.schema import QUALITY_KEY, Component, Config, OnlineSettings
 from sd_cql.config.values import Names, Settings, convert, plain_value
 from sd_cql.config.yaml_files import read_own
 from sd_cql.envs.lookup import all_suites, scoped, suite_for, suite_name
+from sd_cql.envs.suite import Suite
 from sd_cql.modules import agents, mixers
 from sd_cql.utils.errors import InputError
 
@@ -24,6 +26,7 @@ def build_config(values: Mapping[str, Any], **derived: Any) -> Config:
         {
             **values,
             **derived,
+            **_spelt_as_the_suite_does(values, suite),
             "env": suite.name,
             "suite": suite,
             "other_suites": _suite_defaults(),
@@ -33,6 +36,17 @@ def build_config(values: Mapping[str, Any], **derived: Any) -> Config:
             },
         }
     )
+
+
+def _spelt_as_the_suite_does(values: Mapping[str, Any], suite: Suite) -> dict[str, Any]:
+    def spelt(name: str) -> str:
+        with suppress(InputError):  # it is refused later
+            return own if (own := suite.find_task(name).name).lower() == name.lower() else name
+        return name
+
+    lists = {key: convert(key, values[key], Names) for key in ("train_tasks", "test_tasks")}
+    qualities = {spelt(task): each for task, each in values[QUALITY_KEY].items()}
+    return {key: list(map(spelt, names)) for key, names in lists.items()} | {QUALITY_KEY: qualities}
 
 
 def stored_config(settings: Mapping[str, Any]) -> Config:

@@ -11,7 +11,7 @@ from torch import Tensor
 from sd_cql.components.batch import Batch
 from sd_cql.components.layout import Layout
 from sd_cql.components.tensors import exchanged, upload
-from sd_cql.envs.smac.scenarios import FIXED_ACTIONS
+from sd_cql.envs.smac.maps import FIXED_ACTIONS
 
 _NORTH, _SOUTH = FIXED_ACTIONS.index("north"), FIXED_ACTIONS.index("south")
 
@@ -22,11 +22,15 @@ def mirror(batch: Batch, chosen: NDArray[np.bool_]) -> Batch:
         return batch
     mask = np.repeat(chosen, batch.lengths + 1)
     rows, is_mirrored = batch.upload(np.flatnonzero(mask)), batch.upload(mask)[:, None]
-    columns, signs, state_columns, state_signs, actions = _tables(batch.layout, batch.obs.device)
+    tables = _tables(batch.layout, batch.obs.device)
+    columns, signs, offsets, state_columns, state_signs, actions = tables
     obs, state, available = batch.obs, batch.state, batch.avail_actions
+    mirrored = obs[rows][..., columns] * signs
+    if "y" in batch.layout.family.observed_names("own"):
+        mirrored += offsets * available[rows][..., 1:].any(-1, keepdim=True)
     return dataclasses.replace(
         batch,
-        obs=obs.index_copy(0, rows, obs[rows][..., columns] * signs),
+        obs=obs.index_copy(0, rows, mirrored),
         state=state.index_copy(0, rows, state[rows][:, state_columns] * state_signs),
         avail_actions=available.index_copy(0, rows, available[rows][..., actions]),
         actions=exchanged(batch.actions, _NORTH, _SOUTH, is_mirrored),
@@ -46,6 +50,9 @@ def _tables(layout: Layout, device: torch.device) -> list[Tensor]:
     columns[moves] = moves[::-1]
     signs = np.where(np.array(names) == "relative_y", -1, 1).astype(np.float32)
 
+    offsets = (np.array(names) == "y").astype(np.float32)  # SMACv2's own y runs from 0 to 1
+    signs -= 2 * offsets
+
     state_signs = np.ones(layout.state_size, np.float32)
     for block in layout.family.state:
         places = layout.state_columns(block.kind)
@@ -53,4 +60,5 @@ def _tables(layout: Layout, device: torch.device) -> list[Tensor]:
     state_columns = np.arange(layout.state_size)
     last_actions = state_columns[-layout.n_agents * layout.n_actions :].reshape(layout.n_agents, -1)
     last_actions[:] = last_actions[:, actions]
-    return [upload(each, device) for each in (columns, signs, state_columns, state_signs, actions)]
+    tables = columns, signs, offsets, state_columns, state_signs, actions
+    return [upload(each, device) for each in tables]

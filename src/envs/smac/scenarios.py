@@ -1,132 +1,158 @@
-"""From a map's name to its armies, step limit and layout. Imports neither numba nor torch."""
+"""From a map's name to its row and its battle. Imports neither numba nor torch."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
+from numpy.typing import NDArray
 
-from sd_cql.components.layout import Block, Family, Layout
+from sd_cql.envs.smac.maps import MAX_TEAM_SIZE, UNIT_TYPES, MapRow
 from sd_cql.utils.errors import InputError, suggest
 
 SIMULATOR_VERSION = 1  # raised by any release that changes how a battle plays out
 SIMULATOR_FILES = ("envs/smac/simulator/*.py", "envs/smac/scenarios.py", "envs/smac/*.yaml")
-MAX_TEAM_SIZE = 64
 FULL_RETURN = 20.0  # SMAC scales every map's rewards to this
 SIGHT_RANGE = 9.0  # SMAC uses these two for every unit type, centre to centre
 ATTACK_RANGE = 6.0
 MAP_SCALE = 28.0  # SMAC divides positions by this
-FIXED_ACTIONS = ("no_op", "stop", "north", "south", "east", "west")
+MAP_SIZE = 32
+PIT, CLIFF, WALKABLE = range(3)  # the kinds of cell
+DRAWN_SHARES = (0.45, 0.45, 0.1)  # of SMACv2's three unit types
 
-Army = dict[str, int]  # units of each type of the family, in creation order
+_NUMBER = "(0|[1-9][0-9]{0,17})"
+_SPELT = {"3m": {"m": "marine"}, "2s3z": {"s": "stalker", "z": "zealot"}}  # by an example
+_RACES = {"terran": "T", "protoss": "P", "zerg": "Z"}
+_V2_LIMIT = 200
+
+
+class Group(NamedTuple):
+    unit: str
+    size: int
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
+class Battle:
+    """How the simulator starts a map. SMACv2 has no groups: each episode draws its own."""
+
+    allies: tuple[Group, ...] = ()
+    enemies: tuple[Group, ...] = ()
+    ground: str = "strip"
+    attack: tuple[float, float] | None = None
+    attack_spread: float = 0
+    hunt: bool = False
+    facing_south: bool = True  # or else each side faces the other
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Who fights on a map, and for how many steps at most."""
-
     name: str
-    family: str
-    allies: Army
-    enemies: Army
-    episode_limit: int
+    row: MapRow
+    battle: Battle | None  # None if only the real game has the map
 
     @property
-    def layout(self) -> Layout:
-        return Layout(_family(self.family), sum(self.allies.values()), sum(self.enemies.values()))
+    def file_name(self) -> str:
+        return f"{'32x32_flat' if self.row.is_v2 else self.name}.SC2Map"
+
+    @property
+    def is_published(self) -> bool:
+        return self.row.is_v2 or self.name in published_maps()
 
 
 @cache
-def unit_types() -> dict[str, dict[str, float]]:
-    """The statistics of each unit type."""
-    return _read("units.yaml")
+def published_maps() -> dict[str, MapRow]:
+    return {name: MapRow.read(row) for name, row in read_table("maps.yaml").items()}
 
 
-def scenario(name: str) -> Scenario:
-    """The scenario called `Nm`, `Nm_vs_Km`, `NsKz` or `NsKz_vs_MsLz`, in either case.
+@cache
+def read_table(file_name: str) -> dict[str, Any]:
+    return dict(yaml.safe_load(files("sd_cql.envs.smac").joinpath(file_name).read_bytes()))
 
-    An unpublished map gets the longest step limit among the published maps of its family that
-    have no more units than it has, or the family's shortest if they all have more.
-    """
-    canonical = name.strip().lower()
-    for family, entry in _families().items():
-        if armies := _armies(canonical, entry["units"]):
-            for army in armies:
-                if not 1 <= sum(army.values()) <= MAX_TEAM_SIZE:
-                    raise InputError(
-                        f"map '{name}' has a team of {sum(army.values())} units; "
-                        f"choose 1 to {MAX_TEAM_SIZE} a side"
-                    )
-            return Scenario(canonical, family, *armies, _step_limit(armies, entry))
-    published = [each for entry in _families().values() for each in entry["step_limits"]]
+
+@cache
+def ground_cells(ground: str) -> NDArray[np.int8]:
+    """[y, x]"""
+    cells, entry = np.full((MAP_SIZE, MAP_SIZE), PIT, np.int8), read_table("grounds.yaml")[ground]
+    for key, kind in (("cells", WALKABLE), ("cliffs", CLIFF)):
+        for south, north, west, east in entry.get(key, ()):
+            cells[south : north + 1, west : east + 1] = kind
+    return cells
+
+
+def scenario(name: str, own_maps: Mapping[str, MapRow] | None = None) -> Scenario:
+    """The map of this name, in any case: a user's, a published one, or one that its name spells."""
+    typed = name.strip().lower()
+    known = {each.lower(): each for each in (*published_maps(), *(own_maps or ()))}
+    name = known.get(typed, typed)
+    if own_maps and name in own_maps:
+        return Scenario(name, own_maps[name], None)
+    if entry := read_table("battles.yaml").get(name):
+        groups = {side: tuple(Group(*g) for g in entry[side]) for side in ("allies", "enemies")}
+        attack = tuple(entry["attack"]) if "attack" in entry else None
+        return Scenario(name, published_maps()[name], Battle(**entry | groups | {"attack": attack}))
+    if found := _spelt(name) or _drawn(name):
+        return found
+    examples = [*known.values(), *(f"{race}_{n}_vs_{n}" for race in _RACES for n in (5, 10, 20))]
     raise InputError(
-        f"unknown map '{name}': a name reads like 3m, 5m_vs_6m, 2s3z or 3s5z_vs_3s6z; "
-        + suggest(canonical, published, "correct it")
+        f"unknown map '{name}': a name reads like 3m, 5m_vs_6m, 2s3z, MMM2 or terran_5_vs_5; "
+        + suggest(name, examples, "correct it, or add a row under 'maps' in the task set", count=3)
     )
 
 
-def _read(file_name: str) -> dict[str, Any]:
-    text = files("sd_cql.envs.smac").joinpath(file_name).read_text(encoding="utf-8")
-    return dict(yaml.safe_load(text))
+def _spelt(name: str) -> Scenario | None:
+    """`Nm`, `Nm_vs_Km`, `NsKz` or `NsKz_vs_MsLz`."""
+    for example, units in _SPELT.items():
+        side = "".join(_NUMBER + letter for letter in units)
+        if not (match := re.fullmatch(f"{side}(?:_vs_{side})?", name)):
+            continue
+        counts = [int(count) for count in match.groups() if count is not None]
+        ours, theirs = counts[: len(units)], counts[-len(units) :]
+        sizes = _sizes(name, sum(ours), sum(theirs))
+        allies, enemies = (
+            tuple(Group(u, n, x, 16) for u, n in zip(units.values(), army, strict=True) if n)
+            for army, x in ((ours, 9), (theirs, 23))
+        )
+        row = published_maps()[example].model_copy(update=sizes)
+        row = row.model_copy(update={"limit": _step_limit(name, row)})
+        return Scenario(name, row, Battle(allies, enemies, attack=(9, 16), facing_south=False))
+    return None
 
 
-@cache
-def _families() -> dict[str, Any]:
-    return _read("scenarios.yaml")
-
-
-def _armies(name: str, units: dict[str, str]) -> tuple[Army, Army] | None:
-    """Allies and enemies, if the name is one of the family with these unit letters."""
-    side = "".join(f"(0|[1-9][0-9]{{0,17}}){letter}" for letter in units)
-    match = re.fullmatch(f"{side}(?:_vs_{side})?", name)
-    if match is None:
+def _drawn(name: str) -> Scenario | None:
+    """SMACv2's `RACE_N_vs_K`."""
+    if not (match := re.fullmatch(f"({'|'.join(_RACES)})_{_NUMBER}_vs_{_NUMBER}", name)):
         return None
-    counts = [int(count) for count in match.groups() if count is not None]
-    allies, enemies = counts[: len(units)], counts[-len(units) :]
-    return (
-        dict(zip(units.values(), allies, strict=True)),
-        dict(zip(units.values(), enemies, strict=True)),
-    )
+    race, kind = _RACES[match[1]], f"{match[1]}_gen"
+    sizes = _sizes(name, int(match[2]), int(match[3])).values()
+    row = MapRow.read([*sizes, _V2_LIMIT, race, race, len(UNIT_TYPES[kind]), kind])
+    return Scenario(name, row, Battle(ground="open", hunt=True))
 
 
-def _step_limit(armies: tuple[Army, Army], family: dict[str, Any]) -> int:
-    limits: dict[str, int] = family["step_limits"]
-    longest = min(limits.values())
-    for name, limit in limits.items():
-        published = _armies(name, family["units"])
-        assert published is not None
-        if published == armies:
-            return limit
-        if _head_count(published) <= _head_count(armies):
-            longest = max(longest, limit)
-    return longest
+def _sizes(name: str, allies: int, enemies: int) -> dict[str, int]:
+    for size in (allies, enemies):
+        if not 1 <= size <= MAX_TEAM_SIZE:
+            raise InputError(
+                f"map '{name}' has a team of {size} units; choose 1 to {MAX_TEAM_SIZE} a side"
+            )
+    return {"n_agents": allies, "n_enemies": enemies}
 
 
-def _head_count(armies: tuple[Army, Army]) -> int:
-    return sum(sum(army.values()) for army in armies)
+def _step_limit(name: str, row: MapRow) -> int:
+    """The published one; or else the longest among its family's maps that are no larger.
 
-
-def _family(name: str) -> Family:
-    types = list(_families()[name]["units"].values())
-    shield = ("shield",) if any(unit_types()[each]["max_shield"] for each in types) else ()
-    flags = tuple(f"is_{each}" for each in types) if len(types) > 1 else ()
-    ally, enemy = (*shield, *flags), (*shield, *reversed(flags))  # SMAC's order differs by side
-    seen = ("distance", "relative_x", "relative_y", "health")
-    return Family(
-        name=name,
-        observation=(
-            Block("own", tuple(f"can_move_{way}" for way in FIXED_ACTIONS[2:])),
-            Block("enemy", ("attackable", *seen, *enemy)),
-            Block("ally", ("visible", *seen, *ally)),
-            Block("own", ("health", *ally)),
-        ),
-        state=(
-            Block("ally", ("health", "cooldown", "x", "y", *ally)),
-            Block("enemy", ("health", "x", "y", *enemy)),
-        ),
-        fixed_actions=FIXED_ACTIONS,
-        attacks=True,
-        state_holds_actions=True,
-    )
+    If they are all larger, it is the family's shortest.
+    """
+    first, _, second = name.partition("_vs_")
+    if published := published_maps().get(first if first == second else name):
+        return published.limit
+    kin = [
+        e for e in published_maps().values() if (e.map_type, e.b_race) == (row.map_type, row.b_race)
+    ]
+    smaller = [e.limit for e in kin if e.n_agents + e.n_enemies <= row.n_agents + row.n_enemies]
+    return max(smaller, default=min(each.limit for each in kin))

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sd_cql.components.layout import Layout
 from sd_cql.envs.base import Environment, Step, Task
-from sd_cql.envs.smac.scenarios import ATTACK_RANGE, FIXED_ACTIONS, SIGHT_RANGE
+from sd_cql.envs.smac.maps import FIXED_ACTIONS
+from sd_cql.envs.smac.scenarios import ATTACK_RANGE, SIGHT_RANGE
 from sd_cql.envs.smac.sight import Flags, Floats, Units, units_seen
 
 _STOP, _NORTH, _SOUTH, _EAST, _WEST = range(FIXED_ACTIONS.index("stop"), len(FIXED_ACTIONS))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field, StringConstraints
 
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Settings, Share
@@ -14,9 +15,12 @@ from sd_cql.envs.behaviour import Behaviour, Script
 from sd_cql.envs.smac.game.environment import GameEngine
 from sd_cql.envs.smac.game.installation import game_is_installed
 from sd_cql.envs.smac.game.pool import GameSettings
+from sd_cql.envs.smac.maps import MapRow
 from sd_cql.envs.smac.scenarios import FULL_RETURN, SIMULATOR_FILES, SIMULATOR_VERSION, scenario
 from sd_cql.envs.smac.scripted import ScriptedTeam, noise_levels
 from sd_cql.envs.smac.shipped_teams import shipped_team
+from sd_cql.envs.smac.skirmishers import Skirmishers, skirmish_noise
+from sd_cql.envs.smac.tasks import BattleTask, scenario_of
 from sd_cql.envs.suite import Scope, Suite
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.fingerprints import source_fingerprint
@@ -26,6 +30,9 @@ if TYPE_CHECKING:
     from sd_cql.envs.scene import Scene
 
 _SIMULATOR = "the built-in simulator{}, not StarCraft II"
+
+
+_MapName = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 
 
 class EnvArguments(Settings):
@@ -40,6 +47,7 @@ class SmacSuite(Suite):
         game_processes: Annotated[int, Range(1, 256)] = 4
         save_replay: bool = False
         env_args: EnvArguments = EnvArguments()
+        maps: Annotated[dict[_MapName, MapRow], Field(default_factory=dict)]
 
     settings: Settings
     engine_name = "builtin"
@@ -56,12 +64,13 @@ class SmacSuite(Suite):
     refused_elsewhere = ("save_replay", "env_args.difficulty")
 
     def find_task(self, name: str) -> Task:
-        found = scenario(name)
-        return Task(found.name, found.layout, found.episode_limit, self, FULL_RETURN)
+        found = scenario(name, self.settings.maps)
+        return BattleTask(found.name, found.row.layout, found.row.limit, self, FULL_RETURN, found)
 
     def make_env(self, task: Task, n_envs: int, seed: int, threads: int = 1) -> Environment:
         from sd_cql.envs.smac.simulator.environment import BattleEnvironment  # imports numba
 
+        _check_simulated([task])
         return BattleEnvironment(task, n_envs, seed, threads)
 
     def builtin_engine(self, threads: int = 1) -> Engine:
@@ -82,6 +91,7 @@ class SmacSuite(Suite):
                 "StarCraft II, but this run uses the built-in simulator; "
                 "leave it out, or install the game and set engine=sc2"
             )
+        _check_simulated(tasks)
         return self.builtin_engine(threads)
 
     def unused(self, config: Config) -> dict[str, str]:
@@ -94,16 +104,22 @@ class SmacSuite(Suite):
 
     def overlaps(self, task: Task, source: Task) -> bool:
         """3m is 3m_vs_3m."""
-        first, second = scenario(task.name), scenario(source.name)
-        return (first.allies, first.enemies) == (second.allies, second.enemies)
+        first, second = scenario_of(task), scenario_of(source)
+        is_same = first.battle and (first.row, first.battle) == (second.row, second.battle)
+        return bool(is_same) or task.name == source.name
 
     def engine_label(self, engine: str, version: str) -> str | None:
         return {"builtin": _SIMULATOR.format(version), "sc2": "StarCraft II"}.get(engine)
 
-    def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
+    def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour | None:
         """The shipped QMIX team if this map has one, or else the script."""
         if not scripted and (team := shipped_team(task)):
             return team
+        if not scenario_of(task).battle:
+            return None
+        if task.layout.family.name not in ("marine", "stalker-zealot"):
+            version = source_fingerprint("envs/smac/skirmishers.py", *SIMULATOR_FILES)
+            return Script(Skirmishers, skirmish_noise, version)
         code = "envs/smac/scripted.py", "envs/smac/sight.py", *SIMULATOR_FILES
         return Script(ScriptedTeam, noise_levels, source_fingerprint(*code))
 
@@ -120,16 +136,25 @@ class SmacSuite(Suite):
 
     def check_data(self, task: Task, path: Path, initial_states: Any) -> None:
         """Maps such as 2s3z and 1s4z differ only in how many units have each type."""
-        found = scenario(task.name)
-        for block in task.layout.family.state:
+        battle = scenario_of(task).battle
+        for block in task.layout.family.state if battle and battle.allies else ():
+            assert battle
             units = initial_states[:, task.layout.state_columns(block.kind)]
             units = units.reshape(len(units), -1, len(block.features))
-            for unit, expected in (
-                found.enemies if block.kind == "enemy" else found.allies
-            ).items():
+            groups = battle.enemies if block.kind == "enemy" else battle.allies
+            for unit in scenario_of(task).row.types:
+                expected = sum(group.size for group in groups if group.unit == unit)
                 flags = units[..., [name == f"is_{unit}" for name in block.features]]
                 if (most := (flags == 1).sum(axis=(1, 2)).max()) > expected:
                     raise InputError(
                         f"{path} is not data of {task.name}: it has {most} {block.kind} {unit}s, "
                         f"not {expected}; move it to its own map's folder"
                     )
+
+
+def _check_simulated(tasks: Sequence[Task]) -> None:
+    if missing := [task.name for task in tasks if not scenario_of(task).battle]:
+        raise InputError(
+            f"the simulator does not know the units of {', '.join(missing)}; "
+            "install StarCraft II and set engine=sc2"
+        )

@@ -119,7 +119,7 @@ class StairsAgent(TokenAgent):
                 slow = self.slow_update(fast, slow)
             outputs.append(self._encode(*blocks, slow, fast, now, offsets))
             fast = outputs[-1][:, 1]
-        return self._read(torch.cat(outputs), batch.layout.n_enemies)
+        return self._read(torch.cat(outputs), batch.layout.n_targets)
 
     def _encode(
         self,

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from sd_cql.envs.base import Engine, Environment, Step, Task, checked_actions
 from sd_cql.envs.smac.game.game import Game, GameLostError
 from sd_cql.envs.smac.game.installation import check_installation, check_maps
-from sd_cql.envs.smac.game.maps import registry_entry
 from sd_cql.envs.smac.game.pool import GamePool, GameSettings
+from sd_cql.envs.smac.game.registry import package_of, registry_entry
 from sd_cql.utils.errors import InputError, RunError
 
 ATTEMPTS = 3  # at one episode, before giving up
@@ -42,6 +42,7 @@ class StarCraftEnvironment(Environment):
         self._pool = pool
         self._owns_pool = owns_pool
         self._records = records
+        self._package = package_of(task)
         self._games: dict[int, Game] = {}  # by episode
         self._waiting: deque[int] = deque()
         self._failures = np.zeros(n_envs, np.int64)
@@ -108,7 +109,7 @@ class StarCraftEnvironment(Environment):
     def _borrow_games(self) -> list[int]:
         """The waiting episodes that got a game."""
         starting = []
-        while self._waiting and (game := self._pool.borrow(self.task.name)):
+        while self._waiting and (game := self._pool.borrow(self.task.name, self._package)):
             starting.append(self._waiting.popleft())
             self._games[starting[-1]] = game
         return starting
@@ -168,7 +169,7 @@ class GameEngine(Engine):
     def __init__(self, settings: GameSettings, seed: int, tasks: Sequence[Task]) -> None:
         super().__init__("sc2", "StarCraft II", self.make)
         check_installation(tasks)
-        self._pool = GamePool(settings, seed)
+        self._pool = GamePool(settings, seed, *map(package_of, tasks[:1]))
 
     def make(self, task: Task, n_envs: int, seed: int, *, last: bool = False) -> Environment:
         return StarCraftEnvironment(task, n_envs, self._pool, owns_pool=last)

@@ -42,7 +42,9 @@ class Game:
         difficulty: str = "7",
         game_version: str | None = None,
         save_replay: bool = False,
+        package: str = "smac",
     ) -> None:
+        self.package = package
         self.map_name: str | None = None
         self.folder = Path(tempfile.mkdtemp(prefix="sd-cql-game-"))
         self._deadline: float | None = None
@@ -73,7 +75,7 @@ class Game:
             )
         )
         options = {"difficulty": difficulty, "game_version": game_version}
-        self._write((sys.path, {**options, "save_replay": save_replay}))
+        self._write((sys.path, {**options, "save_replay": save_replay, "package": package}))
 
     @property
     def ready(self) -> bool:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from sd_cql.envs.base import Task
 from sd_cql.envs.smac.game.game import Game, GameLostError
-from sd_cql.envs.smac.game.maps import PUBLISHED_MAPS
+from sd_cql.envs.smac.game.registry import package_of
+from sd_cql.envs.smac.tasks import scenario_of
 from sd_cql.utils.errors import InputError
 
 _MACOS = sys.platform == "darwin"
@@ -34,31 +35,37 @@ def game_is_installed() -> bool:
 def check_installation(tasks: Sequence[Task]) -> None:
     """Raise InputError unless the game, SMAC and the tasks' maps are in place. Launches no game."""
     _check_game()
-    _check_smac_package()
+    packages = sorted(set(map(package_of, tasks))) or ["smac"]
+    for package in packages:
+        _check_smac_package() if package == "smac" else _check_smacv2_package()
     check_maps(tasks)
-    check_smac_loads()
+    for package in packages:
+        check_smac_loads(package=package)
 
 
 def check_maps(tasks: Sequence[Task]) -> None:
     """Raise InputError that names every task without a map file."""
     folder = game_folder() / "Maps" / "SMAC_Maps"
-    names = dict.fromkeys(task.name for task in tasks)
-    absent = [name for name in names if not os.access(folder / f"{name}.SC2Map", os.R_OK)]
+    maps = {each.file_name: each for each in map(scenario_of, tasks)}
+    absent = {name: each for name, each in maps.items() if not os.access(folder / name, os.R_OK)}
     problems = []
-    if missing := [f"{name}.SC2Map" for name in absent if name in PUBLISHED_MAPS]:
-        problems.append(f"{folder} lacks {', '.join(missing)}; run install_sc2.sh to add the maps")
-    if unknown := [name for name in absent if name not in PUBLISHED_MAPS]:
+    if missing := [name for name, each in absent.items() if each.is_published]:
+        flag = " --smacv2" * any(each.row.is_v2 for each in absent.values())
         problems.append(
-            f"StarCraft II has no map for {', '.join(unknown)}; choose from "
-            f"{', '.join(PUBLISHED_MAPS)}, {_OR_SIMULATE}"
+            f"{folder} lacks {', '.join(missing)}; run install_sc2.sh{flag} to add the maps"
+        )
+    if unknown := [each.name for each in absent.values() if not each.is_published]:
+        problems.append(
+            f"StarCraft II has no map for {', '.join(unknown)}; put {unknown[0]}.SC2Map in "
+            f"{folder}, {_OR_SIMULATE}"
         )
     if problems:
         raise InputError("; also, ".join(problems))
 
 
-def check_smac_loads(game_version: str | None = None) -> None:
+def check_smac_loads(game_version: str | None = None, package: str = "smac") -> None:
     """Import SMAC in a worker, as playing does, and have it look for this version of the game."""
-    game = Game(game_folder(), game_version=game_version)
+    game = Game(game_folder(), game_version=game_version, package=package)
     try:
         game.send("check")
         game.receive()
@@ -98,6 +105,14 @@ def _check_game() -> None:
         raise InputError(
             f"{executable} cannot be run; use chmod +x on it, or move the game to a disk that "
             "allows programs"
+        )
+
+
+def _check_smacv2_package() -> None:
+    if not ((spec := importlib.util.find_spec("smacv2")) and spec.origin):
+        raise InputError(
+            f"SMACv2 is not installed for {sys.executable}; run install_sc2.sh --smacv2, "
+            + _OR_SIMULATE
         )
 
 

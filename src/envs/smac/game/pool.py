@@ -40,7 +40,7 @@ class GameSettings:
 class GamePool:
     """Games are launched when first needed and then kept, also from one map to the next."""
 
-    def __init__(self, settings: GameSettings, seed: int) -> None:
+    def __init__(self, settings: GameSettings, seed: int, package: str = "smac") -> None:
         self.settings = settings
         self._installation = game_folder()
         self._replay_dir = (
@@ -51,7 +51,7 @@ class GamePool:
         self._lent: list[Game] = []
         self._closed = False
         if settings.game_version:
-            check_smac_loads(settings.game_version)
+            check_smac_loads(settings.game_version, package)
         if settings.save_replay:
             _check_writable(self._replay_dir)
 
@@ -59,17 +59,24 @@ class GamePool:
         """A seed in the game's range, so that no two matches repeat each other."""
         return int(self._generator.integers(2**32))
 
-    def borrow(self, map_name: str) -> Game | None:
+    def borrow(self, map_name: str, package: str = "smac") -> Game | None:
         """A game for one episode, if possible one that has the map loaded; None if all are out."""
         if self._closed:
             raise InputError("these StarCraft II games were closed; make a new environment")
+        for game in [each for each in self._idle if each.package != package]:
+            self._idle.remove(game)  # one process cannot import both
+            game.stop()
         if self._idle:
             game = max(self._idle, key=lambda game: game.map_name == map_name)
             self._idle.remove(game)
         elif len(self._lent) < self.settings.processes:
             settings = self.settings
             game = Game(
-                self._installation, settings.difficulty, settings.game_version, settings.save_replay
+                self._installation,
+                settings.difficulty,
+                settings.game_version,
+                settings.save_replay,
+                package,
             )
         else:
             return None

@@ -5,7 +5,9 @@ have installed, and it alone imports SMAC, pysc2 and protobuf.
 """
 
 import contextlib
+import importlib
 import os
+import random
 import signal
 import sys
 import tempfile
@@ -24,11 +26,13 @@ class GameError(Exception):
 class HostedGame:
     """One game process, launched at the first episode and kept from map to map."""
 
-    def __init__(self, difficulty: str, game_version: str | None, save_replay: bool) -> None:
+    def __init__(
+        self, difficulty: str, game_version: str | None, save_replay: bool, package: str
+    ) -> None:
         try:
             # SMAC goes first: importing it marks pysc2's flags as parsed.
-            from smac.env import StarCraft2Env
-            from smac.env.starcraft2.maps import smac_maps
+            self._package: Any = importlib.import_module(f"{package}.env")
+            self._maps = importlib.import_module(f"{package}.env.starcraft2.maps").smac_maps
         except Exception as error:
             raise RefusedError(_explain_import(error)) from error
         from pysc2 import run_configs
@@ -39,12 +43,12 @@ class HostedGame:
             raise RefusedError(
                 f"env_args.game_version names a game that is not installed: {error}"
             ) from error
-        self._environment_class = StarCraft2Env
-        self._maps = smac_maps
         self._options = {"difficulty": difficulty, "game_version": game_version}
         self._save_replay = save_replay
         self._registered: list[type] = []  # pysc2 forgets a map whose class is collected
         self._env: Any = None
+        self._name = ""
+        self._distributions: list[Any] = []  # of SMACv2's armies and starts
         self._playing = self._records = False
 
     def begin(
@@ -57,11 +61,15 @@ class HostedGame:
     ) -> dict[str, Any]:
         """Start an episode. `seed` is used only if the map has to be loaded."""
         # A reset before any episode has ended would inflate SMAC's reward normaliser.
-        if self._env is None or self._playing or self._env.map_name != name:
+        if self._env is None or self._playing or self._name != name:
             self.leave_map()
+            self._name = name
             self._env = self._build(name, parameters, seed, spawn_seconds)
         env, self._records = self._env, records
-        obs, state = env.reset()
+        drawn = {
+            key: value for each in self._distributions for key, value in each.generate().items()
+        }
+        obs, state = env.reset(drawn) if drawn else env.reset()
         # So would units that appear late: SMAC adds up the enemies again while it waits for them.
         strength = sum(unit.health_max + unit.shield_max for unit in env.enemies.values())
         env.max_reward = env.n_enemies * env.reward_death_value + env.reward_win + strength
@@ -90,21 +98,24 @@ class HostedGame:
 
     def _build(self, name: str, parameters: dict[str, Any], seed: int, spawn_seconds: float) -> Any:
         registry = self._maps.get_smac_map_registry()
-        if name not in registry:  # a second class of one name would break the lookup of every map
+        options = parameters.pop("options", {})
+        if (
+            name not in registry and not options
+        ):  # a second class of one name would break the lookup of every map
             registry[name] = parameters
             self._registered.append(type(name, (self._maps.SMACMap,), {"filename": name}))
 
-        class Strict(self._environment_class):  # type: ignore[misc, name-defined]
+        class Strict(self._package.StarCraft2Env):  # type: ignore[misc, name-defined]
             def full_restart(self) -> NoReturn:
                 """SMAC would relaunch the game and report the episode as a defeat."""
                 raise GameError(f"the game was lost ({sys.exception()})")
 
-            def init_units(self) -> None:
+            def init_units(self, *teams: Any, **drawn: Any) -> None:
                 """SMAC would wait for ever for the registered number of units."""
                 signal.signal(signal.SIGALRM, self._miscounted)
                 signal.setitimer(signal.ITIMER_REAL, spawn_seconds)
                 try:
-                    super().init_units()
+                    super().init_units(*teams, **drawn)
                 finally:
                     signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -114,9 +125,27 @@ class HostedGame:
                     f"enemies within {spawn_seconds:g} s"
                 )
 
-        env = Strict(map_name=name, seed=seed, replay_dir=tempfile.gettempdir(), **self._options)
+        options = {"map_name": name, "seed": seed, "replay_dir": tempfile.gettempdir(), **options}
+        if "capability_config" in options:
+            self._distributions = _seeded_distributions(self._package, options)
+        env = Strict(**options, **self._options)
         env.episode_limit = parameters["limit"]
         return env
+
+
+def _seeded_distributions(package: Any, options: dict[str, Any]) -> list[Any]:
+    """SMACv2's wrapper builds them, and seeds none. Its own reset would hide a failure."""
+    from numpy.random import default_rng
+
+    wrapper = package.StarCraftCapabilityEnvWrapper(**options)
+    distributions = list(wrapper.env_key_to_distribution_map.values())
+    random.seed(options["seed"])
+    generator, waiting = default_rng(options["seed"]), distributions.copy()
+    while waiting:
+        each = waiting.pop()
+        each.rng = generator
+        waiting += [part for part in vars(each).values() if hasattr(part, "generate")]
+    return distributions
 
 
 def _launch_only_once(platform: Any) -> None:

@@ -1,26 +1,17 @@
-"""Weapons, missiles, damage and shields."""
+"""Weapons and missiles."""
 
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.enemy import react_to_hit
+from sd_cql.envs.smac.simulator.damage import hit
+from sd_cql.envs.smac.simulator.splash import sweep_beams
 from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, gap, length, rotated, uniform
 
 TURN_PER_TICK = math.radians(62.5)
 PERIOD_JITTER = (-1.0, 2.0)  # ticks added to each weapon period
 RANGE_SLACK = 1.0  # a wind-up survives while the target is this little out of range
 SECOND_HIT_RANGE = 2.0
-LEAST_DAMAGE = 0.5
-SHIELD_DELAY = 160  # ticks from the last hit until shields regenerate
-SHIELD_PER_TICK = 0.125
-
-
-@rule
-def regenerate_shield(unit: Unit) -> None:
-    if unit.shield_delay_left > 0:
-        unit.shield_delay_left -= 1
-    elif unit.shield < unit.max_shield:
-        unit.shield = min(unit.shield + SHIELD_PER_TICK, unit.max_shield)
+CLAW_RANGE, CLAW_PERIOD, CLAW_WIND_UP = 0.5, 12.0, 5  # the hydralisk's second weapon
 
 
 @rule
@@ -34,7 +25,7 @@ def advance_missile(units: Units, index: int) -> None:
         unit.missile_x += east * unit.missile_speed / distance
         unit.missile_y += north * unit.missile_speed / distance
     else:
-        _hit(units, index, unit.missile_target)
+        hit(units, index, unit.missile_target)
         unit.missile_target = NOBODY
 
 
@@ -49,7 +40,7 @@ def count_down(units: Units, index: int) -> None:
         unit.second_hit_left -= 1
         due = unit.second_hit_left == 0
         if due and gap(unit, units[unit.second_hit_target]) <= SECOND_HIT_RANGE:
-            _hit(units, index, unit.second_hit_target)
+            hit(units, index, unit.second_hit_target)
 
 
 @rule
@@ -60,7 +51,7 @@ def use_weapon(units: Units, index: int) -> bool:
     if unit.target != NOBODY:
         target = units[unit.target]
         beyond_range = gap(unit, target) - unit.weapon_range
-        if unit.wind_up_left > 0 and beyond_range <= RANGE_SLACK:
+        if unit.wind_up_left > 0 and beyond_range <= (0.0 if unit.no_range_slack else RANGE_SLACK):
             unit.wind_up_left -= 1
             if unit.wind_up_left == 0:
                 _fire(units, index)
@@ -70,7 +61,8 @@ def use_weapon(units: Units, index: int) -> bool:
         if in_range:
             unit.side = 0.0
             if _turn_to(unit, target) and unit.cooldown <= 0:
-                unit.wind_up_left = unit.wind_up
+                unit.clawing = unit.claws and gap(unit, target) <= CLAW_RANGE
+                unit.wind_up_left = CLAW_WIND_UP if unit.clawing else unit.wind_up
                 return True
     # Only an attack that starts on time carries the fraction of a tick into the next period.
     unit.cooldown = max(unit.cooldown, 0.0)
@@ -93,29 +85,17 @@ def _turn_to(unit: Unit, target: Unit) -> bool:
 @rule
 def _fire(units: Units, index: int) -> None:
     unit = units[index]
-    unit.cooldown += unit.period + uniform(unit, PERIOD_JITTER[0], PERIOD_JITTER[1])
+    period = CLAW_PERIOD if unit.clawing else unit.period
+    unit.cooldown += period + uniform(unit, PERIOD_JITTER[0], PERIOD_JITTER[1])
     unit.recovery_left = unit.recovery
     unit.second_hit_left = unit.second_hit_delay
     unit.second_hit_target = unit.target
-    if unit.missile_speed > 0:
+    if unit.bursts:
+        unit.health = 0.0
+    elif unit.beams:
+        sweep_beams(units, index)
+    elif unit.missile_speed > 0 and not unit.clawing:
         unit.missile_target = unit.target
         unit.missile_x, unit.missile_y = unit.x, unit.y
     else:
-        _hit(units, index, unit.target)
-
-
-@rule
-def _hit(units: Units, hitter: int, victim: int) -> None:
-    """Deal one hit: shields take it first, and armour lessens what is left."""
-    unit, target = units[hitter], units[victim]
-    if target.health <= 0:
-        return
-    damage = unit.damage + target.armoured * unit.bonus_against_armoured
-    absorbed = min(damage, target.shield)
-    target.shield -= absorbed
-    target.shield_delay_left = SHIELD_DELAY
-    if damage > absorbed:
-        wound = max(damage - absorbed - target.armour, LEAST_DAMAGE)
-        target.health = max(target.health - wound, 0.0)
-    if not target.is_ally:
-        react_to_hit(units, hitter, victim)
+        hit(units, index, unit.target)

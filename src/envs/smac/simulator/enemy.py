@@ -6,7 +6,7 @@ An enemy's attackers are the allies whose order is to attack it, at any distance
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, gap
+from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, can_hit, gap
 
 LOOK_INTERVAL = 8  # ticks
 CHASE_SLACK = 1.0  # a target is dropped this far beyond the scan range
@@ -14,8 +14,11 @@ HELP_RANGE = 4.0
 
 
 @rule
-def look(units: Units, index: int) -> None:
-    """Reconsider the target at intervals and when alerted, once any attack is quite over."""
+def look(units: Units, index: int, hunt: bool) -> None:
+    """Reconsider the target at intervals and when alerted, once any attack is quite over.
+
+    With `hunt`, it takes the nearest ally at any distance, and keeps it.
+    """
     unit = units[index]
     unit.look_left -= 1
     if unit.look_left == 0:
@@ -23,7 +26,22 @@ def look(units: Units, index: int) -> None:
         unit.alerted = True
     if unit.alerted and unit.wind_up_left == 0 and unit.recovery_left == 0:
         unit.alerted = False
-        _take(unit, _choose_target(units, index))
+        if not hunt:
+            _take(unit, _choose_target(units, index))
+        elif unit.target == NOBODY:
+            _take(unit, nearest_ally(units, index))
+
+
+@rule
+def nearest_ally(units: Units, index: int) -> int:
+    """The nearest that this enemy could attack; for a healer, any."""
+    unit, nearest, within = units[index], NOBODY, math.inf
+    for other in range(len(units)):
+        ally = units[other]
+        is_fit = ally.is_ally and ally.health > 0 and (unit.heals or can_hit(unit, ally))
+        if is_fit and gap(unit, ally) < within:
+            nearest, within = other, gap(unit, ally)
+    return nearest
 
 
 @rule
@@ -35,6 +53,7 @@ def react_to_hit(units: Units, hitter: int, victim: int) -> None:
     for index in range(len(units)):
         friend = units[index]
         free = not friend.is_ally and friend.health > 0 and friend.target == NOBODY
+        free = free and not friend.heals and can_hit(friend, units[hitter])
         if free and gap(friend, units[victim]) <= HELP_RANGE:
             _take(friend, hitter)
             friend.alerted = True
@@ -54,7 +73,7 @@ def _choose_target(units: Units, index: int) -> int:
         ally = units[other]
         if not ally.is_ally:
             break
-        if ally.health > 0:
+        if ally.health > 0 and can_hit(unit, ally):
             between = gap(unit, ally)
             if between < nearest_gap:
                 nearest, nearest_gap = other, between

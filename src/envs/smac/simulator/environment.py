@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
-from sd_cql.envs.smac.scenarios import scenario
 from sd_cql.envs.smac.simulator import engine
 from sd_cql.envs.smac.simulator.spawning import Spawner
+from sd_cql.envs.smac.tasks import scenario_of
 
 UNITS_PER_THREAD = 512  # a smaller share is played sooner than it is handed over
 
@@ -22,9 +22,8 @@ class BattleEnvironment(Environment):
 
     def __init__(self, task: Task, n_envs: int, seed: int, threads: int = 1) -> None:
         super().__init__(task, n_envs)
-        armies = scenario(task.name)
-        self._spawner = Spawner(armies, seed)
-        self._n_types = len(armies.allies) if len(armies.allies) > 1 else 0
+        self._spawner = Spawner(scenario_of(task), seed)
+        self._worlds = self._spawner.worlds(min(threads, n_envs))
         self._threads = threads
         self._pool: ThreadPoolExecutor | None = None
         self._resets = 0
@@ -52,11 +51,14 @@ class BattleEnvironment(Environment):
             for field in ("obs", "state", "avail_actions", "done", "won"):
                 getattr(step, field)[finished] = getattr(previous, field)[finished]
 
-        n_shares = min(self._threads, len(running) * self._battles.shape[1] // UNITS_PER_THREAD)
+        n_shares = min(len(self._worlds), len(running) * self._battles.shape[1] // UNITS_PER_THREAD)
         if n_shares > 1:
             self._pool = self._pool or ThreadPoolExecutor(self._threads - 1, "battle")
             mine, *others = np.array_split(running, n_shares)
-            jobs = [self._pool.submit(self._play, share, chosen, step) for share in others]
+            jobs = [
+                self._pool.submit(self._play, share, chosen, step, thread)
+                for thread, share in enumerate(others, 1)
+            ]
             self._play(mine, chosen, step)
             for job in jobs:
                 job.result()
@@ -74,15 +76,17 @@ class BattleEnvironment(Environment):
             self._pool.shutdown()
             self._pool = None
 
-    def _play(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
-        outcome = step.reward, step.done, step.won
+    def _play(
+        self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step, thread: int = 0
+    ) -> None:
+        worlds, outcome = self._worlds[thread:], (step.reward, step.done, step.won)
         with np.errstate(over="ignore"):  # the random streams wrap around
-            engine.play_actions(self._battles, self._rosters, running, actions, *outcome)
+            engine.play_actions(worlds, self._battles, self._rosters, running, actions, *outcome)
         self._observe(running, actions, step)
 
     def _observe(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
         shown = step.obs, step.state, step.avail_actions
-        engine.observe(self._battles, self._rosters, running, self._n_types, actions, *shown)
+        engine.observe(self._worlds, self._battles, self._rosters, running, actions, *shown)
 
     def _blank_step(self) -> Step:
         layout, n_envs = self.task.layout, self.n_envs

@@ -1,21 +1,24 @@
 """One tick of walking in a crowd: route, veer, move, and resolve contacts."""
 
+import math
+
 from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.neighbours import BLOCK, highest_bit, lowest_bit, near
 from sd_cql.envs.smac.simulator.routing import is_idle, route
 from sd_cql.envs.smac.simulator.unit import (
     CLEARANCE,
-    EAST,
-    NORTH,
+    IN_THE_AIR,
+    NOBODY,
     OVERLAP,
-    SOUTH,
-    WEST,
     Unit,
     Units,
+    collide,
     contact_distance,
     length,
     rotated,
     uniform,
 )
+from sd_cql.envs.smac.simulator.world import World, put, track
 
 ONCOMING = -0.15  # two walkers are, when the cosine between their headings is below this
 ONCOMING_FORESIGHT = 3.25  # ticks
@@ -31,43 +34,69 @@ COINS = 53  # random bits in one draw
 
 
 @rule
-def move(units: Units) -> None:
+def move(world: World, units: Units) -> None:
     """Move every unit that asked to walk in this tick."""
     for index in range(len(units)):
-        if units[index].walking:
-            route(units, index)
+        track(world, index, units[index])
     for index in range(len(units)):
         if units[index].walking:
-            _veer(units, index)
+            route(world, units, index)
     for index in range(len(units)):
         unit = units[index]
-        if unit.walking and not unit.stalled:
+        if unit.layer == IN_THE_AIR:
+            _accelerate(unit)
+        elif unit.walking:
+            _veer(world, units, index)
+    for index in range(len(units)):
+        unit = units[index]
+        if (unit.walking and not unit.stalled) or (unit.layer == IN_THE_AIR and unit.health > 0):
             east, north = unit.facing_x * unit.speed, unit.facing_y * unit.speed
-            _place(unit, unit.x + east, unit.y + north)
+            _place(world, units, index, unit.x + east, unit.y + north)
     for index in range(len(units)):
         unit = units[index]
-        unit.stalled = False
+        unit.stalled = unit.being_healed = False
         if unit.health > 0 and (unit.walking or is_idle(unit)):
-            _step_clear(units, index)
+            _step_clear(world, units, index)
 
 
 @rule
-def _veer(units: Units, index: int) -> None:
+def _accelerate(unit: Unit) -> None:
+    """A flyer keeps only the speed that points its new way, and brakes for its goal."""
+    if not unit.walking:
+        unit.speed = max(unit.speed - unit.acceleration, 0.0)
+        return
+    kept = max(unit.facing_x * unit.heading_x + unit.facing_y * unit.heading_y, 0.0)
+    unit.facing_x, unit.facing_y = unit.heading_x, unit.heading_y
+    unit.speed = min(unit.speed * kept + unit.acceleration, unit.top_speed)
+    if unit.target == NOBODY:
+        left = length(unit.goal_x - unit.x, unit.goal_y - unit.y)
+        unit.speed = min(unit.speed, math.sqrt(2 * unit.acceleration * left))
+
+
+@rule
+def _veer(world: World, units: Units, index: int) -> None:
     """Face along the heading, turned away from the walker ahead that it would overlap most."""
     unit = units[index]
     deepest, turn, may_stall = LEAST_OVERLAP, 0.0, False
-    for other_index in range(len(units)):
+    first, mask = -BLOCK, 0
+    while mask or first + BLOCK < len(units):
+        if not mask:
+            first += BLOCK
+            mask = near(world, unit, first, len(units), VEER_RANGE - OVERLAP)
+            continue
+        other_index = first + lowest_bit(mask)
+        mask &= mask - 1
         other = units[other_index]
         east, north = other.x - unit.x, other.y - unit.y
         contact = contact_distance(unit, other)
-        if east * east + north * north > (contact + VEER_RANGE) ** 2 or not other.walking:
-            continue
         if east * unit.heading_x + north * unit.heading_y <= 0 or other_index == unit.target:
+            continue
+        if east * east + north * north > (contact + VEER_RANGE) ** 2 or not other.walking:
             continue
         closing_x = unit.heading_x * unit.speed - other.heading_x * other.speed
         closing_y = unit.heading_y * unit.speed - other.heading_y * other.speed
         approach = east * closing_x + north * closing_y
-        if approach <= 0:
+        if approach <= 0 or not collide(unit, other):
             continue
         oncoming = unit.heading_x * other.heading_x + unit.heading_y * other.heading_y < ONCOMING
         foresight = ONCOMING_FORESIGHT if oncoming else OTHER_FORESIGHT
@@ -90,7 +119,7 @@ def _veer(units: Units, index: int) -> None:
 
 
 @rule
-def _step_clear(units: Units, index: int) -> None:
+def _step_clear(world: World, units: Units, index: int) -> None:
     """Move straight out of each overlap.
 
     The other units come in the order in which the game lists units: each, from newest to oldest,
@@ -99,26 +128,37 @@ def _step_clear(units: Units, index: int) -> None:
     unit = units[index]
     coins = int(uniform(unit, 0.0, 2.0**COINS))
     touched = False
-    for other in range(len(units)):
-        if other != index and _overlaps(unit, units[other]):
-            touched = True
-            if coins >> other % COINS & 1:
-                _push_apart(unit, units[other])
-    if touched:
-        for other in range(len(units) - 1, -1, -1):
+    for first in range(0, len(units), BLOCK):
+        mask = near(world, unit, first, len(units), -OVERLAP)
+        while mask:
+            bit = lowest_bit(mask)
+            other, mask = first + bit, mask & (mask - 1)
+            if other != index and _overlaps(unit, units[other]):
+                touched = True
+                if coins >> other % COINS & 1:
+                    _push_apart(world, units, index, other)
+                    mask = near(world, unit, first, len(units), -OVERLAP) & (-2 << bit)
+    for first in range((len(units) - 1) // BLOCK * BLOCK if touched else -1, -1, -BLOCK):
+        mask = near(world, unit, first, len(units), -OVERLAP)
+        while mask:
+            bit = highest_bit(mask)
+            other, mask = first + bit, mask ^ (1 << bit)
             if other != index and not coins >> other % COINS & 1 and _overlaps(unit, units[other]):
-                _push_apart(unit, units[other])
+                _push_apart(world, units, index, other)
+                mask = near(world, unit, first, len(units), -OVERLAP) & ((1 << bit) - 1)
 
 
 @rule
 def _overlaps(unit: Unit, other: Unit) -> bool:
     east, north = unit.x - other.x, unit.y - other.y
-    return bool(east**2 + north**2 < contact_distance(unit, other) ** 2 and other.health > 0)
+    is_close = east**2 + north**2 < contact_distance(unit, other) ** 2
+    return bool(is_close and other.health > 0 and collide(unit, other))
 
 
 @rule
-def _push_apart(unit: Unit, other: Unit) -> None:
+def _push_apart(world: World, units: Units, index: int, other_index: int) -> None:
     """End an overlap. Idle units make way for their friends, and ignore opponents."""
+    unit, other = units[index], units[other_index]
     friend = other.is_ally == unit.is_ally
     if not unit.walking and not friend:
         return
@@ -127,16 +167,16 @@ def _push_apart(unit: Unit, other: Unit) -> None:
     if distance < 1e-9:
         east, north, distance = 1e-9, 0.0, 1e-9
     push = (contact_distance(unit, other) + CLEARANCE - distance) / distance
+    if unit.layer == IN_THE_AIR:  # flyers only drift apart
+        push = min(push, unit.acceleration / distance)
     if unit.walking and friend and is_idle(other):
         shove = (1 - PUSHER_SHARE) * push
-        _place(other, other.x - shove * east, other.y - shove * north)
+        _place(world, units, other_index, other.x - shove * east, other.y - shove * north)
         push -= shove
-    _place(unit, unit.x + push * east, unit.y + push * north)
+    _place(world, units, index, unit.x + push * east, unit.y + push * north)
 
 
 @rule
-def _place(unit: Unit, x: float, y: float) -> None:
-    """Put a unit at the nearest point of the walkable ground."""
-    margin = unit.radius - OVERLAP
-    unit.x = min(max(x, WEST + margin), EAST - margin)
-    unit.y = min(max(y, SOUTH + margin), NORTH - margin)
+def _place(world: World, units: Units, index: int, x: float, y: float) -> None:
+    put(world, units[index], x, y)
+    track(world, index, units[index])

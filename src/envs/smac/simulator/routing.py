@@ -3,15 +3,20 @@
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.neighbours import BLOCK, lowest_bit, near
 from sd_cql.envs.smac.simulator.unit import (
+    IN_THE_AIR,
     NOBODY,
+    OVERLAP,
     Unit,
     Units,
+    collide,
     contact_distance,
     length,
     rotated,
     uniform,
 )
+from sd_cql.envs.smac.simulator.world import World, waypoint
 
 SQUEEZE = 0.2  # a route may cut this far into an obstacle
 LOOK_AHEAD = 1.5
@@ -28,20 +33,21 @@ def is_idle(unit: Unit) -> bool:
 
 
 @rule
-def route(units: Units, index: int) -> None:
+def route(world: World, units: Units, index: int) -> None:
     """Set a walker's heading."""
     unit = units[index]
     if unit.target == NOBODY:
-        east, north = unit.goal_x - unit.x, unit.goal_y - unit.y
+        x, y = waypoint(world, unit, unit.goal_x, unit.goal_y)
     else:
-        east, north = units[unit.target].x - unit.x, units[unit.target].y - unit.y
+        x, y = waypoint(world, unit, units[unit.target].x, units[unit.target].y)
+    east, north = x - unit.x, y - unit.y
     distance = max(length(east, north), 1e-9)
     unit.heading_x, unit.heading_y = east / distance, north / distance
 
     reach = min(LOOK_AHEAD, distance - SHORT_OF_GOAL) if unit.target == NOBODY else LOOK_AHEAD
-    if not _is_blocked(units, index, reach):
+    if unit.layer == IN_THE_AIR or not _is_blocked(world, units, index, reach):
         return
-    left, right = _edges(units, index, reach)
+    left, right = _edges(world, units, index, reach)
     lean = uniform(unit, -SIDE_NOISE, SIDE_NOISE) - SIDE_MEMORY * unit.side
     detour = left if left + right + lean < 0 else right
     unit.side = math.copysign(1.0, detour)
@@ -53,7 +59,7 @@ def route(units: Units, index: int) -> None:
 def _is_obstacle(units: Units, index: int, other_index: int) -> bool:
     """Whether the other unit stands and will not be pushed. A target is never in the way."""
     unit, other = units[index], units[other_index]
-    if other.walking or other.health <= 0 or other_index == unit.target:
+    if other.walking or other_index == unit.target or not collide(unit, other):
         return False
     return bool(other.is_ally != unit.is_ally or not is_idle(other))
 
@@ -68,32 +74,38 @@ def _sight(unit: Unit, other: Unit) -> tuple[float, float, float]:
 
 
 @rule
-def _is_blocked(units: Units, index: int, reach: float) -> bool:
+def _is_blocked(world: World, units: Units, index: int, reach: float) -> bool:
     """Whether an obstacle within reach lies across the heading."""
-    for other in range(len(units)):
-        if _is_obstacle(units, index, other):
-            ahead, aside, berth = _sight(units[index], units[other])
-            if ahead > 0 and abs(aside) < berth and length(ahead, aside) - berth <= reach:
-                return True
+    for first in range(0, len(units), BLOCK):
+        mask = near(world, units[index], first, len(units), LOOK_AHEAD - SQUEEZE - OVERLAP)
+        while mask:
+            other, mask = first + lowest_bit(mask), mask & (mask - 1)
+            if _is_obstacle(units, index, other):
+                ahead, aside, berth = _sight(units[index], units[other])
+                if ahead > 0 and abs(aside) < berth and length(ahead, aside) - berth <= reach:
+                    return True
     return False
 
 
 @rule
-def _edges(units: Units, index: int, reach: float) -> tuple[float, float]:
+def _edges(world: World, units: Units, index: int, reach: float) -> tuple[float, float]:
     """The nearest free headings to the left (positive) and right (negative) of straight ahead."""
     left = right = 0.0
     widened = True
     while widened:
         widened = False
-        for other in range(len(units)):
-            if not _is_obstacle(units, index, other):
-                continue
-            ahead, aside, berth = _sight(units[index], units[other])
-            distance = length(ahead, aside)
-            if distance - berth > reach:
-                continue
-            bearing, spread = math.atan2(aside, ahead), math.asin(min(berth / distance, 1.0))
-            low, high = bearing - spread, bearing + spread
-            if low <= left and high >= right and (high > left or low < right):
-                left, right, widened = max(left, high), min(right, low), True
+        for first in range(0, len(units), BLOCK):
+            mask = near(world, units[index], first, len(units), LOOK_AHEAD - SQUEEZE - OVERLAP)
+            while mask:
+                other, mask = first + lowest_bit(mask), mask & (mask - 1)
+                if not _is_obstacle(units, index, other):
+                    continue
+                ahead, aside, berth = _sight(units[index], units[other])
+                distance = length(ahead, aside)
+                if distance - berth > reach:
+                    continue
+                bearing, spread = math.atan2(aside, ahead), math.asin(min(berth / distance, 1.0))
+                low, high = bearing - spread, bearing + spread
+                if low <= left and high >= right and (high > left or low < right):
+                    left, right, widened = max(left, high), min(right, low), True
     return left, right

@@ -17,7 +17,7 @@ Units: TypeAlias = NDArray[Any]  # UNIT records
 
 TICKS_PER_STEP = 8
 NOBODY = -1
-WEST, EAST, SOUTH, NORTH = 2.0, 30.0, 7.0, 25.0  # the walkable ground
+ON_THE_GROUND, TALL, IN_THE_AIR = 1, 2, 4  # the bits of a unit's layer
 OVERLAP = 0.0625  # units touch when their circles overlap by this much
 CLEARANCE = 0.001  # left between two units that were pushed apart
 RESOLUTION = 4096.0  # the game reports positions as multiples of 1 / RESOLUTION
@@ -30,7 +30,8 @@ UNIT = np.dtype(
         ("radius", "f8"),
         ("health", "f8"),  # 0 once dead
         ("is_ally", "?"),
-        ("type", "i1"),  # its place among the family's types
+        ("type", "i1"),  # its place among the type bits
+        ("layer", "i1"),
         # Orders
         ("target", "i2"),  # a unit's index, or NOBODY
         ("has_goal", "?"),  # whether it walks to the goal while it has no target
@@ -40,7 +41,7 @@ UNIT = np.dtype(
         ("heading_x", "f8"),
         ("heading_y", "f8"),
         ("side", "f8"),  # of its last detour: 1 for left, -1 for right, 0 for none
-        ("speed", "f8"),
+        ("speed", "f8"),  # a flyer's changes, up to top_speed
         ("goal_x", "f8"),
         ("goal_y", "f8"),
         ("facing_x", "f8"),
@@ -58,7 +59,12 @@ UNIT = np.dtype(
         ("missile_target", "i2"),
         ("missile_x", "f8"),
         ("missile_y", "f8"),
+        ("marked", "u8"),  # a bit for each opponent that its beams will hit
+        ("beams_left", "i2"),
+        ("clawing", "?"),
         ("shield", "f8"),
+        ("energy", "f8"),
+        ("being_healed", "?"),
         ("random_state", "u8"),
         # The statistics of its type, from units.yaml
         ("max_health", "f4"),
@@ -74,7 +80,14 @@ UNIT = np.dtype(
         ("wind_up", "i1"),
         ("recovery", "i1"),
         ("second_hit_delay", "i1"),
-        ("armoured", "?"),
+        ("bonus_against_light", "f4"),
+        ("top_speed", "f8"),
+        ("acceleration", "f8"),
+        *((flag, "?") for flag in ("armoured", "light", "biological", "regenerates", "hits_air")),
+        *((flag, "?") for flag in ("beams", "bursts", "claws", "heals", "no_range_slack")),
+        # What SMAC lets an agent see and attack, between centres
+        ("sight", "f8"),
+        ("reach", "f8"),
     ],
     align=True,
 )
@@ -95,6 +108,16 @@ def gap(unit: Unit, other: Unit) -> float:
 def contact_distance(unit: Unit, other: Unit) -> float:
     """The distance between the centres of two units that touch."""
     return float(unit.radius + other.radius - OVERLAP)
+
+
+@rule
+def collide(unit: Unit, other: Unit) -> bool:
+    return bool(unit.layer & other.layer)
+
+
+@rule
+def can_hit(unit: Unit, other: Unit) -> bool:
+    return bool(unit.hits_air or other.layer != IN_THE_AIR)
 
 
 @rule
