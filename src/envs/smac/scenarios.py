@@ -47,7 +47,7 @@ class Battle:
     attack: tuple[float, float] | None = None
     attack_spread: float = 0
     hunt: bool = False
-    facing_south: bool = True  # or else each side faces the other
+    is_spelt: bool = False  # by its name; such maps keep the first release's facing and packing
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _spelt(name: str) -> Scenario | None:
         )
         row = published_maps()[example].model_copy(update=sizes)
         row = row.model_copy(update={"limit": _step_limit(name, row)})
-        return Scenario(name, row, Battle(allies, enemies, attack=(9, 16), facing_south=False))
+        return Scenario(name, row, Battle(allies, enemies, attack=(9, 16), is_spelt=True))
     return None
 
 

@@ -1,6 +1,7 @@
 """How the game's own units, on an attack-move, choose their targets.
 
-An enemy's attackers are the allies whose order is to attack it, at any distance.
+An enemy's attackers are the allies whose order is to attack it, at any distance, and any
+medivac, which the game's data marks as always a threat.
 """
 
 import math
@@ -64,7 +65,7 @@ def _choose_target(units: Units, index: int) -> int:
     unit = units[index]
     current = int(unit.target)
     current_gap = math.inf if current == NOBODY else gap(unit, units[current])
-    if current_gap <= unit.weapon_range and units[current].target == index:
+    if current_gap <= unit.weapon_range and _threatens(units[current], index):
         return current
 
     nearest = attacker = NOBODY
@@ -77,7 +78,7 @@ def _choose_target(units: Units, index: int) -> int:
             between = gap(unit, ally)
             if between < nearest_gap:
                 nearest, nearest_gap = other, between
-            if between < attacker_gap and ally.target == index:
+            if between < attacker_gap and _threatens(ally, index):
                 attacker, attacker_gap = other, between
 
     if current == NOBODY:
@@ -87,6 +88,11 @@ def _choose_target(units: Units, index: int) -> int:
     if current_gap > unit.weapon_range and nearest != NOBODY:
         return nearest
     return current if current_gap < unit.scan_range + CHASE_SLACK else NOBODY
+
+
+@rule
+def _threatens(ally: Unit, index: int) -> bool:
+    return bool(ally.target == index or ally.heals)
 
 
 @rule

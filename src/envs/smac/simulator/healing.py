@@ -3,7 +3,7 @@
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.enemy import nearest_ally
+from sd_cql.envs.smac.simulator.enemy import LOOK_INTERVAL, nearest_ally
 from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, gap, length
 
 HEAL_PER_TICK, ENERGY_PER_POINT = 9 / 16, 0.33
@@ -24,7 +24,9 @@ def tend(units: Units, index: int, hunt: bool) -> None:
     unit.energy = min(unit.energy + ENERGY_PER_TICK, MOST_ENERGY)
     if unit.target != NOBODY and not needs_healing(units[unit.target]):
         unit.target = NOBODY
-    if unit.target == NOBODY and not unit.is_ally and unit.energy >= ENERGY_TO_START:
+    unit.look_left = unit.look_left - 1 or LOOK_INTERVAL
+    looks = unit.look_left == LOOK_INTERVAL and not unit.is_ally
+    if looks and unit.target == NOBODY and unit.energy >= ENERGY_TO_START:
         unit.target = _choose_patient(units, index)
     if unit.target != NOBODY:
         unit.walking = gap(unit, units[unit.target]) > unit.weapon_range

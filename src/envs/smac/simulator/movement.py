@@ -61,13 +61,12 @@ def move(world: World, units: Units) -> None:
 
 @rule
 def _accelerate(unit: Unit) -> None:
-    """A flyer keeps only the speed that points its new way, and brakes for its goal."""
+    """A flyer keeps its speed through a turn, and brakes for its goal."""
     if not unit.walking:
         unit.speed = max(unit.speed - unit.acceleration, 0.0)
         return
-    kept = max(unit.facing_x * unit.heading_x + unit.facing_y * unit.heading_y, 0.0)
     unit.facing_x, unit.facing_y = unit.heading_x, unit.heading_y
-    unit.speed = min(unit.speed * kept + unit.acceleration, unit.top_speed)
+    unit.speed = min(unit.speed + unit.acceleration, unit.top_speed)
     if unit.target == NOBODY:
         left = length(unit.goal_x - unit.x, unit.goal_y - unit.y)
         unit.speed = min(unit.speed, math.sqrt(2 * unit.acceleration * left))

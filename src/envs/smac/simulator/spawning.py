@@ -1,7 +1,10 @@
 """The initial position of a battle: formations, SMAC's unit ids and the random streams."""
 
+import cmath
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +30,7 @@ from sd_cql.envs.smac.simulator.unit import (
 )
 from sd_cql.envs.smac.simulator.world import Worlds, make_worlds
 
+_SMALLEST_SWARM = 14  # smaller groups are packed alike by both rules
 LEAST_REACH = 2.0  # in SMACv2
 _WIDENED = [(name, "f8" if UNIT[name].kind == "f" else UNIT[name]) for name in UNIT.names or ()]
 
@@ -113,7 +117,7 @@ class Spawner:
         unit["speed"] *= not unit["acceleration"]
         unit["is_ally"] = is_ally
         unit["target"] = unit["missile_target"] = NOBODY
-        facing = (0, -1) if self._battle.facing_south else (1 if is_ally else -1, 0)
+        facing = (1 if is_ally else -1, 0) if self._battle.is_spelt else (0, -1)
         unit["facing_x"], unit["facing_y"] = facing
         unit["reach"] = max(unit["weapon_range"], LEAST_REACH)
         if not self._row.is_v2:
@@ -132,7 +136,10 @@ class Spawner:
         for origin, layer in {(tuple(o), u["layer"]) for o, u in zip(origins, units, strict=True)}:
             packed = (origins == origin).all(axis=1) & (units["layer"] == layer)
             fits = _fits_on(battle.ground, complex(*origin))
-            offsets[packed] = formation(units["radius"][packed].tolist(), newest_first, fits)
+            is_swarm = packed.sum() >= _SMALLEST_SWARM and not battle.is_spelt
+            offsets[packed] = formation(
+                units["radius"][packed].tolist(), newest_first, fits, is_swarm
+            )
         positions = offsets + origins
         if battle.attack and not is_ally:
             way = battle.attack - origins  # they have marched for a tick when SMAC first looks
@@ -163,7 +170,10 @@ def _fits_on(ground: str, origin: complex) -> Callable[[complex], bool]:
 
 
 def formation(
-    radii: Sequence[float], newest_first: bool, fits: Callable[[complex], bool] = lambda _: True
+    radii: Sequence[float],
+    newest_first: bool,
+    fits: Callable[[complex], bool] = lambda _: True,
+    is_swarm: bool = False,
 ) -> NDArray[np.float64]:
     """Offsets from the spawn point, [unit, 2], of units that are placed one by one.
 
@@ -172,7 +182,7 @@ def formation(
     """
     placed: list[tuple[complex, float]] = []
     for radius in radii:
-        for candidate in _candidates():
+        for candidate in _swarm_candidates() if is_swarm else _candidates():
             point = candidate * radius
             if any(abs(point - centre) < size for centre, size in placed):
                 continue
@@ -185,6 +195,19 @@ def formation(
                 placed.append((point, radius))
                 break
     return np.array([(centre.real, centre.imag) for centre, _ in placed])
+
+
+@cache
+def _swarm_candidates() -> list[complex]:
+    """As replays of 64 zerglings show: the axes and every other grid point, nearest first."""
+
+    def order(point: complex) -> tuple[float, bool, float]:
+        angle = (math.degrees(cmath.phase(point * 1j)) + 1e-6) % 360  # from south towards east
+        return round(abs(point), 9), angle % 90 > 46, angle
+
+    grid = itertools.islice(_candidates(), 61**2)
+    kept = (e for e in grid if not (e.real * e.imag and (e.real % 2 or e.imag % 2)))
+    return sorted(kept, key=order)
 
 
 def _candidates() -> Iterator[complex]:

@@ -20,6 +20,7 @@ Worlds: TypeAlias = NDArray[Any]
 
 PLAYABLE = 2.0, 30.0  # flyers stay within this square
 _INNER_RADIUS = 0.375  # of the part of a unit that keeps clear of rough edges
+_TALL_INNER_RADIUS = 0.5625
 _CLEARANCE = 0.3  # that a straight way needs on either side
 
 WORLD = np.dtype(
@@ -92,7 +93,7 @@ def waypoint(world: World, unit: Unit, x: float, y: float) -> tuple[float, float
 @rule
 def put(world: World, unit: Unit, x: float, y: float) -> None:
     """Put a unit at the nearest point where it can stand."""
-    margin = unit.radius - OVERLAP
+    margin = (_TALL_INNER_RADIUS if unit.layer == TALL else unit.radius) - OVERLAP
     if unit.layer == IN_THE_AIR:
         low, high = PLAYABLE[0] + margin, PLAYABLE[1] - margin
         unit.x, unit.y = min(max(x, low), high), min(max(y, low), high)
