@@ -10,9 +10,9 @@ import sys
 import time
 from statistics import median
 
-BATCH_SIZES = (4, 16, 128, 1024)
+BATCH_SIZES = (1, 4, 16, 64)
 REPEATS = 3
-STEPS = 4096  # in one compiled call, over the whole batch
+STEPS = 1024  # in one compiled call, over the whole batch
 SECONDS = 0.2  # of CPU time in each repeat, at least
 
 

@@ -89,7 +89,10 @@ class Machine:
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
             "VIRTUAL_ENV": str(folder / "venv"),
-            **{f"SC2_{name.upper()}_URL": f"{address}/{name}" for name in ("game", "maps", "smac")},
+            **{
+                f"SC2_{name.upper()}_URL": f"{address}/{name}"
+                for name in ("game", "maps", "smac", "smacv2")
+            },
         }
 
     def run(self, *arguments, answer="yes\n", **variables):
@@ -134,6 +137,7 @@ def machine(tmp_path):
         "/game": archive({f"StarCraftII/{EXECUTABLE}": "game " * 20_000}),
         "/maps": archive({f"ODIS-1/smac_patch/SMAC_Maps/{n}.SC2Map": n for n in ("3m", "4m")}),
         "/smac": archive({"smac/__init__.py": "", "smac/env/starcraft2/__init__.py": ""}),
+        "/smacv2": archive({"smacv2/env.py": "", "smacv2/SMAC_Maps/32x32_flat.SC2Map": "flat"}),
     }
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     yield Machine(tmp_path, server)
@@ -324,3 +328,12 @@ def test_running_again_repairs_a_broken_smac(machine):
     (machine.site / "smac/__init__.py").write_text("raise ImportError")
     machine.install()
     assert "raise" not in (machine.site / "smac/__init__.py").read_text()
+
+
+def test_smacv2_is_added_once(machine):
+    assert machine.run("--smacv2").returncode == 0
+    assert (machine.game / "Maps/SMAC_Maps/32x32_flat.SC2Map").read_text() == "flat"
+    assert (machine.site / "smacv2/env.py").exists()
+    machine.server.requests.clear()
+    assert machine.run("--smacv2").returncode == 0
+    assert not [path for path, _ in machine.server.requests if path == "/smacv2"]

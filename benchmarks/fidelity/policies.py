@@ -53,8 +53,11 @@ class RandomTeam:
         pass
 
     def act(self, step):
-        draws = 1 + self.generator.random(step.avail_actions.shape, np.float32)
-        return (draws * step.avail_actions).argmax(axis=2)
+        available = step.avail_actions[~step.done]
+        actions = np.zeros(step.obs.shape[:2], np.int64)
+        draws = 1 + self.generator.random(available.shape, np.float32)
+        actions[~step.done] = (draws * available).argmax(axis=2)
+        return actions
 
 
 def play(team, name, episodes, seed):

@@ -8,7 +8,7 @@ import numpy as np
 import sd_cql
 from sd_cql.config.yaml_files import read_own
 from sd_cql.envs.lookup import find_task
-from sd_cql.envs.smac.scenarios import FIXED_ACTIONS
+from sd_cql.envs.smac.maps import FIXED_ACTIONS
 
 TASK_SETS = (
     *("toy", "marine-single", "marine-single-inv"),

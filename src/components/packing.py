@@ -56,7 +56,7 @@ def blank_tokens(
         agents = torch.arange(len(rows)) % layout.n_agents
         tokens = observation_tokens(layout, Extras(), rows, previous, agents, agents)
         is_blank = torch.cat([~each.any(-1) for each in tokens], dim=1)
-        return is_blank.unflatten(0, obs.shape[:2]).numpy()
+        return np.asarray(is_blank.unflatten(0, obs.shape[:2]))
     parts = []
     for kind, count in zip(KINDS, entity_counts(layout), strict=True):
         shape = *obs.shape[:2], count, layout.family.observed_features(kind)

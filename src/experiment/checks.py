@@ -82,10 +82,13 @@ def _check_one_task(config: Config, tasks: list[Task]) -> None:
         config.online and config.online.medium_winrate is not None
     )
     one_task = config.components["agent"].layout
+    is_mixers = "mixer" in config.components and bool(config.components["mixer"].layout)
     if (one_task and len(names) > 1) or (one_source and len(config.train_tasks) > 1):
         raise InputError(
             f"{config.name} is made for one task, not {', '.join(names)}; "
             f"set env_args.map_name={names[0]} in place of other tasks"
+            + ", or mixer=attention"
+            * (is_mixers and not one_task)
         )
 
 

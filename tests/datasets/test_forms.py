@@ -81,8 +81,10 @@ def test_a_missing_final_observation_is_skipped_by_reconstruction_and_survives_w
     batch = whole_batch(source.episodes)
     following = batch.at_agent_steps(batch.obs, ahead=True)
     following[~batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)] += 9
-    assert reconstruction_loss(batch, split_observation(TASK.layout, following)) == 0
-    assert reconstruction_loss(batch, split_observation(TASK.layout, following + 1)) > 0
+    assert reconstruction_loss(batch, split_observation(TASK.layout, following, batch.agents)) == 0
+    assert (
+        reconstruction_loss(batch, split_observation(TASK.layout, following + 1, batch.agents)) > 0
+    )
     write(tmp_path / "again", source.episodes)
     assert_same(Selection(TASK, [select_run(tmp_path / "again", TASK)]).read(), source.episodes)
 

@@ -36,12 +36,14 @@ CASES = [
     ("4m_vs_1m", {"stop_gradient": False, "cql_estimator": "mean"}),
     ("2s3z", {"stop_gradient": False, "target_encoder": True, "agent_id_bits": 4}),
     ("8m", {"stop_gradient": False, "feed_forward_dim": 256}),
+    ("terran_4_vs_2", {"stop_gradient": False}),
+    ("2m_vs_1z", {"stop_gradient": False}),
     ("27m_vs_30m", {"stop_gradient": False}),
     # Sizes that the kernels leave to PyTorch.
     ("5m_vs_6m", {"stop_gradient": False, "entity_embed_dim": 24, "mixing_embed_dim": 8}),
     ("3m", {"stop_gradient": False, "feed_forward_dim": 40}),
     ("3m", {"algorithm": "updet", "entity_embed_dim": 24, "mixer": "sum"}),
-    *((task, each) for each in EVERY_LOSS[1:] for task in ("1m", "2s3z", "cn-3")),
+    *((task, each) for each in EVERY_LOSS[1:] for task in ("1m", "2s3z", "cn-3", "terran_3_vs_2")),
 ]
 
 

@@ -46,7 +46,11 @@ def roles(summary):
 )
 def test_any_policy_is_fine_tuned_online_on_another_size(algorithm):
     first = first_run(algorithm)
-    tuned = sd_cql.train(init_from=first, **ONLINE | OTHER_TASK | {"lr": 1e-6})
+    settings = ONLINE | OTHER_TASK | {"lr": 1e-6, "batch_size": 2}
+    if algorithm == "bc_t":
+        default = read_json(sd_cql.train(init_from=first, **settings) / "config.json")
+        assert (default["learner"], default["agent"]) == ("qmix", "transformer")
+    tuned = sd_cql.train(algorithm, init_from=first, **settings)
     summary = read_json(tuned / "summary.json")
     assert (summary["algorithm"], summary["data"]) == (algorithm, {})
     assert roles(summary) == {"3m": "source", "4m": "source", "5m": "unseen"}

@@ -1,9 +1,8 @@
-# Online fine-tuning of any agent, on any tasks. It is what init_from with runner=online runs.
+# Online fine-tuning of any agent. It is what init_from with runner=online runs.
 extends: qmix_cpu
 name: qmix_fine_tune
-t_max: 400000
+t_max: 300000
 test_interval: 50000
 save_model_interval: 50000
 lr: 0.01
 epsilon_start: 0.1
-mixer: attention

@@ -51,7 +51,7 @@ class MapRow(Section):
         return self.map_type.endswith("_gen")
 
     @property
-    def types(self) -> tuple[str, ...]:
+    def ally_types(self) -> tuple[str, ...]:
         """What each type bit of an ally stands for."""
         known = UNIT_TYPES.get(self.map_type, ())
         numbered = tuple(f"type_{number}" for number in range(self.unit_type_bits))
@@ -59,12 +59,12 @@ class MapRow(Section):
 
     @property
     def enemy_types(self) -> tuple[str, ...]:
-        return self.types[::-1] if self.map_type == "stalkers_and_zealots" else self.types
+        return self.ally_types[::-1] if self.map_type == "stalkers_and_zealots" else self.ally_types
 
     @property
     def layout(self) -> Layout:
         ally_shield, enemy_shield = (("shield",) * (r == "P") for r in (self.a_race, self.b_race))
-        flags = tuple(f"is_{each}" for each in self.types)
+        flags = tuple(f"is_{each}" for each in self.ally_types)
         ally = *ally_shield, *flags
         enemy = *enemy_shield, *(f"is_{each}" for each in self.enemy_types)
         seen = ("distance", "relative_x", "relative_y", "health")

@@ -3,7 +3,7 @@
 Each agent decides from its own observation and last action, so that a clone can play other sizes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,10 +16,55 @@ from sd_cql.envs.smac.tasks import scenario_of
 
 _STOP, _FIRST_MOVE, _FIRST_TARGET = 1, 2, len(FIXED_ACTIONS)
 _WAYS = np.array([1j, -1j, 1, -1])
+_STATISTICS = (
+    "max_health",
+    "max_shield",
+    "weapon_range",
+    "sight",
+    "hits_air",
+    "heals",
+    "beams",
+    "bursts",
+)
 _MELEE = 1.0  # the longest weapon range that counts as one
-_KITING_GAP = 4.0  # after a shot, a ranged unit backs away from a melee unit this near
-_DISTANCE_COST = {"melee": 60.0, "ranged": 3.0}  # in points of a target's life, per map unit
-_ESCORT_GAP, _REGROUP_GAP = 2.5, 3.0
+
+
+class Tactics(NamedTuple):
+    """Lengths are in map units. A target costs its points of life, plus the `_cost` entries."""
+
+    melee_distance_cost: float = 60
+    ranged_distance_cost: float = 3
+    ranged_target_cost: float = 0
+    rare_target_cost: float = 0  # of a medivac, colossus or baneling
+    kiting_gap: float = 4  # after a shot, a ranged unit backs away from a melee unit this near
+    ranged_charge: float = 11  # a ranged unit walks at an enemy only this near
+    baneling_gap: float = 0  # a melee unit keeps so far from an enemy's baneling
+    escort_gap: float = 2.5
+    regroup_gap: float = 3
+
+
+# By family; found by a search on 5 against 5 in the simulator.
+TACTICS = {
+    "terran": Tactics(
+        ranged_distance_cost=0,
+        ranged_target_cost=-46,
+        rare_target_cost=-44,
+        kiting_gap=0,
+        ranged_charge=11,
+        escort_gap=3.3,
+        regroup_gap=0.9,
+    ),
+    "zerg": Tactics(
+        melee_distance_cost=79,
+        ranged_distance_cost=11,
+        ranged_target_cost=-8.5,
+        rare_target_cost=-96,
+        kiting_gap=3.6,
+        ranged_charge=7.4,
+        baneling_gap=6.2,
+        regroup_gap=0,
+    ),
+}
 
 Columns = dict[str, NDArray[Any]]  # by feature or statistic: [agent, unit]
 
@@ -61,6 +106,7 @@ class Skirmishers:
         attacked: NDArray[np.bool_],
     ) -> NDArray[np.int64]:
         own, enemies, allies = (self._columns(obs, kind) for kind in ("own", "enemy", "ally"))
+        tactics = TACTICS.get(self._layout.family.name, Tactics())
         sight = own["sight"] if self._scenario.row.is_v2 else SIGHT_RANGE
         to_enemy, to_ally = (
             (e["relative_x"] + 1j * e["relative_y"]) * sight for e in (enemies, allies)
@@ -84,16 +130,26 @@ class Skirmishers:
             enemies["health"] * enemies["max_health"]
             + enemies.get("shield", 0) * enemies["max_shield"]
         )
-        costs += np.where(is_melee, _DISTANCE_COST["melee"], _DISTANCE_COST["ranged"]) * abs(
-            to_enemy
-        )
+        costs += np.where(
+            is_melee, tactics.melee_distance_cost, tactics.ranged_distance_cost
+        ) * abs(to_enemy)
+        is_rare = enemies["heals"] + enemies["beams"] + enemies["bursts"]
+        costs += tactics.rare_target_cost * is_rare
+        costs += tactics.ranged_target_cost * (enemies["weapon_range"] > _MELEE)
         threat = nearest(to_enemy, (enemies["health"] > 0) & (enemies["weapon_range"] <= _MELEE))
-        kites = ~is_melee[:, 0] & attacked & (threat != 0) & (abs(threat) < _KITING_GAP)
+        kites = ~is_melee[:, 0] & attacked & (threat != 0) & (abs(threat) < tactics.kiting_gap)
+        baneling = nearest(to_enemy, (enemies["health"] > 0) & (enemies["bursts"] > 0))
+        dodges = (is_melee & (own["bursts"] == 0))[:, 0] & (baneling != 0)
+        dodges &= abs(baneling) < tactics.baneling_gap
+        prey = nearest(to_enemy, hittable)
+        charge = np.where(is_melee[:, 0], np.inf, tactics.ranged_charge)
         seen = allies["health"] > 0
         team = (to_ally * seen).sum(1) / seen.sum(1).clip(1)
-        centre = (
-            MAP_SIZE * (0.5 + 0.5j - own["x"] - 1j * own["y"])[:, 0] if "x" in own else 0 * team
-        )
+        if (battle := self._scenario.battle) and battle.allies:  # where the enemy starts
+            way = complex(*battle.enemies[0][2:]) - complex(*battle.allies[0][2:])
+            centre = np.full(len(obs), way)
+        else:
+            centre = MAP_SIZE * (0.5 + 0.5j - own["x"] - 1j * own["y"])[:, 0]
 
         # A healer's action j is for the agent with id j, which its own view leaves out.
         heals, slots = own["heals"][:, 0] > 0, np.arange(seen.shape[1])
@@ -110,13 +166,14 @@ class Skirmishers:
 
         rules = [  # the first that applies wins
             (heals & treatable.any(1), heal),
-            (heals & (abs(escorted) > _ESCORT_GAP), walk(escorted)),
+            (heals & (abs(escorted) > tactics.escort_gap), walk(escorted)),
             (heals & seen.any(1), np.full(len(obs), _STOP)),
             (~heals & kites, walk(-threat)),
+            (dodges, walk(-baneling)),
             (~heals & in_reach.any(1), _FIRST_TARGET + np.where(in_reach, costs, np.inf).argmin(1)),
-            (~heals & hittable.any(1), walk(nearest(to_enemy, hittable))),
-            (abs(team) > _REGROUP_GAP, walk(team)),
-            (abs(centre) > _REGROUP_GAP, walk(centre)),
+            (~heals & hittable.any(1) & (abs(prey) < charge), walk(prey)),
+            (abs(team) > tactics.regroup_gap, walk(team)),
+            (~hittable.any(1) & (abs(centre) > tactics.regroup_gap), walk(centre)),
         ]
         actions = np.select([when for when, _ in rules], [action for _, action in rules], _STOP)
         return np.where(available[agents, actions], actions, _STOP)
@@ -131,7 +188,7 @@ class Skirmishers:
         if not types:
             only = (battle.enemies if kind == "enemy" else battle.allies)[0].unit
             types = {only: np.ones_like(columns["health"])}
-        for key in ("max_health", "max_shield", "weapon_range", "sight", "hits_air", "heals"):
+        for key in _STATISTICS:
             shares = [
                 read_table("units.yaml")[unit].get(key, 0) * each for unit, each in types.items()
             ]

@@ -142,7 +142,7 @@ class SmacSuite(Suite):
             units = initial_states[:, task.layout.state_columns(block.kind)]
             units = units.reshape(len(units), -1, len(block.features))
             groups = battle.enemies if block.kind == "enemy" else battle.allies
-            for unit in scenario_of(task).row.types:
+            for unit in scenario_of(task).row.ally_types:
                 expected = sum(group.size for group in groups if group.unit == unit)
                 flags = units[..., [name == f"is_{unit}" for name in block.features]]
                 if (most := (flags == 1).sum(axis=(1, 2)).max()) > expected:

@@ -17,8 +17,8 @@ def registry_entry(task: Task) -> dict[str, Any]:
     entry = row.to_dict() | {"limit": task.episode_limit}
     if not row.is_v2:
         return entry
-    teams = {"dist_type": "weighted_teams", "unit_types": row.types, "weights": DRAWN_SHARES}
-    never_alone = [each for each in row.types if each in ("medivac", "baneling")]
+    teams = {"dist_type": "weighted_teams", "unit_types": row.ally_types, "weights": DRAWN_SHARES}
+    never_alone = [each for each in row.ally_types if each in ("medivac", "baneling")]
     starts = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": MAP_SIZE, "map_y": MAP_SIZE}
     options = {
         "map_name": f"10gen_{row.map_type.removesuffix('_gen')}",

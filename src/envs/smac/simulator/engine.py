@@ -1,5 +1,7 @@
 """The game loop, and the compiled entry points that run it over a batch of battles."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -74,12 +76,21 @@ def observe(
                 state[battle, first_action + agent * n_actions + actions[battle, agent]] = 1.0
 
 
+@kernel
+def copy_rows(source: NDArray[Any], target: NDArray[Any], rows: NDArray[np.int64]) -> None:
+    """Between contiguous arrays of [row, number]."""
+    for row in rows:
+        for column in range(source.shape[1]):
+            target[row, column] = source[row, column]
+
+
 @rule
 def advance(world: World, units: Units, ticks: int | np.int64) -> None:
     for _ in range(ticks):
         for index in range(len(units)):
             _act(units, index, world.hunt)
-        burst_the_dead(units)
+        if world.has_banelings:
+            burst_the_dead(units)
         move(world, units)
     for index in range(len(units)):
         unit = units[index]

@@ -49,7 +49,10 @@ class BattleEnvironment(Environment):
         finished, running = np.flatnonzero(previous.done), np.flatnonzero(~previous.done)
         if len(finished):
             for field in ("obs", "state", "avail_actions", "done", "won"):
-                getattr(step, field)[finished] = getattr(previous, field)[finished]
+                tables = (
+                    getattr(each, field).reshape(self.n_envs, -1) for each in (previous, step)
+                )
+                engine.copy_rows(next(tables), next(tables), finished)
 
         n_shares = min(len(self._worlds), len(running) * self._battles.shape[1] // UNITS_PER_THREAD)
         if n_shares > 1:

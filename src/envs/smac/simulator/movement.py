@@ -3,7 +3,7 @@
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.neighbours import BLOCK, highest_bit, lowest_bit, near
+from sd_cql.envs.smac.simulator.neighbours import highest_bit, lowest_bit, near, walkers
 from sd_cql.envs.smac.simulator.routing import is_idle, route
 from sd_cql.envs.smac.simulator.unit import (
     CLEARANCE,
@@ -18,7 +18,7 @@ from sd_cql.envs.smac.simulator.unit import (
     rotated,
     uniform,
 )
-from sd_cql.envs.smac.simulator.world import World, put, track
+from sd_cql.envs.smac.simulator.world import BLOCK, World, put, track
 
 ONCOMING = -0.15  # two walkers are, when the cosine between their headings is below this
 ONCOMING_FORESIGHT = 3.25  # ticks
@@ -36,8 +36,10 @@ COINS = 53  # random bits in one draw
 @rule
 def move(world: World, units: Units) -> None:
     """Move every unit that asked to walk in this tick."""
+    world.walkers[:] = 0
     for index in range(len(units)):
         track(world, index, units[index])
+        world.walkers[index // BLOCK] |= int(units[index].walking) << index % BLOCK
     for index in range(len(units)):
         if units[index].walking:
             route(world, units, index)
@@ -81,7 +83,7 @@ def _veer(world: World, units: Units, index: int) -> None:
     while mask or first + BLOCK < len(units):
         if not mask:
             first += BLOCK
-            mask = near(world, unit, first, len(units), VEER_RANGE - OVERLAP)
+            mask = near(world, units, index, first, VEER_RANGE - OVERLAP) & walkers(world, first)
             continue
         other_index = first + lowest_bit(mask)
         mask &= mask - 1
@@ -90,7 +92,7 @@ def _veer(world: World, units: Units, index: int) -> None:
         contact = contact_distance(unit, other)
         if east * unit.heading_x + north * unit.heading_y <= 0 or other_index == unit.target:
             continue
-        if east * east + north * north > (contact + VEER_RANGE) ** 2 or not other.walking:
+        if east * east + north * north > (contact + VEER_RANGE) ** 2:
             continue
         closing_x = unit.heading_x * unit.speed - other.heading_x * other.speed
         closing_y = unit.heading_y * unit.speed - other.heading_y * other.speed
@@ -128,23 +130,23 @@ def _step_clear(world: World, units: Units, index: int) -> None:
     coins = int(uniform(unit, 0.0, 2.0**COINS))
     touched = False
     for first in range(0, len(units), BLOCK):
-        mask = near(world, unit, first, len(units), -OVERLAP)
+        mask = near(world, units, index, first, -OVERLAP)
         while mask:
             bit = lowest_bit(mask)
             other, mask = first + bit, mask & (mask - 1)
-            if other != index and _overlaps(unit, units[other]):
+            if _overlaps(unit, units[other]):
                 touched = True
                 if coins >> other % COINS & 1:
                     _push_apart(world, units, index, other)
-                    mask = near(world, unit, first, len(units), -OVERLAP) & (-2 << bit)
+                    mask = near(world, units, index, first, -OVERLAP) & (-2 << bit)
     for first in range((len(units) - 1) // BLOCK * BLOCK if touched else -1, -1, -BLOCK):
-        mask = near(world, unit, first, len(units), -OVERLAP)
+        mask = near(world, units, index, first, -OVERLAP)
         while mask:
             bit = highest_bit(mask)
             other, mask = first + bit, mask ^ (1 << bit)
-            if other != index and not coins >> other % COINS & 1 and _overlaps(unit, units[other]):
+            if not coins >> other % COINS & 1 and _overlaps(unit, units[other]):
                 _push_apart(world, units, index, other)
-                mask = near(world, unit, first, len(units), -OVERLAP) & ((1 << bit) - 1)
+                mask = near(world, units, index, first, -OVERLAP) & ((1 << bit) - 1)
 
 
 @rule

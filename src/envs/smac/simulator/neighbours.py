@@ -3,6 +3,7 @@
 A search may return a unit slightly too far away, so its caller still makes the exact test.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -10,10 +11,10 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.unit import Unit
-from sd_cql.envs.smac.simulator.world import World
+from sd_cql.envs.smac.simulator.unit import Units
+from sd_cql.envs.smac.simulator.world import BLOCK, World
 
-BLOCK = 32
+_intrinsic: Callable[[Any], Any] = intrinsic
 _ROUNDING = 0.001  # covers the table's single precision
 
 
@@ -33,13 +34,21 @@ def highest_bit(mask: int) -> int:
 
 
 @rule
-def near(world: World, unit: Unit, first: int, count: int, gap: float) -> int:
-    """Those of the block at `first`, among `count` units, whose edge may be `gap` from `unit`'s."""
+def near(world: World, units: Units, index: int, first: int, gap: float) -> int:
+    """The other units of the block at `first` whose edge may be within `gap` of this unit's."""
+    unit, others = units[index], (1 << min(len(units) - first, BLOCK)) - 1
+    if first <= index < first + BLOCK:
+        others ^= 1 << (index - first)
     radius = unit.radius + world.largest_radius + gap + _ROUNDING
-    return within(world, first, unit.x, unit.y, radius) & ((1 << min(count - first, BLOCK)) - 1)
+    return within(world, first, unit.x, unit.y, radius) & others
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@rule
+def walkers(world: World, first: int) -> int:
+    return int(world.walkers[first // BLOCK])
+
+
+@_intrinsic
 def _compare_block(context: Any, world: Any, first: Any, x: Any, y: Any, radius: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         record, start, *numbers = arguments
@@ -65,17 +74,17 @@ def _compare_block(context: Any, world: Any, first: Any, x: Any, y: Any, radius:
     return types.int64(world, types.int64, *[types.float64] * 3), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _trailing_zeros(context: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda _, b, __, given: b.cttz(given[0], ir.IntType(1)(1))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _leading_zeros(context: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda _, b, __, given: b.ctlz(given[0], ir.IntType(1)(1))
 
 
-_INLINED = {"inline": "always", "strict": False}
+_INLINED: Any = {"inline": "always", "strict": False}
 overload(within, **_INLINED)(
     lambda world, first, x, y, radius: (
         lambda world, first, x, y, radius: _compare_block(world, first, x, y, radius)

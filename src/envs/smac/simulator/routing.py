@@ -3,7 +3,7 @@
 import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
-from sd_cql.envs.smac.simulator.neighbours import BLOCK, lowest_bit, near
+from sd_cql.envs.smac.simulator.neighbours import lowest_bit, near, walkers
 from sd_cql.envs.smac.simulator.unit import (
     IN_THE_AIR,
     NOBODY,
@@ -16,7 +16,7 @@ from sd_cql.envs.smac.simulator.unit import (
     rotated,
     uniform,
 )
-from sd_cql.envs.smac.simulator.world import World, waypoint
+from sd_cql.envs.smac.simulator.world import BLOCK, World, waypoint
 
 SQUEEZE = 0.2  # a route may cut this far into an obstacle
 LOOK_AHEAD = 1.5
@@ -56,10 +56,15 @@ def route(world: World, units: Units, index: int) -> None:
 
 
 @rule
+def _standing_near(world: World, units: Units, index: int, first: int) -> int:
+    return near(world, units, index, first, LOOK_AHEAD - SQUEEZE - OVERLAP) & ~walkers(world, first)
+
+
+@rule
 def _is_obstacle(units: Units, index: int, other_index: int) -> bool:
-    """Whether the other unit stands and will not be pushed. A target is never in the way."""
+    """Whether a standing unit will not be pushed. A target is never in the way."""
     unit, other = units[index], units[other_index]
-    if other.walking or other_index == unit.target or not collide(unit, other):
+    if other_index == unit.target or not collide(unit, other):
         return False
     return bool(other.is_ally != unit.is_ally or not is_idle(other))
 
@@ -77,7 +82,7 @@ def _sight(unit: Unit, other: Unit) -> tuple[float, float, float]:
 def _is_blocked(world: World, units: Units, index: int, reach: float) -> bool:
     """Whether an obstacle within reach lies across the heading."""
     for first in range(0, len(units), BLOCK):
-        mask = near(world, units[index], first, len(units), LOOK_AHEAD - SQUEEZE - OVERLAP)
+        mask = _standing_near(world, units, index, first)
         while mask:
             other, mask = first + lowest_bit(mask), mask & (mask - 1)
             if _is_obstacle(units, index, other):
@@ -90,22 +95,25 @@ def _is_blocked(world: World, units: Units, index: int, reach: float) -> bool:
 @rule
 def _edges(world: World, units: Units, index: int, reach: float) -> tuple[float, float]:
     """The nearest free headings to the left (positive) and right (negative) of straight ahead."""
+    count = 0
+    for first in range(0, len(units), BLOCK):
+        mask = _standing_near(world, units, index, first)
+        while mask:
+            other, mask = first + lowest_bit(mask), mask & (mask - 1)
+            if not _is_obstacle(units, index, other):
+                continue
+            ahead, aside, berth = _sight(units[index], units[other])
+            distance = length(ahead, aside)
+            if distance - berth <= reach:
+                bearing, spread = math.atan2(aside, ahead), math.asin(min(berth / distance, 1.0))
+                world.lows[count], world.highs[count] = bearing - spread, bearing + spread
+                count += 1
     left = right = 0.0
     widened = True
     while widened:
         widened = False
-        for first in range(0, len(units), BLOCK):
-            mask = near(world, units[index], first, len(units), LOOK_AHEAD - SQUEEZE - OVERLAP)
-            while mask:
-                other, mask = first + lowest_bit(mask), mask & (mask - 1)
-                if not _is_obstacle(units, index, other):
-                    continue
-                ahead, aside, berth = _sight(units[index], units[other])
-                distance = length(ahead, aside)
-                if distance - berth > reach:
-                    continue
-                bearing, spread = math.atan2(aside, ahead), math.asin(min(berth / distance, 1.0))
-                low, high = bearing - spread, bearing + spread
-                if low <= left and high >= right and (high > left or low < right):
-                    left, right, widened = max(left, high), min(right, low), True
+        for cover in range(count):
+            low, high = world.lows[cover], world.highs[cover]
+            if low <= left and high >= right and (high > left or low < right):
+                left, right, widened = max(left, high), min(right, low), True
     return left, right

@@ -43,7 +43,7 @@ class Spawner:
         self._row, self._battle, self._seed = scenario.row, scenario.battle, int(seed)
         self.n_allies = scenario.row.n_agents
         if self._row.is_v2:  # each type of ally, then of enemy
-            kinds = itertools.product((True, False), self._row.types)
+            kinds = itertools.product((True, False), self._row.ally_types)
             self._templates = np.array([self._unit(name, side) for side, name in kinds], UNIT)
         else:  # each way to pack the two armies
             sides = ([self._side(side, way) for way in (False, True)] for side in (True, False))
@@ -56,6 +56,7 @@ class Spawner:
             self._battle.ground,
             count,
             largest_radius=self._templates["radius"].max(),
+            has_banelings=self._templates["bursts"].any(),
             hunt=self._battle.hunt,
             gains_pay=not row.is_v2,
             own_position=row.is_v2,
@@ -79,7 +80,10 @@ class Spawner:
         units["look_left"] = 1 + draws[:, 2] % LOOK_INTERVAL
 
         # Allies go by the alphabetical order of their types, then x, then y.
-        allies, ranks = units[:, : self.n_allies], np.argsort(np.argsort(self._row.types or [""]))
+        allies, ranks = (
+            units[:, : self.n_allies],
+            np.argsort(np.argsort(self._row.ally_types or [""])),
+        )
         ally_ids = np.lexsort((allies["y"], allies["x"], ranks[allies["type"]]))
         # The game lists enemies by putting each, from newest to oldest, at the front or the back.
         ends = draws[:, 0, self.n_allies :] % 2 * 2 - 1
@@ -97,7 +101,7 @@ class Spawner:
         generators = list(map(np.random.default_rng, seeds))
         cannot_be_alone = self._templates["heals"][2] or self._templates["bursts"][2]
         teams = np.array([draw_teams(each, *sizes, cannot_be_alone) for each in generators])
-        teams[:, self.n_allies :] += len(self._row.types)
+        teams[:, self.n_allies :] += len(self._row.ally_types)
         units = _playable(self._templates.take(teams))
         points = np.array([draw_positions(each, *sizes) for each in generators])
         units["x"], units["y"] = points.real, points.imag
@@ -110,7 +114,7 @@ class Spawner:
         changes = statistics.pop("enemy", {})
         for statistic, value in (statistics | ({} if is_ally else changes)).items():
             unit[statistic] = value
-        types = self._row.types if is_ally else self._row.enemy_types
+        types = self._row.ally_types if is_ally else self._row.enemy_types
         unit["type"] = types.index(name) if types else 0
         unit["health"], unit["shield"] = unit["max_health"], unit["max_shield"]
         unit["top_speed"] = unit["speed"]

@@ -18,6 +18,7 @@ from sd_cql.envs.smac.simulator.unit import IN_THE_AIR, OVERLAP, TALL, Unit, len
 World: TypeAlias = Any  # one WORLD record
 Worlds: TypeAlias = NDArray[Any]
 
+BLOCK = 32  # units that one search compares at once
 PLAYABLE = 2.0, 30.0  # flyers stay within this square
 _INNER_RADIUS = 0.375  # of the part of a unit that keeps clear of rough edges
 _TALL_INNER_RADIUS = 0.5625
@@ -29,7 +30,10 @@ WORLD = np.dtype(
         *((edge, "f8") for edge in ("west", "east", "south", "north", "largest_radius")),
         *((flag, "?") for flag in ("is_rough", "hunt", "gains_pay", "own_position")),
         *((flag, "?") for flag in ("ally_shields", "enemy_shields")),
+        ("has_banelings", "?"),
         ("n_types", "i8"),
+        ("walkers", "i8", (2 * MAX_TEAM_SIZE // BLOCK,)),  # a bit for each unit that walks
+        *((edge, "f8", (2 * MAX_TEAM_SIZE,)) for edge in ("lows", "highs")),  # for `routing`
         ("cells", "i1", (MAP_SIZE, MAP_SIZE)),  # [y, x]
         ("waypoints", "i2", (MAP_SIZE**2, MAP_SIZE**2)),  # [to, from]: the cell to head for
     ],

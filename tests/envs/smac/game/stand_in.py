@@ -20,9 +20,13 @@ from s2clientprotocol import sc2api_pb2 as api
 from tests.envs.smac.game.installed import Installed
 from tests.envs.smac.simulator.battle import Battle
 
-STOP, MOVE, ATTACK = 4, 16, 23
-ALLY_TYPES = {"marine": 1970, "stalker": 1971, "zealot": 1972}
-ENEMY_TYPES = {"marine": 48, "stalker": 74, "zealot": 73}
+STOP, MOVE, ATTACK, HEAL = 4, 16, 23, 386
+ENEMY_TYPES = {
+    **{"baneling": 9, "colossus": 4, "hydralisk": 107, "marauder": 51, "marine": 48},
+    **{"medivac": 54, "stalker": 74, "zealot": 73, "zergling": 105, "spine_crawler": 98},
+}
+V2_TYPES, FIRST_ALLY_TYPE = list(ENEMY_TYPES)[:9], 1970
+RACES = {"terran": (48, 51, 54), "protoss": (4, 73, 74), "zerg": (9, 105, 107)}
 TAGS_PER_MATCH = 1000
 
 
@@ -32,6 +36,7 @@ class Game:
     def __init__(self, installed):
         self.installed = installed
         self.status = api.launched
+        self.created = []
 
     def ping(self, request, response):
         response.game_version = "4.10.0.75689"
@@ -49,16 +54,21 @@ class Game:
     def join_game(self, request, response):
         response.player_id = 1
         self.status = api.in_game
-        self.match = -1
-        self.spawn()
+        self.match, self.battle, self.killed = -1, None, set()
+        self.is_v2 = self.scenario == "32x32_flat"
+        if not self.is_v2:
+            self.spawn()
+
+    def data(self, request, response):
+        for _ in range(FIRST_ALLY_TYPE + len(V2_TYPES)):
+            response.units.add()
 
     def game_info(self, request, response):
         raw = response.start_raw
         raw.map_size.x = raw.map_size.y = 32
         raw.playable_area.p0.x = raw.playable_area.p0.y = 2
         raw.playable_area.p1.x = raw.playable_area.p1.y = 30
-        walkable = np.zeros((32, 32), bool)  # [y, x]
-        walkable[7:25, 2:30] = True
+        walkable = (self.battle or Battle("zerg_1_vs_1", 0)).ground  # [y, x]
         raw.pathing_grid.bits_per_pixel = 1
         raw.pathing_grid.data = np.packbits(walkable).tobytes()
         raw.terrain_height.data = bytes(32 * 32)
@@ -72,7 +82,8 @@ class Game:
             response.observation.raw_data.units.add(
                 tag=self.tag(unit),
                 owner=1 if unit.is_ally else 2,
-                unit_type=(ALLY_TYPES if unit.is_ally else ENEMY_TYPES)[unit.type],
+                unit_type=self.ally_type(unit) if unit.is_ally else ENEMY_TYPES[unit.type],
+                energy=unit.energy,
                 pos={"x": unit.x, "y": unit.y},
                 health=unit.health,
                 health_max=unit.max_health,
@@ -90,13 +101,23 @@ class Game:
                 self.battle.move(ally, point.x, point.y)
             elif command.ability_id == ATTACK:
                 self.battle.attack(ally, indices[command.target_unit_tag])
+            elif command.ability_id == HEAL:
+                self.battle.heal(ally, indices[command.target_unit_tag])
             else:
                 assert command.ability_id == STOP
                 self.battle.stop(ally)
 
     def step(self, request, response):
-        if not self.living():
+        if self.created:  # the battle is the seed's, with as many units as were asked for
+            theirs = [each.unit_type for each in self.created if each.owner == 2]
+            (race,) = (name for name, types in RACES.items() if theirs[0] in types)
+            self.scenario = f"{race}_{len(self.created) - len(theirs)}_vs_{len(theirs)}"
+            self.installed.record("create", units=[(e.unit_type, e.pos.x) for e in self.created])
+            self.created = []
             self.spawn()
+        elif not self.living():
+            if not self.is_v2:
+                self.spawn()
         elif not self.ally_is_late:
             self.steps += 1
             if self.steps == 10 and self.installed.take_fault("die-mid-episode"):
@@ -106,6 +127,11 @@ class Game:
     def debug(self, request, response):
         for command in request.debug:
             self.killed.update(command.kill_unit.tag)
+            self.created += [command.create_unit] * command.HasField("create_unit")
+
+    def ally_type(self, unit):
+        own = V2_TYPES if self.is_v2 else sorted({u.type for u in self.battle.units() if u.is_ally})
+        return FIRST_ALLY_TYPE + own.index(unit.type)
 
     def save_replay(self, request, response):
         response.data = f"{self.scenario} {self.match + 1}".encode()
@@ -116,7 +142,8 @@ class Game:
         self.killed, self.steps = set(), 0
 
     def living(self):
-        return [u for u in self.battle.units() if u.health > 0 and self.tag(u) not in self.killed]
+        units = self.battle.units() if self.battle else []
+        return [u for u in units if u.health > 0 and self.tag(u) not in self.killed]
 
     def tag(self, unit):
         return (self.match + 1) * TAGS_PER_MATCH + unit.index

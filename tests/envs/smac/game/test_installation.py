@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import shutil
 import subprocess
@@ -7,7 +8,8 @@ import pytest
 
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.game.installation import check_installation, game_folder, game_is_installed
-from sd_cql.envs.smac.game.maps import PUBLISHED_MAPS, registry_entry
+from sd_cql.envs.smac.game.registry import registry_entry
+from sd_cql.envs.smac.scenarios import published_maps, read_table
 from sd_cql.utils.errors import InputError
 
 
@@ -49,7 +51,7 @@ def test_a_broken_executable_is_named(fake_smac):
 def test_every_missing_and_unknown_map_is_named(fake_smac):
     message = complaint("3m", "8m", "10m_vs_11m", "8m", "20m", "9s9z")
     assert "lacks 8m.SC2Map, 10m_vs_11m.SC2Map;" in message
-    assert "no map for 20m, 9s9z; choose from 3m, " in message
+    assert "no map for 20m, 9s9z; put 20m.SC2Map in " in message
 
 
 def test_a_users_own_map_file_is_accepted(fake_smac):
@@ -99,7 +101,7 @@ def test_registry_entries():
 
 def test_the_published_maps_are_those_read_from_the_map_files(reference_data):
     scenarios = json.loads((reference_data / "scenarios.json").read_text())["scenarios"]
-    assert set(PUBLISHED_MAPS) == set(scenarios)
+    assert set(published_maps()) == {*scenarios, *read_table("battles.yaml")}
 
 
 def test_on_macos_the_games_own_note_says_where_it_is(tmp_path, monkeypatch):
@@ -111,3 +113,9 @@ def test_on_macos_the_games_own_note_says_where_it_is(tmp_path, monkeypatch):
     monkeypatch.setattr("sd_cql.envs.smac.game.installation._MACOS", True)
     monkeypatch.setattr("sd_cql.envs.smac.game.installation._EXECUTE_INFO", str(note))
     assert str(game_folder()) == "/Volumes/My Disk/SC II"
+
+
+def test_smacv2_needs_its_own_package(fake_smac):
+    assert "SMACv2 is not installed" in complaint("zerg_5_vs_5") or importlib.util.find_spec(
+        "smacv2"
+    )

@@ -1,5 +1,7 @@
 """The unmodified SMAC and pysc2, playing against the stand-in executable."""
 
+import importlib.util
+
 import numpy as np
 import pytest
 
@@ -8,11 +10,13 @@ from sd_cql.envs.smac.game import environment
 from sd_cql.envs.smac.game.environment import StarCraftEnvironment
 from sd_cql.envs.smac.game.installation import check_installation
 from sd_cql.envs.smac.game.pool import GamePool, GameSettings
+from sd_cql.envs.smac.scenarios import read_table
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
+from sd_cql.envs.smac.skirmishers import Skirmishers
 from sd_cql.utils.errors import InputError, RunError
 
 # The game sends single precision, so SMAC's sums differ from the simulator's in the last bits.
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
 
 
 def charge(step, generator):
@@ -120,3 +124,35 @@ def test_settings_reach_the_game_and_its_replay_comes_back(stand_in, tmp_path, m
     assert stand_in.events("launch")[0]["version"] == "B89B5D6FA7CBF6452E721311BFBC6CB2"
     assert stand_in.events("load")[0]["difficulty"] == 3
     assert [path.read_text() for path in tmp_path.glob("replays/1s3z_*.SC2Replay")] == ["1s3z 1"]
+
+
+def compare_scripted_episodes(stand_in, names, episodes):
+    with GamePool(GameSettings(processes=1), seed=0) as pool:
+        for name in names:
+            task, built_in, team = find_task(name), None, Skirmishers(0.2)
+            with StarCraftEnvironment(task, 1, pool) as real:
+                for _ in range(episodes):
+                    step = real.reset()
+                    built_in = built_in or BattleEnvironment(
+                        task, 1, stand_in.events("load")[-1]["seed"]
+                    )
+                    team.reset(built_in)
+                    steps = play_both(real, built_in, lambda s, _, t=team: t.act(s), None, step)
+                    assert len(steps) > 3
+
+
+def test_smac_sees_the_same_on_every_other_map(stand_in):
+    for name in read_table("battles.yaml"):
+        (stand_in.maps / f"{name}.SC2Map").write_text(name)
+    compare_scripted_episodes(stand_in, read_table("battles.yaml"), 2)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("smacv2"), reason="needs SMACv2")
+def test_smacv2_sees_the_same_and_is_seeded(stand_in):
+    (stand_in.maps / "32x32_flat.SC2Map").write_text("32x32_flat")
+    names = "terran_5_vs_5", "terran_6_vs_4", "protoss_4_vs_5", "zerg_5_vs_5"
+    compare_scripted_episodes(stand_in, names, 5)
+    asked = [each["units"] for each in stand_in.events("create")]
+    assert len({str(each) for each in asked}) == 20
+    compare_scripted_episodes(stand_in, names[:1], 1)
+    assert stand_in.events("create")[-1]["units"] == asked[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.fidelity import orders as game_orders
-from sd_cql.envs.smac.scenarios import scenario
+from sd_cql.envs.smac.scenarios import WALKABLE, ground_cells, read_table, scenario
 from sd_cql.envs.smac.simulator.spawning import Spawner
 from sd_cql.envs.smac.simulator.unit import TICKS_PER_STEP
 from sd_cql.utils.errors import InputError
@@ -28,6 +28,15 @@ class UnitView:
     shield: float
     max_shield: float
     cooldown: float  # in ticks
+    energy: float
+
+
+def type_of(unit):
+    """No two types have the same radius and damage."""
+    marks = {
+        (e["radius"], e.get("damage", 0)): name for name, e in read_table("units.yaml").items()
+    }
+    return marks[unit["radius"], unit["damage"]]
 
 
 class Battle:
@@ -40,7 +49,8 @@ class Battle:
         armies = scenario(name)
         spawner = Spawner(armies, seed)
         battles, rosters = spawner.spawn(reset, episode + 1)
-        self._types = list(armies.allies)
+        self._worlds = spawner.worlds()
+        self.ground = ground_cells(armies.battle.ground) == WALKABLE
         self._n_allies = spawner.n_allies
         self._battles = battles[episode:]
         self._slots = np.argsort(rosters[episode])
@@ -48,12 +58,12 @@ class Battle:
 
     def units(self) -> list[UnitView]:
         """Every unit, dead ones too, in creation order."""
-        copied = ("x", "y", "radius", "health", "max_health", "shield", "max_shield")
+        copied = ("x", "y", "radius", "health", "max_health", "shield", "max_shield", "energy")
         return [
             UnitView(
                 index=index,
                 smac_id=int(self._slots[index]) - (0 if unit["is_ally"] else self._n_allies),
-                type=self._types[unit["type"]],
+                type=type_of(unit),
                 is_ally=bool(unit["is_ally"]),
                 cooldown=max(float(unit["cooldown"]), 0.0),
                 **{field: float(unit[field]) for field in copied},
@@ -77,9 +87,12 @@ class Battle:
             raise InputError(f"unit {enemy} is no enemy; give the index of one from units()")
         self._order(ally, (game_orders.ATTACK, enemy, 0.0, 0.0))
 
+    def heal(self, ally: int, patient: int) -> None:
+        self._order(ally, (game_orders.ATTACK, patient, 0.0, 0.0))
+
     def advance(self, ticks: int = TICKS_PER_STEP) -> None:
         """Run the game, by default for one SMAC step."""
-        game_orders.play_orders(self._battles, self._orders, ticks)
+        game_orders.play_orders(self._worlds, self._battles, self._orders, ticks)
         self._orders["kind"] = game_orders.KEEP
 
     def _order(self, ally: int, order: tuple[int, int, float, float]) -> None:

@@ -11,9 +11,9 @@ import pytest
 import sd_cql
 from sd_cql.envs.base import Step
 from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac.scenarios import PIT, WALKABLE, read_table
 from sd_cql.envs.smac.simulator import environment
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
-from sd_cql.envs.smac.simulator.unit import EAST, NORTH, SOUTH, WEST
 from sd_cql.utils.errors import InputError
 from tests.envs.smac.simulator.battle import Battle
 
@@ -56,7 +56,7 @@ def assert_starts_the_same(small, large):
         np.testing.assert_array_equal(getattr(small, field.name), expected, field.name)
 
 
-@pytest.mark.parametrize("name", ["5m_vs_6m", "2s3z"])
+@pytest.mark.parametrize("name", ["5m_vs_6m", "2s3z", "MMM2", "2m_vs_1z", "zerg_5_vs_6"])
 def test_an_episode_does_not_depend_on_the_batch_size(name):
     one, few, many = (make(name, n_envs, seed=3) for n_envs in (1, 5, 40))
     for _ in range(2):
@@ -131,12 +131,16 @@ def test_when_both_sides_die_nobody_wins():
     assert step.reward[0] == pytest.approx((1 + 10) * 20 / (200 + 10 + 160))
 
 
+RACES = ("terran", "protoss", "zerg")
 SMALL = ["1m", "1m_vs_4m", "4m_vs_1m", "1s0z_vs_0s1z", "0s3z_vs_2s0z", "7m_vs_8m", "3s5z_vs_3s6z"]
 
 
 @pytest.mark.parametrize(
     ("name", "n_envs"),
-    [*((name, 24) for name in SMALL), ("27m_vs_30m", 3), ("64m", 1), ("32s32z", 1)],
+    [*((name, 24) for name in SMALL), ("27m_vs_30m", 3), ("64m", 1), ("32s32z", 1)]
+    + [(name, 4) for name in read_table("battles.yaml")]
+    + [(f"{race}_{sizes}", 12) for race in RACES for sizes in ("1_vs_1", "5_vs_5", "6_vs_3")]
+    + [("terran_20_vs_23", 2), ("zerg_64_vs_64", 1)],
 )
 def test_what_holds_in_any_battle(name, n_envs):
     env = make(name, n_envs, seed=len(name))
@@ -152,27 +156,36 @@ def test_what_holds_in_any_battle(name, n_envs):
         assert np.isfinite(step.state).all()
         assert step.reward.min() >= 0
 
-        assert ((units["x"] > WEST) & (units["x"] < EAST)).all()
-        assert ((units["y"] > SOUTH) & (units["y"] < NORTH)).all()
-        assert ((units["health"] >= 0) & (units["health"] <= before["health"])).all()
+        cells = env._worlds["cells"][0][units["y"].astype(int), units["x"].astype(int)]
+        assert (cells[units["layer"] == 1] == WALKABLE).all()
+        assert (cells[units["layer"] == 2] != PIT).all()
+        assert (np.maximum(abs(units["x"] - 16), abs(units["y"] - 16)) < 14).all()
+        recovers = (before["health"] > 0) & (units["regenerates"] | units["heals"].any())
+        most = np.where(recovers, units["max_health"], before["health"])
+        assert ((units["health"] >= 0) & (units["health"] <= most)).all()
         assert ((units["shield"] >= 0) & (units["shield"] <= units["max_shield"])).all()
         moved = np.hypot(units["x"] - before["x"], units["y"] - before["y"])
         assert not moved[before["health"] == 0].any()
-        assert (moved <= 3 * 8 * units["speed"]).all()  # a dense crowd pushes, but never flings
+        assert (moved <= 3 * 8 * units["top_speed"]).all()  # a dense crowd pushes, but never flings
 
         alive = np.take_along_axis(units["health"], env._rosters, axis=1) > 0
         allies, enemies = alive[:, :n_agents], alive[:, n_agents:]
         np.testing.assert_array_equal(step.avail_actions[..., 0], ~allies)
         assert not step.obs[~allies].any()
         assert not step.avail_actions[~allies][:, 1:].any()
-        assert not (step.avail_actions[..., FIRST_ATTACK:] & ~enemies[:, None]).any()
+        heals = np.take_along_axis(units["heals"], env._rosters, axis=1)
+        targets = np.pad(enemies, ((0, 0), (0, layout.n_targets - layout.n_enemies)))
+        assert not (step.avail_actions[..., FIRST_ATTACK:] & ~targets[:, None])[
+            ~heals[:, :n_agents]
+        ].any()
+        allies, enemies = np.split(alive & ~heals, [n_agents], axis=1)
         np.testing.assert_array_equal(step.won, allies.any(axis=1) & ~enemies.any(axis=1))
         assert step.done[~allies.any(axis=1) | step.won].all()
         if step.done.all():
             break
     assert step.done.all()
     assert returns.max() > 0
-    assert (returns[step.won] > 20 - 1e-4).all()
+    assert (returns[step.won & ~heals.any(axis=1)] > 20 - 1e-4).all()
 
 
 def test_a_single_battle_plays_like_its_episode_of_the_batch():

@@ -11,14 +11,15 @@ from sd_cql.envs.smac.simulator import engine
 from sd_cql.envs.smac.simulator.spawning import Spawner
 
 
-def observe(name, n_types, battles, actions):
+def observe(name, battles, actions):
     """What SMAC shows of units that are already in the order of its ids."""
     layout, (n_battles, n_units) = find_task(name).layout, battles.shape
     obs = np.empty((n_battles, layout.n_agents, layout.obs_size), np.float32)
     state = np.empty((n_battles, layout.state_size), np.float32)
     available = np.empty((n_battles, layout.n_agents, layout.n_actions), bool)
     rosters = np.tile(np.arange(n_units), (n_battles, 1))
-    engine.observe(battles, rosters, np.arange(n_battles), n_types, actions, obs, state, available)
+    worlds = Spawner(scenario(name), 0).worlds()
+    engine.observe(worlds, battles, rosters, np.arange(n_battles), actions, obs, state, available)
     return obs, state, available
 
 
@@ -43,7 +44,7 @@ def test_recorded_observations_are_rebuilt_from_recorded_states(reference_data):
     last_actions = state[:, 21:].reshape(-1, 3, 9)
     actions = np.where(last_actions.any(axis=2), last_actions.argmax(axis=2), -1)
 
-    rebuilt = observe("3m", 0, battles, actions)
+    rebuilt = observe("3m", battles, actions)
     assert np.abs(rebuilt[0] - obs).max() < 1e-5
     assert np.abs(rebuilt[1] - state).max() < 1e-5
     assert np.array_equal(rebuilt[2], available)
@@ -53,7 +54,7 @@ def test_stalkers_and_zealots_worked_out_by_hand():
     battles = placed("1s1z", (10, 16), (10, 14), (13, 20), (17, 16))
     battles["health"], battles["shield"] = [40, 100, 20, 10], [20, 50, 0, 5]
     battles["cooldown"] = [7, -0.5, 3, 3]
-    obs, state, available = observe("1s1z", 2, battles, np.array([[7, 1]]))
+    obs, state, available = observe("1s1z", battles, np.array([[7, 1]]))
     expected = [
         [1, 1, 1, 1],
         [1, 5 / 9, 3 / 9, 4 / 9, 0.25, 0, 0, 1],  # an enemy's type runs zealot, stalker
@@ -79,7 +80,7 @@ def test_stalkers_and_zealots_worked_out_by_hand():
 )
 def test_sight_ends_before_9_and_attacks_after_6(distance, seen, attackable):
     battles = placed("1m", (10, 16), (10 + distance, 16))
-    obs, _, available = observe("1m", 0, battles, np.array([[-1]]))
+    obs, _, available = observe("1m", battles, np.array([[-1]]))
     assert (obs[0, 0, 4:9].any(), available[0, 0, 6]) == (seen, attackable)
 
 
@@ -88,5 +89,21 @@ def test_sight_ends_before_9_and_attacks_after_6(distance, seen, attackable):
     [((2.9, 7.9), [1, 0, 1, 0]), ((3, 8), [1, 1, 1, 1]), ((29, 24), [0, 1, 0, 1])],
 )
 def test_no_move_leads_off_the_ground(point, moves):
-    obs, _, available = observe("1m", 0, placed("1m", point, (16, 16)), np.array([[-1]]))
+    obs, _, available = observe("1m", placed("1m", point, (16, 16)), np.array([[-1]]))
     assert obs[0, 0, :4].tolist() == available[0, 0, 2:6].tolist() == moves
+
+
+def test_smacv2_worked_out_by_hand():
+    spawner = Spawner(scenario("terran_2_vs_1"), 0)
+    battles = spawner._templates[[[1, 2, 3]]]  # a marauder and a medivac, against a marine
+    battles["x"], battles["y"], battles["health"] = [8, 8, 14], [16, 20, 16], [25, 150, 9]
+    obs, state, available = observe("terran_2_vs_1", battles, np.array([[-1, -1]]))
+    marauder = (
+        [1, 0.6, 0.6, 0, 0.2, 1, 0, 0],
+        [1, 0.4, 0, 0.4, 1, 0, 0, 1],
+        [0.2, 0.25, 0.5, 0, 1, 0],
+    )
+    np.testing.assert_allclose(obs[0, 0, 4:], np.concatenate(marauder), atol=1e-6)
+    assert available[0, :, 6:].tolist() == [[1, 0], [1, 0]]  # an attack, and a heal of agent 0
+    assert obs[0, 1, 4:6] == pytest.approx([1, np.hypot(6, 4) / 11])
+    assert state[0, 7:9] == pytest.approx([1, 50 / 200])

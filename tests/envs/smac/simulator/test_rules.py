@@ -27,6 +27,7 @@ class Stage:
     def __init__(self, name, *points, copies=32, harmless=True):
         spawner = Spawner(scenario(name), 0)
         self.units, self.n_allies = spawner.spawn(0, copies)[0], spawner.n_allies
+        self.worlds = spawner.worlds()
         self.units["x"], self.units["y"] = np.transpose(points)
         self.units["has_goal"] = False
         if harmless:
@@ -39,7 +40,7 @@ class Stage:
             orders[:, ally] = order
         history = []
         for _ in range(ticks):
-            game_orders.play_orders(self.units, orders, 1)
+            game_orders.play_orders(self.worlds, self.units, orders, 1)
             orders["kind"] = game_orders.KEEP
             history.append(self.units.copy())
         return np.array(history, self.units.dtype)
@@ -242,3 +243,87 @@ def test_head_on_both_keep_right_and_the_older_gives_way_more():
 def test_units_on_one_spot_come_apart():
     history = Stage("3m_vs_1m", *[(9, 16)] * 3, FAR).run(8, walk(9, 16), walk(11, 16))
     assert min(distances(history[-1], *pair).min() for pair in ((0, 1), (0, 2), (1, 2))) > 0.6
+
+
+def staged(name, types, *points, **options):
+    """A SMACv2 battle with these types, by their place among the type bits."""
+    stage = Stage(name, *points, copies=4, **options)
+    sides = [kind + 3 * (place >= stage.n_allies) for place, kind in enumerate(types)]
+    positions = stage.units[["x", "y", "random_state", "look_left"]].copy()
+    stage.units[:] = Spawner(scenario(name), 0)._templates[sides]
+    stage.units[list(positions.dtype.names)] = positions
+    stage.worlds["hunt"] = False
+    stage.units["damage"][:, stage.n_allies :] = 0
+    return stage
+
+
+def test_a_medivac_heals_nine_a_second_until_its_energy_is_gone():
+    stage = staged("terran_2_vs_1", [2, 1, 0], (5, 5), (8, 5), FAR)
+    stage.units["health"][:, 1], stage.units["energy"][:, 0] = 5, 10
+    history = stage.run(120, attack(1))
+    np.testing.assert_allclose(history["health"][15, :, 1], 5 + 9)
+    np.testing.assert_allclose(history["energy"][15, :, 0], 10 + 0.5625 - 9 * 0.33)
+    assert (history["health"][-1, :, 1] == history["health"][80, :, 1]).all()
+
+
+def test_two_medivacs_do_not_heal_one_unit_faster():
+    stage = staged("terran_3_vs_1", [2, 2, 1, 0], (5, 5), (5, 7), (8, 5), FAR)
+    stage.units["health"][:, 2] = 5
+    np.testing.assert_allclose(stage.run(16, attack(2), attack(2))["health"][-1, :, 2], 5 + 9)
+
+
+def test_an_enemy_medivac_heals_the_lowest_share_of_health():
+    stage = staged("terran_1_vs_3", [0, 2, 0, 1], (3, 3), (25, 25), (24, 25), (27, 25))
+    stage.units["health"][:, 2:] = 30, 40
+    assert ((stage.run(16)["health"][-1, :, 2:] > [30, 40]) == [False, True]).all()
+
+
+def test_a_marauder_cannot_attack_a_medivac_and_a_marine_can():
+    stage = staged("terran_2_vs_1", [1, 0, 2], (5, 5), (5, 7), (9, 6))
+    last = stage.run(8, attack(2), attack(2))[-1]
+    assert (last["target"][:, :2] == [NOBODY, 2]).all()
+    assert (last["health"][:, 2] == 150 - 5).all()
+
+
+def test_a_flyer_gathers_speed_and_passes_over_others():
+    stage = staged("terran_2_vs_1", [2, 0, 0], (5, 5), (6, 5), FAR)
+    history = stage.run(24, walk(20, 5))
+    assert history["x"][7, 0, 0] - 5 == pytest.approx(0.33, abs=0.01)  # the replays show 0.3
+    assert history["x"][-1, 0, 0] - history["x"][-2, 0, 0] == pytest.approx(2.75 / 16, abs=1e-3)
+    assert (history["x"][-1, :, 1] == 6).all()
+
+
+def test_beams_hit_twice_along_a_line_across_the_line_of_fire():
+    points = (5, 16), (11, 16), (11, 17.5), (13, 16), (11, 19)
+    stage = staged("protoss_1_vs_4", [2, 1, 0, 1, 1], *points)
+    stage.units["speed"][:, 1:] = 0
+    lost = stage.units["shield"][0].copy() - stage.run(16, attack(1))["shield"][-1]
+    assert (lost == [0, 30, 20, 0, 0]).all()
+
+
+def test_a_baneling_bursts_on_opponents_alone_and_sets_off_others():
+    points = (10, 16), (10, 17), (10.9, 16), (12.4, 16), (14, 16)
+    stage = staged("zerg_2_vs_3", [2, 1, 0, 2, 1], *points)
+    stage.units["speed"][:, 2:], stage.units["damage"][:, 3] = 0, 20
+    stage.units["health"][:, 3] = 10
+    health = stage.run(3, attack(2))["health"][-1]
+    assert (health[:, [0, 2, 3, 4]] == [0, 0, 0, 90]).all()
+    assert (health[:, 1] == 80).all()  # its friend, just out of the second burst's reach
+
+
+def test_the_zerg_regain_health():
+    stage = staged("zerg_1_vs_1", [0, 0], (3, 3), FAR)
+    stage.units["health"] = 10
+    np.testing.assert_allclose(stage.run(16)["health"][-1], 10.2734)
+
+
+def test_a_zergling_takes_the_ramp_and_a_colossus_the_cliff():
+    stage = Stage("2c_vs_64zg", (16, 14), (22, 17), *[(20, 10)] * 64, copies=1)
+    stage.units["health"][:, 3:] = 0
+    history = stage.run(200, walk(16, 8))[:, 0]
+    assert history["y"][60, 0] < 8.2
+    stage = Stage("2c_vs_64zg", (20, 17), (22, 17), *[(20, 10)] * 64, copies=1)
+    stage.units["health"][:, 3:] = 0
+    path = stage.run(130)[:, 0, 2]
+    assert path["x"][(path["y"] >= 12) & (path["y"] < 13)].min() > 27
+    assert path["y"][-1] > 14
