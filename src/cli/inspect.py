@@ -8,7 +8,7 @@ from pathlib import Path
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.loader import Layer
-from sd_cql.config.yaml_files import read_named
+from sd_cql.config.yaml_files import read_named, read_own
 from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
 from sd_cql.datasets.metadata import METADATA_FILE, read_metadata
 from sd_cql.envs.base import Task
@@ -43,7 +43,8 @@ def run(words: Sequence[str]) -> int:
     if arguments.task_set:
         name, settings = read_named("--task-set", "task_sets", arguments.task_set)
         with Layer(name, {}).blamed():
-            find = suite_for(settings).find_task
+            environment = read_named("--env-config", "envs", read_own("default.yaml")["env_config"])
+            find = suite_for(environment[1] | settings).find_task
     given = find(arguments.task) if arguments.task else None
     paths = _datasets(arguments.path)
     if arguments.out:

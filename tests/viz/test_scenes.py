@@ -1,7 +1,5 @@
 """What is drawn: scenes, the marks of the skill map, and the frames of a GIF."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from PIL import ImageColor
@@ -31,7 +29,7 @@ def duel(actions, health=((1, 1, 0),) * 2):
     task, actions = find_task("1m_vs_2m"), np.array(actions)[:, None]
     scene = BattleScene.__new__(BattleScene)
     vars(scene).update(task=task, positions=positions, health=health, actions=actions)
-    vars(scene).update(shields=None, types=["marine"] * 3, won=False)
+    vars(scene).update(shields=None, types=["marine"] * 3, won=False, _battle=None)
     return scene
 
 
@@ -114,7 +112,7 @@ def test_frames_show_health_attacks_hits_and_deaths():
     assert np.divide(bars, bars[0]) == pytest.approx([1, 0.75, 0.5], abs=0.03)
     assert pixels(second, YELLOW) > pixels(first, YELLOW) == 0
     assert pixels(first, RED) > pixels(last, RED) == 0
-    peaceful = dataclasses.replace(scene, actions=np.full((2, 1), STOP))
+    peaceful = duel([STOP, STOP], health=[(1, 1, 0), (1, 0.5, 0), (1, 0, 0)])
     without = list(animation.frames(peaceful, "", "", None))[animation.FRAMES_PER_STEP]
     assert pixels(second, FAINT) > pixels(without, FAINT) + 50
 

@@ -19,34 +19,35 @@ FIELDS = ("obs", "state", "avail_actions", "actions", "previous_actions")
 
 
 @numba.njit  # rules can only be called from compiled code
-def write(units, roster, n_types, obs, available, state):
-    write_observations(units, roster, n_types, obs, available)
-    write_state(units, roster, n_types, state)
+def write(worlds, units, roster, obs, available, state):
+    write_observations(worlds[0], units, roster, obs, available)
+    write_state(worlds[0], units, roster, state)
 
 
-def seen(batch, units, roster, n_types, actions):
+def seen(batch, units, roster, worlds, actions):
     """`batch` with every row showing these units, after and before these actions."""
     layout = batch.layout
     obs = np.zeros((layout.n_agents, layout.obs_size), np.float32)
     available = np.zeros((layout.n_agents, layout.n_actions), bool)
     state = np.zeros(layout.state_size, np.float32)
-    write(units, roster, n_types, obs, available, state)
+    write(worlds, units, roster, obs, available, state)
     state[-available.size :] = np.eye(layout.n_actions)[actions].ravel()
     rows = (torch.tensor(each) for each in (obs, state, available, actions, actions))
     fields = {name: torch.stack([row, row]) for name, row in zip(FIELDS, rows, strict=True)}
     return dataclasses.replace(batch, **fields)
 
 
-@pytest.mark.parametrize(("task", "n_types"), [("5m_vs_6m", 0), ("2s3z", 2)])
-def test_mirroring_matches_the_simulator(task, n_types):
-    (units,), (roster,) = Spawner(scenario(task), 0).spawn(0, 1)
+@pytest.mark.parametrize("task", ["5m_vs_6m", "2s3z"])
+def test_mirroring_matches_the_simulator(task):
+    spawner = Spawner(scenario(task), 0)
+    ((units,), (roster,)), worlds = spawner.spawn(0, 1), spawner.worlds()
     generator = np.random.default_rng(0)
     units["x"], units["y"] = generator.uniform([[13], [7]], [[19], [15]], (2, len(units)))
-    units["y"][roster[0]] = 0.5  # cannot move south
+    units["y"][roster[0]] = 7.5  # cannot move south
     batch = whole_batch(random_episodes(task, [1]))
-    before = seen(batch, units, roster, n_types, [2, 3, 4, 1, 7])
+    before = seen(batch, units, roster, worlds, [2, 3, 4, 1, 7])
     units["y"] = 2 * MAP_CENTRE - units["y"]
-    after = seen(batch, units, roster, n_types, [3, 2, 4, 1, 7])
+    after = seen(batch, units, roster, worlds, [3, 2, 4, 1, 7])
     found = mirror(before, np.array([True]))
     for name in FIELDS:
         assert not torch.equal(getattr(before, name), getattr(after, name))

@@ -119,6 +119,12 @@ class HostedGame:
                 finally:
                     signal.setitimer(signal.ITIMER_REAL, 0)
 
+            def get_obs(self) -> Any:
+                """SMACv2 would hide every enemy before one that is dead or not yet sighted."""
+                if hasattr(self, "obs_enemies"):
+                    self.obs_enemies[:] = 1
+                return super().get_obs()
+
             def _miscounted(self, *_: object) -> NoReturn:
                 raise GameError(
                     f"{name}.SC2Map did not show {self.n_agents} allies and {self.n_enemies} "

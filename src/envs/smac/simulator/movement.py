@@ -30,6 +30,7 @@ STALL_CHANCE = 0.28  # that the older of two oncoming walkers loses the tick ins
 LEAST_OVERLAP = 0.002  # less than this is no conflict
 VEER_RANGE = 0.75  # beyond contact
 PUSHER_SHARE = 0.25  # of an overlap with an idle friend, the walker gives up this much
+FASTEST_PUSH = 1.25  # times a unit's speed
 COINS = 53  # random bits in one draw
 
 
@@ -38,6 +39,7 @@ def move(world: World, units: Units) -> None:
     """Move every unit that asked to walk in this tick."""
     world.walkers[:] = 0
     for index in range(len(units)):
+        units[index].start_x, units[index].start_y = units[index].x, units[index].y
         track(world, index, units[index])
         world.walkers[index // BLOCK] |= int(units[index].walking) << index % BLOCK
     for index in range(len(units)):
@@ -59,6 +61,17 @@ def move(world: World, units: Units) -> None:
         unit.stalled = unit.being_healed = False
         if unit.health > 0 and (unit.walking or is_idle(unit)):
             _step_clear(world, units, index)
+    for index in range(len(units) if world.is_rough else 0):
+        _hold_back(world, units[index])
+
+
+@rule
+def _hold_back(world: World, unit: Unit) -> None:
+    """A jam in a narrow pass squeezes units together, and does not fling them out."""
+    east, north = unit.x - unit.start_x, unit.y - unit.start_y
+    if length(east, north) > FASTEST_PUSH * unit.top_speed:
+        share = FASTEST_PUSH * unit.top_speed / length(east, north)
+        put(world, unit, unit.start_x + share * east, unit.start_y + share * north)
 
 
 @rule

@@ -38,6 +38,8 @@ UNIT = np.dtype(
         # Walking
         ("walking", "?"),
         ("stalled", "?"),  # it loses this tick's step
+        ("start_x", "f8"),  # of this tick
+        ("start_y", "f8"),
         ("heading_x", "f8"),
         ("heading_y", "f8"),
         ("side", "f8"),  # of its last detour: 1 for left, -1 for right, 0 for none

@@ -60,8 +60,8 @@ class Game:
             self.spawn()
 
     def data(self, request, response):
-        for _ in range(FIRST_ALLY_TYPE + len(V2_TYPES)):
-            response.units.add()
+        for unit_id in range(FIRST_ALLY_TYPE + len(V2_TYPES)):
+            response.units.add(unit_id=unit_id, name=f"unit {unit_id}")
 
     def game_info(self, request, response):
         raw = response.start_raw

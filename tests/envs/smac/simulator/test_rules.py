@@ -253,7 +253,8 @@ def staged(name, types, *points, **options):
     stage.units[:] = Spawner(scenario(name), 0)._templates[sides]
     stage.units[list(positions.dtype.names)] = positions
     stage.worlds["hunt"] = False
-    stage.units["damage"][:, stage.n_allies :] = 0
+    for field in ("damage", "bonus_against_armoured"):
+        stage.units[field][:, stage.n_allies :] = 0
     return stage
 
 
@@ -302,7 +303,7 @@ def test_beams_hit_twice_along_a_line_across_the_line_of_fire():
 
 
 def test_a_baneling_bursts_on_opponents_alone_and_sets_off_others():
-    points = (10, 16), (10, 17), (10.9, 16), (12.4, 16), (14, 16)
+    points = (10, 16), (9, 16.5), (10.9, 16), (12.4, 16), (14, 16)
     stage = staged("zerg_2_vs_3", [2, 1, 0, 2, 1], *points)
     stage.units["speed"][:, 2:], stage.units["damage"][:, 3] = 0, 20
     stage.units["health"][:, 3] = 10
