@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from sd_cql.components.entities import KINDS, entity_counts
 from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.buffers import OfflineBuffer
 from sd_cql.envs.lookup import find_task
@@ -20,7 +19,7 @@ def random_episodes(task, lengths, seed=0, cut_short=(), dead=0.2):
     lengths = np.array(lengths)
     shape = (lengths + 1).sum(), layout.n_agents
     obs = rng.normal(size=(*shape, layout.obs_size)).astype(np.float32)
-    for kind, count in list(zip(KINDS, entity_counts(layout), strict=True))[1:]:
+    for kind, count in (("enemy", layout.n_enemies), ("ally", layout.n_agents - 1)):
         seen = rng.random((*shape, count)) < 0.6
         obs[..., layout.obs_columns(kind)] *= seen.repeat(layout.family.observed_features(kind), -1)
     alive = rng.random(shape) >= dead

@@ -103,20 +103,24 @@ class Batch:
         finals = self.upload(np.repeat(np.flatnonzero(self._final), self.lengths + 1))
         return (sums[finals] - sums).to(self.reward.dtype) + self.reward
 
+    @property
+    def host_cells(self) -> NDArray[np.int64]:
+        """Each agent step's place in the flattened [row, agent] table."""
+        return self._order[0]
+
     @cached_property
     def cells(self) -> Tensor:
-        """Each agent step's place in the flattened [row, agent] table."""
-        return self.upload(self._order[0])
+        return self.upload(self.host_cells)
 
     @cached_property
     def agents(self) -> Tensor:
         """The number of each agent step's agent."""
-        return self.upload(self._order[0] % self.layout.n_agents)
+        return self.upload(self.host_cells % self.layout.n_agents)
 
     @cached_property
     def played(self) -> Tensor:
         """Whether each agent step's action was played."""
-        return self.upload(~self._final[self._order[0] // self.layout.n_agents])
+        return self.upload(~self._final[self.host_cells // self.layout.n_agents])
 
     @property
     def widths(self) -> NDArray[np.int64]:
@@ -128,7 +132,7 @@ class Batch:
 
     @cached_property
     def packing(self) -> Packing:
-        blank = self.blank.reshape(self.active.size, -1)[self._order[0]]
+        blank = self.blank.reshape(self.active.size, -1)[self.host_cells]
         return plan_packing(self.layout, blank, self.widths, self.obs.device)
 
     @cached_property

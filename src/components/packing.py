@@ -4,7 +4,7 @@ Blank tokens (dead or unseen entities) of one kind in one agent step are identic
 stands for all: attention sees it with the logarithm of their number added to its score.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -38,6 +38,16 @@ class Packing:
         """One kind's tokens from [token, feature] back to [agent step, entity, feature]."""
         lookup = self.lookups[kind]
         return packed.index_select(0, lookup.flatten()).view(*lookup.shape, packed.shape[1])
+
+    def doubled(self) -> "Packing":
+        """For attention over two tokens for each entity; the second ones follow all the first."""
+        count = self.members.shape[1]
+        return replace(
+            self,
+            members=torch.cat([self.members, self.members + sum(self.sizes)], dim=1),
+            log_counts=self.log_counts.repeat(1, 2),
+            places=self.places + self.places // count * count,
+        )
 
     def split(self, tokens: Tensor, kinds: int = len(KINDS)) -> Entities:
         """The tokens of the first few kinds, [token, width], by kind; the others are empty."""

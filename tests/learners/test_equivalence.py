@@ -26,6 +26,8 @@ EVERY_LOSS = [
     {"algorithm": "sd_cql_plus"},
     {"algorithm": "relational"},
     {"algorithm": "odis", "step": 0},
+    {"algorithm": "cfcql", "step": 0},
+    {"algorithm": "hissd"},
 ]
 CASES = [
     ("cn-2", {"stop_gradient": False}),

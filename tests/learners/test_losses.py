@@ -19,8 +19,9 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.components.entities import split_observation
+from sd_cql.components.entities import split_observation, state_tokens
 from sd_cql.learners import sd_cql
+from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.odis import gumbel_softmax
 from sd_cql.learners.returns import lambda_returns
 from sd_cql.learners.stairs import dropped_tokens
@@ -221,3 +222,68 @@ def test_lambda_returns_of_long_episodes_follow_the_recursion(td_lambda):
         expected.insert(0, later)
     found = lambda_returns(batch, values, 0.99, td_lambda)
     assert found.tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def cfcql(**settings):
+    learner = q_learner("cfcql", step=0, td_lambda=0, cql_weight=2, **settings)
+    learner.agent.values = lambda *_: all_actions(ONLINE)
+    learner.target_agent.values = lambda *_: all_actions(TARGET)
+    return learner
+
+
+def test_cfcqls_penalty_with_a_sum_and_equal_shares_is_the_cloning_loss(batch):
+    expected = {"cql_loss": CROSS_ENTROPY, "loss": ONE_STEP_ERROR / 2 + 2 * CROSS_ENTROPY}
+    assert_metrics(cfcql(kl_temperature=0).losses(batch), **expected)
+    larger = whole_batch(random_episodes("2s3z", [5, 3, 7], cut_short=[1]))
+    learner = make_learner("2s3z", algorithm="cfcql", step=0, mixer="sum", kl_temperature=0)
+    cloning = bc_loss(larger, learner.agent.values(larger))[0]
+    assert_metrics(learner.losses(larger), cql_loss=cloning.item())
+
+
+def test_cfcql_penalises_the_agent_that_strays_from_the_behaviour(batch):
+    learner = cfcql(kl_temperature=3)
+    learner.behaviour.values = lambda *_: all_actions(torch.tensor([[0.0, 0], [2, 0], [0, 0]]))
+    learner.mixer.forward = lambda values, *_: values[:, 0] + 2 * values[:, 1]
+    first, second = 1 / (1 + e**2), 1 / (1 + e**4)  # mu of each agent's logged action at step 0
+    beta = 1 / (1 + e**2)
+    own = first * log(2 * first) + (1 - first) * log(2 * (1 - first))
+    other = second * log(second / beta) + (1 - second) * log((1 - second) / (1 - beta))
+    share = 1 / (1 + e ** (3 * (other - own)))
+    opening = -share * log(first) - (1 - share) * log(second)
+    assert_metrics(learner.losses(batch), cql_loss=(2 * opening + log(1 + e)) / 3)
+    learner.step = -1
+    assert_metrics(learner.losses(batch), loss=(2 * log(2) - log(beta)) / 3)
+
+
+def test_hissd(batch):
+    learner = q_learner("hissd", advantage_scale=2, contrastive_weight=0.5, entity_embed_dim=1)
+    codes = torch.tensor([[1.0], [2], [3]])
+    learner.agent.unroll = lambda _: (all_actions(ONLINE), codes, None, None)
+    learner.agent.task_code.forward = lambda task: task
+    learner.similarity.data.fill_(0.5)
+    learner._codes = [(batch.layout, codes), (None, torch.tensor([[4.0]]))]
+    learner.critic.forward = lambda _: torch.tensor([[1.0], [1], [3]])
+    learner.target_critic.forward = lambda _: torch.tensor([[0.0], [0], [8]])
+    allies, enemies = state_tokens(batch.layout, batch.state[1:], batch.previous_actions[1:])
+    enemies = torch.nn.functional.pad(enemies, (0, 1))  # nobody attacks
+    learner.predictor.forward = lambda *_: (allies + 1, enemies - 2)
+
+    # The errors are 1 + 8 / 2 - 2 = 3 and 2 - 3 = -1. The last agent has no teammate.
+    value, prediction = (0.9 * 9 + 0.1 * 1) / 2, (100 + e**-2) * (1 + 4) / 2
+    contrastive = (log(1 + e ** (2 - 1)) + log(1 + e ** (4 - 1))) / 3
+    assert_metrics(
+        learner.losses(batch),
+        value_loss=value,
+        prediction_loss=prediction,
+        contrastive_loss=contrastive,
+        loss=CROSS_ENTROPY + contrastive / 2 + value + prediction,
+    )
+
+
+def test_every_weight_of_hissd_gets_a_gradient_at_every_update():
+    learner = make_learner(algorithm="hissd", update_unit="round")
+    batches = [whole_batch(random_episodes(task, [4, 3])) for task in ("3m", "4m")]
+    for seed in range(2):
+        learner.update([batches], seed)
+        trained = {name: w.grad for name, w in learner.named_parameters() if w.requires_grad}
+        assert [name for name, grad in trained.items() if grad is None or not grad.any()] == []

@@ -1,7 +1,7 @@
 # A run that one core can afford, with the same steps for every method. See docs/results.md.
 t_max: 3000
 batch_size: 8
-pretrain_steps: 1300 # for ODIS, on top of t_max; the paper's 15 to 35
+pretrain_steps: 1300 # for a first stage, on top of t_max; the paper's 15 to 35
 test_interval: 3000
 test_nepisode: 128
 
@@ -11,6 +11,8 @@ algorithms:
   updet: {lr: 0.01, lr_schedule: cosine}
   odis: {lr: 0.01, lr_schedule: cosine}
   stairs: {lr: 0.002, lr_schedule: cosine}
-  # These two draw less than whole episodes.
+  cfcql: {lr: 0.01, lr_schedule: cosine}
+  hissd: {lr: 0.002, lr_schedule: cosine}
+  # These two sample less than whole episodes.
   relational: {batch_size: 64} # single steps
   sd_cql_e2e: {batch_size: 16} # windows

@@ -10,6 +10,7 @@ REGISTRY = Registry(
     return_transformer="modules.agents.transformer:ReturnAgent",
     odis="modules.agents.odis:OdisAgent",
     stairs="modules.agents.stairs:StairsAgent",
+    hissd="modules.agents.hissd:HissdAgent",
     pooled="modules.agents.pooled:PooledAgent",
     relational="modules.agents.relational:RelationalAgent",
     rnn="modules.agents.rnn:RnnAgent",

@@ -42,12 +42,17 @@ class EntityEncoder(Tunable):
         self.block = TransformerBlock(width, feed_forward_width)
         self.output = nn.Linear(width, width)
 
-    def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Entities, Tensor]:
-        """One step: encodings, [agent, entity, width], and the next hidden state."""
-        tokens = torch.cat([*self.embedding(features), hidden_state[:, None]], dim=1)
-        sizes = [part.shape[1] for part in features]
-        *encoded, hidden_state = self.output(self.block(tokens)).split([*sizes, 1], dim=1)
-        return Entities(*encoded), hidden_state[:, 0]
+    def forward(
+        self, features: Entities, hidden_state: Tensor, context: Sequence[Tensor] = ()
+    ) -> tuple[Entities, Tensor]:
+        """One step: encodings, [agent, entity, width], and the next hidden state.
+
+        `context` holds one more token for each entity, to attend to.
+        """
+        parts = [*self.embedding(features), *context, hidden_state[:, None]]
+        outputs = self.output(self.block(torch.cat(parts, dim=1)))
+        encoded = outputs.split([part.shape[1] for part in parts], dim=1)
+        return Entities(*encoded[: len(features)]), encoded[-1][:, 0]
 
     def unroll(
         self, batch: Batch, read_out: ReadOut, *inputs: Tensor, kinds: int
@@ -60,7 +65,7 @@ class EntityEncoder(Tunable):
         `forward` and no packing.
         """
         if self.tuned:
-            return read_out(self._packed(batch, kinds), batch.packing, *inputs)
+            return read_out(self.packed(batch, kinds), batch.packing, *inputs)
 
         def step(
             features: Entities, hidden_state: Tensor, *now: Tensor
@@ -70,10 +75,11 @@ class EntityEncoder(Tunable):
 
         return step_by_step(batch, self.extras, self.width, step, *inputs)
 
-    def _packed(self, batch: Batch, kinds: int) -> Entities:
-        packing = batch.packing
-        features = packing.pack(batch.tokens(self.extras))
-        tokens = torch.cat(self.embedding(features))
+    def packed(self, batch: Batch, kinds: int, context: Sequence[Tensor] = ()) -> Entities:
+        """`forward` along whole episodes. `context` and the encodings are [token, width]."""
+        features = batch.packing.pack(batch.tokens(self.extras))
+        packing = batch.packing.doubled() if context else batch.packing
+        tokens = torch.cat([*self.embedding(features), *context])
         block = self.block.folded()
         weight, bias = self.block.fold_output(self.output)
         hidden_state = unroll_hidden_state(tokens, packing, block, weight, bias)
@@ -83,5 +89,5 @@ class EntityEncoder(Tunable):
             for layer, part in list(zip(self.embedding, features, strict=True))[:kinds]
         ]
         mixed = attend(torch.cat(queries), tokens, packing, hidden_state)
-        wanted = tokens if kinds == len(features) else tokens[: len(mixed)]
+        wanted = tokens if len(mixed) == len(tokens) else tokens[: len(mixed)]
         return packing.split(torch.addmm(bias, block.finish(wanted, mixed), weight), kinds)

@@ -41,10 +41,10 @@ class MLP(nn.Module):
 class ValueHeads(nn.Module):
     """SD-CQL's Eq. 6: one network for the fixed actions, and one that values an attack."""
 
-    def __init__(self, family: Family, width: int, skill: int) -> None:
+    def __init__(self, family: Family, width: int, skill: int, hidden: int = 0) -> None:
         super().__init__()
-        self.own = MLP(width + skill, width, len(family.fixed_actions))
-        self.enemy = MLP(width + skill, width, 1) if family.attacks else None
+        self.own = MLP(width + skill, hidden or width, len(family.fixed_actions))
+        self.enemy = MLP(width + skill, hidden or width, 1) if family.attacks else None
 
     def forward(self, encoded: Entities, packing: Packing | None, skill: Tensor) -> Tensor:
         fixed: Tensor = self.own(torch.cat([own_encoding(encoded), skill], dim=-1))
