@@ -20,7 +20,7 @@ SETS = [
     ("cn_offline", "cn-expert", "cn-2", "cn-3"),
 ]
 ROOMS = ("four_rooms", "four-rooms-mixed", "tuning", "validation")
-ROOMS_ONLY = ("bc", "sac_n", "wsac_n")
+ROOMS_ONLY = ("bc", "sac_n", "wsac_n", "hindsight_q")
 CASES = (
     [
         (name, *each)

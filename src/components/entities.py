@@ -27,6 +27,7 @@ class Extras(NamedTuple):
     id_bits: int = 0  # binary digits of the agent's number
     return_to_go: bool = False
     one_hot_id: bool = False  # as wide as the team, so `token_sizes` leaves it out
+    patients: bool = True  # a healer's enemy tokens show the agents that its actions target
 
 
 def entity_counts(layout: Layout) -> tuple[int, int, int]:
@@ -34,17 +35,19 @@ def entity_counts(layout: Layout) -> tuple[int, int, int]:
     return 1, layout.n_targets, layout.n_agents - 1
 
 
-def split_observation(layout: Layout, obs: Tensor, agents: Tensor) -> Entities:
-    """Cut observations, [agent step, feature], into entities. `agents` numbers the observers."""
+def split_observation(layout: Layout, obs: Tensor, agents: Tensor | None) -> Entities:
+    """Cut observations, [agent step, feature], into entities.
+
+    `agents` numbers the observers. Without it, a healer's entities stay as they were observed.
+    """
     parts = []
     for kind, count in zip(KINDS, (1, layout.n_enemies, layout.n_agents - 1), strict=True):
         columns = obs.index_select(-1, _columns(layout, "obs", kind, obs.device))
         parts.append(columns.unflatten(-1, (count, layout.family.observed_features(kind))))
-    return (
-        _with_patients(layout, Entities(*parts), agents)
-        if layout.family.healer
-        else Entities(*parts)
-    )
+    if not layout.family.healer:
+        return Entities(*parts)
+    parts[1] = torch.nn.functional.pad(parts[1], (0, 0, 0, layout.n_targets - layout.n_enemies))
+    return Entities(*parts) if agents is None else _with_patients(layout, Entities(*parts), agents)
 
 
 def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
@@ -55,7 +58,6 @@ def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
     own, enemies, allies = seen
     family, count = layout.family, layout.n_targets
     is_healer = own[..., family.observed_names("own").index(str(family.healer)), None] > 0
-    enemies = torch.nn.functional.pad(enemies, (0, 0, 0, count - layout.n_enemies))
     slots = torch.arange(count, device=own.device)
     places = torch.where(slots == agents[:, None], count, slots - (slots > agents[:, None]).long())
     padded = torch.nn.functional.pad(allies, (0, 0, 0, count + 2 - layout.n_agents))
@@ -89,7 +91,7 @@ def observation_tokens(
     `obs` is [agent step, feature]. The others are [agent step]: `agents` holds each agent's
     number, and `returns` the team's return-to-go.
     """
-    own, enemy, ally = split_observation(layout, obs, agents)
+    own, enemy, ally = split_observation(layout, obs, agents if extras.patients else None)
     added = [compact_action(layout.family, previous_actions)]
     if extras.id_bits:
         places = torch.arange(extras.id_bits - 1, -1, -1, device=obs.device)

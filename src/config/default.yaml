@@ -14,6 +14,7 @@ offline_data_folder: null # null: dataset/ if it has the source tasks, or else g
 offline_data_name: null # the run folder to read; null: the last in alphabetical order
 offline_data_size: 2000 # episodes per source task; 0: all
 offline_data_shuffle: False # a random subset, in place of the last episodes
+validation_share: 0 # of each source task's episodes, held out of training
 
 # --- Training ---
 runner: null # offline or online; null: the learner's own

@@ -64,6 +64,7 @@ class RunSettings(Settings):
     offline_data_name: str | None
     offline_data_size: Annotated[int, Range(-1)]
     offline_data_shuffle: bool
+    validation_share: Share
 
     runner: Literal["offline", "online"] | None
     seed: Seed

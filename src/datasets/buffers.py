@@ -162,18 +162,25 @@ class DecisionBuffer(WindowBuffer):
 
 
 class StepBuffer(OfflineBuffer):
-    """Samples single steps, with replacement. A batch holds each as an episode of one step."""
+    """Samples single steps, with replacement. A batch holds each as an episode of one step.
 
-    def __init__(self, episodes: Episodes, device: torch.device) -> None:
+    If `distinct`, steps with the same observations and actions count once.
+    """
+
+    def __init__(self, episodes: Episodes, device: torch.device, distinct: bool = False) -> None:
         super().__init__(episodes, device)
         self._steps = episodes.step_rows
+        if distinct:
+            keys = (episodes.obs[r].tobytes() + episodes.actions[r].tobytes() for r in self._steps)
+            self._steps = np.sort([*dict(zip(keys, self._steps, strict=True)).values()])
 
     def sample(
         self, generator: np.random.Generator, size: int, weighting: float = 0
     ) -> NDArray[np.int64]:
         """The rows of `size` steps."""
         if weighting:
-            chances = _chances(np.repeat(self._shortfalls, self.episodes.lengths), weighting)
+            shortfalls = np.repeat(self._shortfalls, self.episodes.lengths + 1)[self._steps]
+            chances = _chances(shortfalls, weighting)
             return generator.choice(self._steps, size, p=chances)
         return self._steps[generator.integers(len(self._steps), size=size)]
 

@@ -11,12 +11,12 @@ LARGEST_RETURN = 20  # the scale on which the weights of the losses were chosen
 _OPENING_STEPS, _SMALLEST_GROUP = 2, 5
 
 
-def normalised(episodes: Episodes) -> Episodes:
-    """With rewards scaled so that the largest return from any step on is 20 in size.
+def normalised(episodes: Episodes, by: Episodes | None = None) -> Episodes:
+    """With rewards scaled so that the largest return from any step on, here or in `by`, is 20.
 
     Rewards are not shifted, since that would change which episode length is best.
     """
-    largest = np.abs(episodes.returns_to_go).max() or LARGEST_RETURN
+    largest = np.abs((by or episodes).returns_to_go).max() or LARGEST_RETURN
     reward = episodes.reward.astype(np.float64) * (LARGEST_RETURN / largest)
     return dataclasses.replace(episodes, reward=reward.astype(np.float32))
 

@@ -60,6 +60,8 @@ class Step:
 class Environment(ABC):
     """`n_envs` episodes of one task, played side by side."""
 
+    has_wins = True  # if not, a policy is scored by its return
+
     def __init__(self, task: Task, n_envs: int) -> None:
         self.task = task
         self.n_envs = n_envs

@@ -14,7 +14,9 @@ from sd_cql.envs.behaviour import Behaviour
 from sd_cql.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from sd_cql.components.batch import Batch
+    import torch
+
+    from sd_cql.components.batch import Batch, Transitions
     from sd_cql.envs.scene import Scene
 
 # What a setting changes. The default, "task", is the tasks themselves and so their generated data.
@@ -38,7 +40,6 @@ class Suite(ABC):
     scopes: ClassVar[Mapping[str, Scope]] = {}
     refused_elsewhere: Sequence[str] = ()  # its other settings get a warning in other suites
     knows_step_limits = True
-    needs_test_tasks = True
     test_caption: str | None = None  # for reports, if a test is not `test_nepisode` episodes
 
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
@@ -76,6 +77,10 @@ class Suite(ABC):
     def augment(self, batch: "Batch", generator: np.random.Generator) -> "Batch":
         """A training batch under any augmentation that the suite's settings ask for."""
         return batch
+
+    def relabel(self, steps: "Transitions", generator: "torch.Generator") -> "Transitions":
+        """Logged steps as they would have been with other goals. Reaching one earns 1, and ends."""
+        raise NotImplementedError
 
     def scene_class(self) -> "type[Scene]":
         """What draws an episode, and tells whether a recorded one was won."""

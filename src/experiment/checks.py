@@ -60,7 +60,7 @@ def check_config(config: Config, checkpoint: Checkpoint | None) -> None:
 
 
 def _tasks(config: Config) -> list[Task]:
-    must_test = config.suite.needs_test_tasks or config.evaluate or config.online
+    must_test = config.evaluate or config.online
     for key in ("train_tasks", "test_tasks") if must_test else ("train_tasks",):
         if not getattr(config, key):
             example = (*config.train_tasks, "TASK")[0]
@@ -96,8 +96,12 @@ def _check_training(config: Config) -> None:
     learner = config.components["learner"].cls
     if config.sequence_length and learner.single_steps:
         raise InputError(f"{config.name} trains on single steps; leave sequence_length out")
+    if learner.relabels and type(config.suite).relabel is Suite.relabel:
+        raise InputError(f"env={config.env} has no goals to relabel; choose another --config")
     if config.online and config.normalise_rewards:
         raise InputError("runner=online has no dataset to measure; set normalise_rewards=False")
+    if config.validation_share == 1:
+        raise InputError("validation_share=1 leaves no episode to train on; lower it")
     if config.online and config.online.buffer_size < config.batch_size:
         raise InputError(f"buffer_size is below batch_size={config.batch_size}; raise it")
     if learner.pretrains and not config.pretrain_steps:

@@ -19,6 +19,7 @@ from sd_cql.runs.logger import Logger
 from sd_cql.runs.summary import summarise
 from sd_cql.utils.console import Console
 from sd_cql.utils.cores import thread_count
+from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import write_json
 from sd_cql.utils.machine import choose_device, tuned_machine
 
@@ -45,6 +46,8 @@ class Job:
         self._learner = learner = build_learner(config, family, self.device)
         source = self._source()
         self.data, self._trainer = source.data, Trainer(learner, source, engine, console)
+        if checkpoint and config.validation_share and not resumed:
+            _check_unseen(checkpoint, source.data, config.validation_share)
         if checkpoint and config.init_from and not resumed:
             learner.start_from(checkpoint.load_agent())
             console.say(f"Starting from the policy in {checkpoint.folder}")
@@ -68,6 +71,8 @@ class Job:
             else:
                 results, step = self._trainer.run(logger), self._learner.step
         summary = summarise(results, config, self.engine, step, self.data)
+        if held_out := {k: v for k, v in logger.latest.items() if k.startswith("validation/")}:
+            summary["validation"] = {k.partition("/")[2]: v for k, v in held_out.items()}
         write_json(logger.folder / SUMMARY, summary)
         say("\n" + closing_table(summary, self.engine))
         return summary
@@ -79,11 +84,24 @@ class Job:
         return DatasetSource(self._learner, sources_of(config, self.console.say))
 
 
+def _check_unseen(checkpoint: Checkpoint, data: dict[str, Any], share: float) -> None:
+    """Refuse to hold out episodes that the checkpoint was trained on."""
+    earlier = checkpoint.settings["validation_share"]
+    for task in sorted(data.keys() & checkpoint.data.keys()):
+        if share > earlier and data[task]["fingerprint"] == checkpoint.data[task]["fingerprint"]:
+            raise InputError(
+                f"{checkpoint.folder} was trained on episodes of {task} that would now be held "
+                f"out; set validation_share={earlier} or less, or train afresh"
+            )
+
+
 def closing_table(summary: dict[str, Any], engine: Engine) -> str:
     """The summary for a terminal."""
     title = "{algorithm} on {task_set} at step {step:,}".format_map(summary)
     if not summary["tasks"]:
-        return f"{title}: trained, not tested"
+        held_out = summary.get("validation", {}).items()
+        figures = "".join(f"\nvalidation/{k} {v:.4f}" for k, v in held_out if "/" not in k)
+        return f"{title}: trained, not tested{figures}"
     rows = [
         [
             *(name, task["role"], task["episodes"], f"{task['win_rate']:.1%}"),
@@ -93,8 +111,12 @@ def closing_table(summary: dict[str, Any], engine: Engine) -> str:
         ]
         for name, task in summary["tasks"].items()
     ]
-    rows += [[f"{k} mean", "", "", f"{rate:.1%}"] for k, rate in summary["mean_win_rate"].items()]
     headers = ["task", "role", "episodes", "win rate", "return", "timed out", ""]
-    align = ["left"] * 2 + ["right"] * 5
+    means = {name: f"{rate:.1%}" for name, rate in summary["mean_win_rate"].items()}
+    if "mean_return" in summary:
+        means = {name: f"{mean:.2f}" for name, mean in summary["mean_return"].items()}
+        headers, *rows = ([*row[:3], row[4]] for row in (headers, *rows))
+    rows += [[f"{name} mean", "", "", mean] for name, mean in means.items()]
+    align = ["left"] * 2 + ["right"] * (len(headers) - 2)
     table = tabulate(rows, headers, "plain", disable_numparse=True, colalign=align)
     return f"{title}, in {engine.description}\n{table}"

@@ -59,14 +59,13 @@ def check_start(config: Config) -> Checkpoint | None:
 @contextmanager
 def opened_engine(config: Config) -> Iterator[Engine]:
     """The engine of the test tasks. While it is open, a signal lets it close."""
-    request = (
-        config.engine,
-        config.seed,
-        thread_count(config.threads),
-        tasks_of(config, "test_tasks"),
-    )
-    with signals_raise(), closing(config.suite.open_engine(*request)) as engine:
-        yield engine
+    tasks, threads = tasks_of(config, "test_tasks"), thread_count(config.threads)
+    engine = Engine("none", "no environment, as test_tasks is empty", config.suite.make_env)
+    with signals_raise():
+        if tasks:
+            engine = config.suite.open_engine(config.engine, config.seed, threads, tasks)
+        with closing(engine):
+            yield engine
 
 
 @contextmanager

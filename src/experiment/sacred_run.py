@@ -102,7 +102,8 @@ def run_under_sacred(
         with closing(logger):
             summary.update(jobs.pop().run(logger))
         _run.info["summary"] = summary
-        return float(summary["mean_win_rate"]["overall"]) if summary["tasks"] else None
+        result: float | None = summary.get("mean_return", summary["mean_win_rate"]).get("overall")
+        return result
 
     commit = _commit()
     attempt = {"commit": commit, "device": jobs[0].device.type, "threads": jobs[0].threads}

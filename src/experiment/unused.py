@@ -59,12 +59,12 @@ def _reasons(config: Config, checkpoint: Checkpoint | None) -> Mapping[str, str]
         keeps_replay = config.online.medium_winrate is not None
         data = [key for key in data if not (key == "offline_data_size" and keeps_replay)]
         unless(keeps_replay, "medium_winrate is not set", "stop_at_medium")
-        unless(False, "runner=online reads no dataset", *data, QUALITY_KEY)
+        unless(False, "runner=online reads no dataset", *data, QUALITY_KEY, "validation_share")
         unless(False, "runner=online counts environment steps", "step_unit")
     unless(len(config.train_tasks) > 1, "there is one source task", "step_unit", "update_unit")
     unless(learner.pretrains, f"{config.name} has one stage", "pretrain_steps")
     unless(config.save_model, "save_model is False", "save_model_interval")
-    unless(tests, "no task is tested", "test_nepisode")
+    unless(tests, "no task is tested", "test_nepisode", "engine", *scoped("engine", "output"))
     listed = tests and all(task.n_initial_states for task in tests)
     unless(not listed, "a test plays each initial state once", "test_nepisode")
     if checkpoint and config.checkpoint_path:

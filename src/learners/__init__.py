@@ -15,5 +15,6 @@ REGISTRY = Registry(
     hissd="learners.hissd:HissdLearner",
     qmix="learners.qmix:QmixLearner",
     step_bc="learners.step_bc:StepBCLearner",
+    hindsight_q="learners.hindsight_q:HindsightLearner",
     wsac_n="learners.wsac_n:WsacLearner",
 )

@@ -34,6 +34,7 @@ class Learner(nn.Module, ABC):
     pretrains = False
     pretraining_settings: Sequence[str] = ()  # that only its first stage reads
     single_steps = False  # its batches hold single steps, not episodes or windows
+    relabels = False  # it calls `Suite.relabel`
     takes_budget = True
     shaping_settings: Sequence[str] = ()  # of its own networks, so a checkpoint fixes them
 

@@ -71,7 +71,9 @@ class HissdLearner(QLearner):
                 for batch in (batches if is_mixed and self.settings.contrastive_weight else ())
                 for firsts in [_teammates(batch)[1]]
             ]
-        return super().update(groups, seed)
+        metrics = super().update(groups, seed)
+        self._codes = []
+        return metrics
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings

@@ -45,13 +45,15 @@ class Muon(torch.optim.AdamW):
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         others = []
         for weight in group["params"]:
-            if weight.ndim != 2 or len(weight) < _FEWEST_OUTPUTS or not weight.numel():
+            narrow = min(weight.shape[1:]) if weight.ndim == 3 else weight.ndim == 2 and len(weight)
+            if narrow < _FEWEST_OUTPUTS or not weight.numel():  # three axes: an ensemble's layer
                 others.append(weight)
             elif weight.grad is not None:
                 by_shape[weight.shape].append(weight)
         for shape, weights in by_shape.items():
-            steps = orthogonalised(torch.stack([self._direction(each) for each in weights]))
-            size = group["lr"] * _ADAM_STEP_SIZE * max(shape) ** 0.5
+            directions = torch.stack([self._direction(each) for each in weights])
+            steps = orthogonalised(directions.flatten(0, -3)).reshape(directions.shape)
+            size = group["lr"] * _ADAM_STEP_SIZE * max(shape[-2:]) ** 0.5
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(weights, steps.unbind(), alpha=-size)
         every, group["params"] = group["params"], others

@@ -20,5 +20,6 @@ def evaluate_policy(policy: Policy, config: Config, engine: Engine) -> list[Task
         role = role_of(task, (*config.train_tasks, *config.earlier_tasks))
         limit = task.episode_limit if task.suite.knows_step_limits else None
         with engine.make(task, count, int(entropy.generate_state(1)[0])) as env:
-            results.append(TaskResult(task.name, role, play(env, policy), env.crashes, limit))
+            outcomes = play(env, policy)
+            results.append(TaskResult(task.name, role, outcomes, env.crashes, limit, env.has_wins))
     return results

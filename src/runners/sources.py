@@ -18,6 +18,7 @@ from sd_cql.learners.base import Learner
 from sd_cql.runners.episode_runner import record
 from sd_cql.runners.source_data import SourceData
 from sd_cql.runners.updates import build_buffers
+from sd_cql.runners.validation import Validation, split
 from sd_cql.runs.directory import REPLAY, kept_replay
 from sd_cql.runs.summary import TaskResult
 from sd_cql.utils.machine import free_gpu_memory
@@ -39,6 +40,10 @@ class BatchSource(ABC):
     def next_buffers(self) -> Sequence[OfflineBuffer]:
         """A buffer for each batch of the next round: the same number for each source task."""
 
+    def validate(self) -> dict[str, float]:
+        """The metrics of any held-out episodes."""
+        return {}
+
     def after_test(self, results: list[TaskResult], folder: Path, save: Callable[[], None]) -> bool:
         """Whether to stop training early. `save` writes a checkpoint."""
         return False
@@ -51,7 +56,14 @@ class DatasetSource(BatchSource):
         if (free := free_gpu_memory(learner.generator.device)) is not None:
             n_bytes = sum(len(e.episodes.reward) * row_bytes(e.task.layout) for e in sources)
             require_memory(n_bytes, "the data", "offline_data_size", gpu=free)
-        self._buffers = build_buffers(learner, [each.episodes for each in sources])
+        training, self._validation = [each.episodes for each in sources], None
+        if share := learner.config.validation_share:
+            splits = {e.task.name: split(e.task.name, e.episodes, share) for e in sources}
+            training, self._validation = (
+                [e for e, _ in splits.values()],
+                Validation(learner, splits),
+            )
+        self._buffers = build_buffers(learner, training)
 
     def prepare(self) -> str | None:
         size = self._learner.config.batch_size
@@ -65,6 +77,9 @@ class DatasetSource(BatchSource):
 
     def next_buffers(self) -> Sequence[OfflineBuffer]:
         return self._buffers
+
+    def validate(self) -> dict[str, float]:
+        return self._validation.metrics() if self._validation else {}
 
 
 class RolloutSource(BatchSource):

@@ -18,7 +18,7 @@ from sd_cql.runners.updates import update_once
 from sd_cql.runs.checkpoints import Checkpoint, save_checkpoint
 from sd_cql.runs.directory import MODELS
 from sd_cql.runs.logger import Logger
-from sd_cql.runs.summary import TaskResult, mean_win_rates
+from sd_cql.runs.summary import TaskResult, has_wins, mean_returns, mean_win_rates
 from sd_cql.utils.console import Console
 from sd_cql.utils.errors import RunError
 from sd_cql.utils.signals import signals_raise, signals_wait
@@ -152,14 +152,26 @@ class Trainer:
         """The results, and whether the source stops the run."""
         policy = GreedyPolicy(self._learner.agent, self._learner.family)
         results = evaluate_policy(policy, self._config, self._engine)
+        held_out, scores = self._source.validate(), []
+        if not math.isfinite(sum(held_out.values())):
+            raise RunError(f"a validation figure is NaN or infinite; lower lr ({self._kept()})")
+        if results or held_out:
+            logger.evaluation(self._learner.step, results, held_out)
+        if held_out:
+            scores.append(
+                f"held out: loss {held_out['validation/loss']:.3f}, "
+                f"agreement {held_out['validation/agreement']:.0%}; "
+            )
         if results:
-            logger.evaluation(self._learner.step, results)
-        rates = ", ".join(f"{name} {rate:.0%}" for name, rate in mean_win_rates(results).items())
+            word, form, means = "wins", ".0%", mean_win_rates(results)
+            if not has_wins(results):
+                word, form, means = "returns", ".2f", mean_returns(results)
+            listed = ", ".join(f"{name} {mean:{form}}" for name, mean in means.items())
+            scores.append(f"{word} ({self._engine.name}) {listed}; ")
         self._console.say(
             f"step {self._learner.step:,} of {self._config.t_max:,}: "
             f"loss {logger.latest.get('train/loss', math.nan):.3f}; "
-            + (f"wins ({self._engine.name}) {rates}; " if results else "")
-            + f"{self._console.time_left()} left"
+            f"{''.join(scores)}{self._console.time_left()} left"
         )
         return results, self._source.after_test(results, logger.folder, partial(self._save, logger))
 

@@ -18,7 +18,7 @@ from typing import Any
 
 from sd_cql.config.schema import Config
 from sd_cql.runs.directory import EPISODES, EVENTS, METRICS
-from sd_cql.runs.summary import TaskResult, mean_win_rates
+from sd_cql.runs.summary import TaskResult, has_wins, mean_returns, mean_win_rates
 from sd_cql.utils.errors import InputError
 
 ScalarSink = Callable[[str, float, int], None]  # name, value, step
@@ -50,8 +50,12 @@ class Logger:
         self._append(METRICS, json.dumps({"step": step, **metrics}, allow_nan=False) + "\n")
         self._pass_on(step, metrics)
 
-    def evaluation(self, step: int, results: Sequence[TaskResult]) -> None:
+    def evaluation(
+        self, step: int, results: Sequence[TaskResult], held_out: Mapping[str, float] | None = None
+    ) -> None:
         metrics = {f"test/{name}/win_rate": rate for name, rate in mean_win_rates(results).items()}
+        if not has_wins(results):
+            metrics |= {f"test/{k}/return_mean": mean for k, mean in mean_returns(results).items()}
         rows = []
         for result in results:
             summed_up, outcomes = result.metrics(), result.outcomes
@@ -63,7 +67,7 @@ class Logger:
                 for index, (won, total, length) in enumerate(episodes)
             ]
         self._append_rows(rows)
-        self.scalars(step, metrics)
+        self.scalars(step, {**metrics, **(held_out or {})})
 
     def flush(self) -> None:
         """Put the rows on the disk, so that no checkpoint outlives those before it."""
@@ -111,6 +115,10 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
     )
 
 
+def is_evaluation(metrics: Mapping[str, Any]) -> bool:
+    return any(name.startswith(("test/", "validation/")) for name in metrics)
+
+
 def incomplete_logs(folder: Path, step: int, config: Config) -> list[str]:
     """Which files lack rows that were written before the checkpoint of `step`."""
     metrics = [each for each in read_metrics(folder) if each]
@@ -127,7 +135,7 @@ def rewind(folder: Path, step: float) -> None:
 
     def metrics_are_later(line: bytes) -> bool:
         metrics = _parse_line(line)
-        is_test = any(name.startswith("test/") for name in metrics)
+        is_test = is_evaluation(metrics)
         return bool(metrics) and (metrics["step"], is_test) > (step, False)
 
     def episode_is_later(line: bytes) -> bool:

@@ -57,6 +57,7 @@ class TaskResult:
     outcomes: Outcomes
     crashes: int
     episode_limit: int | None  # None if only the environment knows it
+    has_wins: bool = True
 
     def metrics(self) -> dict[str, Any]:
         """An episode has timed out if it reached the step limit without a win."""
@@ -74,11 +75,24 @@ class TaskResult:
 
 def mean_win_rates(results: Sequence[TaskResult]) -> dict[str, float]:
     """Source, unseen and overall means, each task with equal weight; empty groups are left out."""
+    return _means(results, "win_rate")
+
+
+def mean_returns(results: Sequence[TaskResult]) -> dict[str, float]:
+    return _means(results, "return_mean")
+
+
+def has_wins(results: Sequence[TaskResult]) -> bool:
+    """If not, the tasks are scored by their return."""
+    return not results or any(each.has_wins for each in results)
+
+
+def _means(results: Sequence[TaskResult], metric: str) -> dict[str, float]:
     groups = {
-        name: [each.outcomes.won.mean() for each in results if name in (each.role, "overall")]
+        name: [each.metrics()[metric] for each in results if name in (each.role, "overall")]
         for name in ("source", "unseen", "overall")
     }
-    return {name: fmean(rates) for name, rates in groups.items() if rates}
+    return {name: fmean(values) for name, values in groups.items() if values}
 
 
 def task_set_title(name: str, settings: Mapping[str, Any]) -> str:
@@ -124,4 +138,4 @@ def summarise(
         "data": data,
         "tasks": {each.task: each.metrics() for each in results},
         "mean_win_rate": mean_win_rates(results),
-    }
+    } | ({} if has_wins(results) else {"has_wins": False, "mean_return": mean_returns(results)})

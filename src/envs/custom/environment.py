@@ -18,6 +18,8 @@ _METHODS = ("reset", "step", "get_obs", "get_state", "get_avail_actions")
 class RegisteredEnvironment(Environment):
     """One of the user's objects for each episode. Its seed does not depend on `n_envs`."""
 
+    has_wins = False  # until an `info` says whether an episode was won
+
     def __init__(self, task: Task, n_envs: int, seed: int, make: Maker) -> None:
         super().__init__(task, n_envs)
         self._shown: Step | None = None
@@ -80,6 +82,7 @@ class RegisteredEnvironment(Environment):
     def _outcome(self, returned: object) -> tuple[float, bool, bool, bool]:
         match returned:
             case (reward, done, Mapping() as info):
+                self.has_wins |= "won" in info or "battle_won" in info
                 won = info.get("won", info.get("battle_won", False))
                 parts = {"step()'s reward": reward, "step()'s done": done, "step()'s won": won}
                 reward, done, won = (self._numbers(k, value, ()) for k, value in parts.items())

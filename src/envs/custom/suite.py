@@ -23,7 +23,7 @@ class CustomSuite(Suite):
     settings: Settings
     engine_name = "registered"
     selected_by = "family"
-    knows_step_limits = needs_test_tasks = False
+    knows_step_limits = False
 
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
         super().__init__(name, settings, seed)
@@ -62,8 +62,6 @@ class CustomSuite(Suite):
         for task in tasks:
             with self.make_env(task, 1, seed) as env:
                 env.reset()
-        if not tasks:
-            return Engine("none", "no environment, as test_tasks is empty", self.make_env)
         return Engine("registered", f"the environment registered for {self.name}", self.make_env)
 
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:

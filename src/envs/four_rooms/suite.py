@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from sd_cql.components.layout import Layout
 from sd_cql.config.schema import Config
+from sd_cql.config.values import Share
 from sd_cql.envs.base import Environment, Task
 from sd_cql.envs.behaviour import Behaviour
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
@@ -23,7 +24,9 @@ from sd_cql.utils.files import absolute
 from sd_cql.utils.text import choose
 
 if TYPE_CHECKING:
-    from sd_cql.components.batch import Batch
+    import torch
+
+    from sd_cql.components.batch import Batch, Transitions
     from sd_cql.envs.scene import Scene
 
 
@@ -34,11 +37,16 @@ class RoomsSuite(Suite):
             None
         )
         augment: Literal["none", "symmetry"] = "none"
+        turn_share: Share = 0
 
     settings: Settings
     description = "the four-room grid"
     qualities = ("expert", "mixed", "suboptimal", "random")
-    scopes: ClassVar[Mapping[str, Scope]] = {"task_file": "test", "augment": "training"}
+    scopes: ClassVar[Mapping[str, Scope]] = {
+        "task_file": "test",
+        "augment": "training",
+        "turn_share": "training",
+    }
     refused_elsewhere = ("task_file", "augment")
     test_caption = "Tested once on each maze of a list, for each seed."
 
@@ -76,6 +84,15 @@ class RoomsSuite(Suite):
         if self.settings.augment == "none":
             return batch
         return turn_and_mirror(batch, generator.random(len(batch.lengths)))
+
+    def relabel(self, steps: "Transitions", generator: "torch.Generator") -> "Transitions":
+        from sd_cql.envs.four_rooms.hindsight import with_other_goals, with_turns
+
+        return with_other_goals(with_turns(steps, self.settings.turn_share, generator), generator)
+
+    def unused(self, config: Config) -> dict[str, str]:
+        relabels = config.components["learner"].cls.relabels
+        return {} if relabels else {"turn_share": f"{config.name} relabels no steps"}
 
     def scene_class(self) -> "type[Scene]":
         from sd_cql.envs.four_rooms.scene import RoomsScene

@@ -52,6 +52,21 @@ class Agent(Tunable, ABC):
 
         return step_by_step(batch, self.extras, self.hidden_size, step)[0]
 
+    def choices(self, batch: Batch) -> Tensor:
+        """What `act` would play at each agent step, having seen the logged history."""
+        available = batch.at_agent_steps(batch.avail_actions)
+        if type(self).act is Agent.act:
+            return greedy(self.values(batch), available)
+
+        def step(features: Entities, hidden: Tensor, mask: Tensor) -> tuple[list[Tensor], Tensor]:
+            actions, hidden = self.act(features, hidden, mask)
+            return [actions], hidden
+
+        if not self.hidden_size:
+            none = batch.obs.new_zeros(len(available), 0)
+            return self.act(batch.tokens(self.extras), none, available)[0]
+        return step_by_step(batch, self.extras, self.hidden_size, step, available)[0]
+
 
 def check_id_bits(bits: int, task: Task) -> None:
     if bits and task.layout.n_agents >= 2**bits:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, Extras
+from sd_cql.components.entities import Entities, Extras, entity_counts, token_sizes
 from sd_cql.components.layout import Layout
 from sd_cql.config.values import Width
 from sd_cql.modules.agents.base import Agent
@@ -25,10 +25,9 @@ class RnnAgent(Agent):
         super().__init__()
         self.layout = layout
         self.hidden_size = width = settings.rnn_hidden_dim
-        self.extras = Extras(one_hot_id=True)
-        # Tokens hold the previous action one-hot, and one more flag for "any attack".
-        inputs = layout.obs_size + layout.n_actions + layout.family.attacks + layout.n_agents
-        self.embedding = nn.Linear(inputs, width)
+        self.extras = Extras(one_hot_id=True, patients=False)
+        inputs = np.dot(token_sizes(layout.family, self.extras), entity_counts(layout))
+        self.embedding = nn.Linear(int(inputs) + layout.n_agents, width)
         self.cell = nn.GRUCell(width, width)
         self.head = nn.Linear(width, layout.n_actions)
 

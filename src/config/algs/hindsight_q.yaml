@@ -1,0 +1,24 @@
+# Goal-relabelled Q-learning. For the four rooms, and the same for every quality.
+name: hindsight_q
+t_max: 4000
+test_interval: 1000
+batch_size: 256 # distinct steps, sampled with replacement
+optimizer: muon
+lr: 0.01
+lr_schedule: cosine
+weight_decay: 0.1
+grad_norm_clip: null
+augment: symmetry
+turn_share: 0.5
+
+learner: hindsight_q
+gamma: 0.85
+target_update_rate: 0.05
+cql_weight: 0.02
+cql_temperature: 1
+
+agent: grid
+encoder: mlp
+hidden_dim: 128
+hidden_layers: 3
+upright_channel: faced
