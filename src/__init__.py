@@ -3,8 +3,30 @@
 The names below are the whole public Python interface; docs/api.md describes them.
 """
 
-from sd_cql.api import evaluate, load_policy, make_env, register_env, train
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sd_cql.api import evaluate, load_policy, make_env, pettingzoo_env, register_env, train
 from sd_cql.utils.errors import InputError, RunError
 
-__all__ = ["InputError", "RunError", "evaluate", "load_policy", "make_env", "register_env", "train"]
+if TYPE_CHECKING:
+    from sd_cql.envs.smac.interface import StarCraft2Env
+
+__all__ = [
+    "InputError",
+    "RunError",
+    "StarCraft2Env",
+    "evaluate",
+    "load_policy",
+    "make_env",
+    "pettingzoo_env",
+    "register_env",
+    "train",
+]
 __version__ = "0.2.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name != "StarCraft2Env":  # imported on first use, as it needs numba
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("sd_cql.envs.smac.interface").StarCraft2Env

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,11 +41,23 @@ def make_env(
     )
 
 
+def pettingzoo_env(task: str, engine: str = "builtin") -> Any:
+    """A task as a PettingZoo ParallelEnv."""
+    from sd_cql.utils.extras import import_extra
+
+    import_extra("pettingzoo", "pettingzoo", "pettingzoo_env")
+    from sd_cql.envs.parallel_env import TaskEnv
+
+    with make_env(task, engine=engine) as env:
+        return TaskEnv(env.task, partial(make_env, task, 1, engine=engine, threads=1))
+
+
 def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
     """Let this process play the family that a task set's file describes.
 
     `make(task, seed)` returns an object with `reset()`, `get_obs()`, `get_state()`,
-    `get_avail_actions()` and `step(actions) -> (reward, done, info)`, as in PyMARL.
+    `get_avail_actions()` and `step(actions) -> (reward, done, info)`, as in PyMARL; or a PettingZoo
+    ParallelEnv.
     """
     from sd_cql.config.values import convert
     from sd_cql.envs.custom.suite import register

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sd_cql.envs.base import Step as Step
     from sd_cql.envs.base import Task as Task
     from sd_cql.envs.behaviour import Script as Script
+    from sd_cql.envs.parallel_suite import PettingZooSuite as PettingZooSuite
     from sd_cql.envs.suite import Suite as Suite
     from sd_cql.learners.base import Learner as Learner
     from sd_cql.learners.q_learning import QLearner as QLearner
@@ -27,6 +28,7 @@ _MODULES = {
     "add_config_folder": "config.yaml_files",
     **dict.fromkeys(("Environment", "Step", "Task"), "envs.base"),
     "Script": "envs.behaviour",
+    "PettingZooSuite": "envs.parallel_suite",
     "Suite": "envs.suite",
     "Learner": "learners.base",
     "QLearner": "learners.q_learning",

@@ -28,6 +28,7 @@ CASES = (
         if "qmix" not in name and name != "updet_m"  # online, or another name for updet
         for each in ([ROOMS] if name in ROOMS_ONLY else SETS[: 1 if "_no_" in name else None])
     ]
+    + [("sd_cql_e2e", "mpe_offline", "spread-medium-expert", "spread-2", "spread-3")]
     + [("sd_cql", *ROOMS), ("relational", *ROOMS)]
 )
 SHORT = {"t_max": 2, "pretrain_steps": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sd_cql.utils.errors import InputError
 
 _ENTRY_POINTS = ("--mto", "--baseline_run", "--data_collect")  # ODIS's
+_OBSERVERS = {"-F": "--file_storage", "-m": "--mongo_db"}  # Sacred's
 
 
 @dataclass
@@ -15,6 +16,24 @@ class Arguments:
     overrides: dict[str, str] = field(default_factory=dict)
     print_config: bool = False
     collects: bool = False
+
+
+def split_observers(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The other words, and the value of each observer's long option."""
+    others, observers, remaining = [], {}, list(words)
+    while remaining:
+        word = remaining.pop(0)
+        flag, _, value = word.partition("=")
+        if word[:2] in _OBSERVERS:
+            flag, value = _OBSERVERS[word[:2]], word[2:].removeprefix("=")
+        if flag not in _OBSERVERS.values():
+            others.append(word)
+            continue
+        value = value or (remaining.pop(0) if remaining and "=" not in word else "")
+        if not value or value == "with" or value.startswith("-") or flag in observers:
+            raise InputError(f"{word} needs one value, once; write -F DIR, or -m HOST:PORT:DB")
+        observers[flag] = value
+    return others, observers
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:

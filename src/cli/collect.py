@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from sd_cql.cli.arguments import parse_arguments
-from sd_cql.cli.outputs import user_path
+from sd_cql.cli.outputs import folder_name, user_path
 from sd_cql.cli.parser import ENGINE_HELP, CommandParser
 from sd_cql.config.values import Count, Names, Share, convert
 from sd_cql.envs.lookup import scoped
-from sd_cql.utils.errors import InputError
 
 _DESCRIPTION = """\
 Write datasets of one map to OUT/MAP/QUALITY/NAME/, in ODIS's format, each with metadata.
@@ -28,7 +27,11 @@ def run(words: Sequence[str]) -> int:
     arguments, settings = _parse(words)
     count = convert("--episodes", arguments.episodes, Count)
     winrate = convert("--medium-winrate", arguments.medium_winrate, Share | None)
-    qualities, name = convert("--quality", arguments.quality, Names), _name(arguments.name)
+    qualities, now = (
+        convert("--quality", arguments.quality, Names),
+        time.strftime("%Y-%m-%d_%H-%M-%S"),
+    )
+    name = now if arguments.name is None else folder_name(arguments.name)
 
     from sd_cql.experiment.collect import Request, collect  # imports torch
 
@@ -64,11 +67,3 @@ def _parse(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         if not (arguments.train or key in playing or key.startswith("env_args.")):
             parser.error(f"without --train, only {', '.join(playing)} can be set, not {key}")
     return arguments, parsed.overrides
-
-
-def _name(typed: str | None) -> str:
-    if typed is None:
-        return time.strftime("%Y-%m-%d_%H-%M-%S")
-    if not typed or typed.startswith(".") or Path(typed).name != typed:
-        raise InputError(f"--name must be a plain folder name that is not hidden, not {typed!r}")
-    return typed

@@ -7,12 +7,10 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.config.loader import Layer
-from sd_cql.config.yaml_files import read_named, read_own
 from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
 from sd_cql.datasets.metadata import METADATA_FILE, read_metadata
 from sd_cql.envs.base import Task
-from sd_cql.envs.lookup import find_task, suite_for
+from sd_cql.experiment.task_sets import task_finder
 from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import absolute
@@ -39,12 +37,7 @@ def run(words: Sequence[str]) -> int:
     add("--task-set", metavar="FILE", help="the task set that describes a family of your own")
     add("--out", type=user_path, metavar="FILE", help="draw the returns' histogram: .png or .pdf")
     arguments = parser.parse_args(words)
-    find = find_task
-    if arguments.task_set:
-        name, settings = read_named("--task-set", "task_sets", arguments.task_set)
-        with Layer(name, {}).blamed():
-            environment = read_named("--env-config", "envs", read_own("default.yaml")["env_config"])
-            find = suite_for(environment[1] | settings).find_task
+    find = task_finder(arguments.task_set)
     given = find(arguments.task) if arguments.task else None
     paths = _datasets(arguments.path)
     if arguments.out:

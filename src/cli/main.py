@@ -10,14 +10,17 @@ from collections.abc import Sequence
 import yaml
 
 from sd_cql import __version__
-from sd_cql.cli.arguments import parse_arguments
+from sd_cql.cli.arguments import parse_arguments, split_observers
 from sd_cql.config.yaml_files import shipped
 from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError, RunError, suggest
 from sd_cql.utils.signals import Interrupted
 
 # Each command is `run(words) -> exit status` in the file of its name, imported when asked for.
-_COMMANDS = ("resume", "collect", "inspect", "sweep", "report", "skills", "watch")
+_COMMANDS = (
+    *("resume", "collect", "convert", "inspect", "sweep", "report"),
+    *("estimate", "export", "skills", "watch"),
+)
 
 _HELP = """\
 Train one policy on logged episodes of a few tasks, and test it on others.
@@ -29,13 +32,16 @@ usage:
   sd-cql print_config [--config=NAME] [with KEY=VALUE ...]    list every setting, run nothing
 
 other commands, each with its own --help:
-  resume   finish an interrupted run
-  collect  write expert, medium and medium-replay datasets of a map
-  inspect  check a dataset, and say what it holds
-  sweep    run algorithms x task sets x seeds x settings, here or on Slurm
-  report   tables, learning curves and a web page from run directories
-  skills   a map of a policy's skill vectors
-  watch    a GIF of an episode
+  resume    finish an interrupted run
+  collect   write expert, medium and medium-replay datasets of a map
+  convert   turn an OG-MARL, CFCQL, ICQ or .npz dataset into ours
+  inspect   check a dataset, and say what it holds
+  sweep     run algorithms x task sets x seeds x settings, here or on Slurm
+  report    tables, learning curves and a web page from run directories
+  estimate  rank policies from their logs alone, with no environment
+  export    a policy as one ONNX file
+  skills    a map of a policy's skill vectors
+  watch     a GIF of an episode
 
 common settings:
   task_set              a name from below, or the path of a YAML file
@@ -43,6 +49,8 @@ common settings:
   offline_data_folder   an ODIS-layout dataset; unset, dataset/ is read or data is generated
   engine                auto, builtin (needs nothing installed), or a suite's real game
   checkpoint_path       a run directory to evaluate, or to go on training from
+  validation_share      of the episodes, held out; with test_tasks=none, no episode is played
+  -F DIR, -m DB         Sacred's file and MongoDB observers, besides the run directory
   seed, t_max, batch_size, lr, test_nepisode, use_cuda, threads, local_results_path
 """
 
@@ -76,7 +84,10 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
         return 0
     if words[0].isalpha() and words[0] not in ("with", "print_config"):
         raise InputError(f"unknown command {words[0]!r}; {suggest(words[0], _COMMANDS)}")
+    words, observers = split_observers(words)
     arguments = parse_arguments(words)
+    if observers and arguments.collects:
+        raise InputError("-F and -m observe a training or an evaluation; leave them out")
 
     if arguments.collects:
         return int(pkgutil.resolve_name("sd_cql.cli.data_collect:run")(arguments))
@@ -89,7 +100,7 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
     else:
         from sd_cql.experiment.launch import run_experiment
 
-        run_experiment(config)
+        run_experiment(config, observers)
     return 0
 
 

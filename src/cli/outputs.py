@@ -23,3 +23,9 @@ def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"--out must be a {' or '.join(suffixes)} file, not {path}")
     check_folder(path.parent)
+
+
+def folder_name(typed: str) -> str:
+    if not typed or typed.startswith(".") or Path(typed).name != typed:
+        raise InputError(f"--name must be a plain folder name that is not hidden, not {typed!r}")
+    return typed

@@ -6,26 +6,33 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_folder, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.config.values import Names, convert
+from sd_cql.reports.choices import arranged
 from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import lay_out
+from sd_cql.runs.metrics import find_metric
 from sd_cql.runs.rows import SUFFIX, holds_rows, read_results, save_rows
 from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.text import choose, counted
+from sd_cql.utils.text import counted
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
-_CONTRASTS = ("algorithm", "quality", "size")
+_LISTS = {
+    "--metric": "win_rate, return, length, or any logged metric, such as validation/loss",
+    "--methods": "only these, in this order",
+    "--task-sets": "only these, in this order",
+    "--by": "with --out, add curves with 95%% intervals by algorithm, quality, size or a setting",
+}
 _DESCRIPTION = """\
-Print the win rates of finished runs, per task and over seeds. Runs that differ in engine, data
+Print the scores of finished runs, per task and over seeds. Runs that differ in engine, data
 or settings get their own columns or tables. Unfinished and damaged runs are named and left out."""
 _EXAMPLES = """\
 examples:
   sd-cql report
   sd-cql report results/sweep --paper --out report
   sd-cql report results --save-rows runs.jsonl && sd-cql report runs.jsonl
-  sd-cql report results/sacred/1 results/sacred/2 --format latex"""
+  sd-cql report results/sacred/1 results/sacred/2 --format latex
+  sd-cql report results --metric return --methods bc_t,sd_cql --rename sd_cql=SD-CQL"""
 
 
 def run(words: Sequence[str]) -> int:
@@ -44,19 +51,17 @@ def run(words: Sequence[str]) -> int:
     add("--paper", action="store_true", help="add the paper's own figures")
     add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
     add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
-    add(
-        "--by",
-        action="append",
-        default=[],
-        metavar="A,B",
-        help=f"with --out, add curves with 95%% intervals by: {', '.join(_CONTRASTS)}",
-    )
+    add("--svg", action="store_true", help="with --out, write the curves as SVG too")
+    for flag, text in _LISTS.items():
+        add(flag, action="append", default=[], metavar="A,B", help=text)
+    add("--rename", action="append", default=[], metavar="OLD=NEW", help="a method or a task set")
     arguments = parser.parse_intermixed_args(words)
-    by = [choose("--by", each, _CONTRASTS) for each in convert("--by", arguments.by, Names)]
+    by = [name.lower() for name in _listed(arguments.by)]
+    kinds = ["png", *(kind for kind in ("pdf", "svg") if getattr(arguments, kind))]
     if arguments.out:
         check_folder(arguments.out)
-    elif arguments.pdf or by:
-        raise InputError(f"{'--by' if by else '--pdf'} needs a folder to write to; add --out DIR")
+    elif kinds[1:] or by:
+        raise InputError(f"--{'by' if by else kinds[1]} needs a folder to write to; add --out DIR")
     if rows := arguments.save_rows:
         if not holds_rows(rows):
             raise InputError(f"--save-rows cannot write {rows}; name a file such as runs{SUFFIX}")
@@ -70,7 +75,10 @@ def run(words: Sequence[str]) -> int:
             "resume, restore or test those above" if notes else "give the folder that holds sacred/"
         )
         raise InputError(f"no finished, tested run in {', '.join(map(str, paths))}; {fix}")
-    report = build_report(runs, notes, paper=arguments.paper)
+    metrics = list(dict.fromkeys(map(find_metric, _listed(arguments.metric))))
+    report = build_report(runs, notes, paper=arguments.paper, metrics=metrics)
+    chosen = _listed(arguments.methods), _listed(arguments.task_sets), arguments.rename
+    report = arranged(report, *chosen)
     tables = lay_out(report, task_intervals=arguments.task_intervals)
 
     if rows:
@@ -81,6 +89,10 @@ def run(words: Sequence[str]) -> int:
     if arguments.out:
         from sd_cql.reports.folder import write_report  # imports matplotlib
 
-        write_report(arguments.out, report, tables, pdf=arguments.pdf, by=by)
+        write_report(arguments.out, report, tables, kinds, by)
         print(f"\nWrote {arguments.out / 'report.html'} and the files beside it", file=sys.stderr)
     return 0
+
+
+def _listed(values: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, ",".join(values).split(",")))))

@@ -44,10 +44,16 @@ def split_observation(layout: Layout, obs: Tensor, agents: Tensor | None) -> Ent
     for kind, count in zip(KINDS, (1, layout.n_enemies, layout.n_agents - 1), strict=True):
         columns = obs.index_select(-1, _columns(layout, "obs", kind, obs.device))
         parts.append(columns.unflatten(-1, (count, layout.family.observed_features(kind))))
+    return by_target(layout, Entities(*parts), agents)
+
+
+def by_target(layout: Layout, seen: Entities, agents: Tensor | None) -> Entities:
+    """With one enemy token for each action that has a target."""
     if not layout.family.healer:
-        return Entities(*parts)
-    parts[1] = torch.nn.functional.pad(parts[1], (0, 0, 0, layout.n_targets - layout.n_enemies))
-    return Entities(*parts) if agents is None else _with_patients(layout, Entities(*parts), agents)
+        return seen
+    blanks = layout.n_targets - layout.n_enemies
+    seen = seen._replace(enemy=torch.nn.functional.pad(seen.enemy, (0, 0, 0, blanks)))
+    return seen if agents is None else _with_patients(layout, seen, agents)
 
 
 def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
@@ -65,7 +71,7 @@ def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
 
     distances = enemies[..., family.observed_names("enemy").index("distance")]
     is_seen = (enemies != 0).any(-1)
-    order = torch.where(is_seen, distances, torch.inf).argsort(dim=1, stable=True)
+    order = torch.where(is_seen, distances, torch.inf).argsort(dim=1)
     marked = torch.cat([is_seen[..., None].to(own.dtype), enemies[..., 1:]], dim=-1)
     nearest = marked.gather(1, order[:, : layout.n_agents - 1, None].expand_as(allies))
     return Entities(own, patients.where(is_healer, enemies), nearest.where(is_healer, allies))
@@ -91,19 +97,31 @@ def observation_tokens(
     `obs` is [agent step, feature]. The others are [agent step]: `agents` holds each agent's
     number, and `returns` the team's return-to-go.
     """
-    own, enemy, ally = split_observation(layout, obs, agents if extras.patients else None)
+    seen = split_observation(layout, obs, agents if extras.patients else None)
+    return with_extras(layout, extras, seen, previous_actions, agents, returns)
+
+
+def with_extras(
+    layout: Layout,
+    extras: Extras,
+    seen: Entities,
+    previous_actions: Tensor,
+    agents: Tensor,
+    returns: Tensor,
+) -> Entities:
+    own, enemy, ally = seen
     added = [compact_action(layout.family, previous_actions)]
     if extras.id_bits:
-        places = torch.arange(extras.id_bits - 1, -1, -1, device=obs.device)
-        added.append(((agents[:, None] + 1) >> places) & 1)
+        places = torch.arange(extras.id_bits - 1, -1, -1, device=own.device)
+        added.append((agents[:, None] + 1) // 2**places % 2)
     if extras.one_hot_id:
-        added.append(agents[:, None] == torch.arange(layout.n_agents, device=obs.device))
+        added.append(agents[:, None] == torch.arange(layout.n_agents, device=own.device))
     if extras.return_to_go:
         added.append(returns[:, None])
-    own = torch.cat([own, *(each[:, None].to(obs.dtype) for each in added)], dim=-1)
+    own = torch.cat([own, *(each[:, None].to(own.dtype) for each in added)], dim=-1)
     if layout.family.attacks:
         attacked = attacked_enemies(layout, previous_actions)
-        enemy = torch.cat([enemy, attacked[..., None].to(obs.dtype)], dim=-1)
+        enemy = torch.cat([enemy, attacked[..., None].to(own.dtype)], dim=-1)
     return Entities(own, enemy, ally)
 
 

@@ -76,3 +76,6 @@ ignored: [
 collecting:
   sc2_collect: {map_name: 3m, t_max: 2050000, save_replay_buffer: True}
   cn_collect: {map_name: cn-2, t_max: 2050000, save_replay_buffer: True}
+
+# The settings of a PyMARL checkpoint, of which only the agent is read.
+checkpoint: {name: pymarl, runner: online, learner: qmix, agent: rnn, mixer: qmix}

@@ -19,10 +19,10 @@ class Metadata(Stored, frozen=True, strict=True):
     engine: str
     simulator_version: int | None = None
     policy: str
-    seed: int
+    seed: int | None
     episodes: int
     return_mean: float
-    win_rate: float
+    win_rate: float | None  # None if the task has no wins, or they were not logged
     fingerprint: str
 
 

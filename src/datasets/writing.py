@@ -1,6 +1,9 @@
 """Writing episodes in ODIS's format, with metadata."""
 
+import hashlib
 import io
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +20,7 @@ from sd_cql.utils.files import atomic
 PART_EPISODES = 2000
 _CHUNK_EPISODES = 16
 _CHUNK_SLOTS = 16
+_MOST_PADDING = 1000  # slots; ODIS needs them up to the step limit, which is never above this
 
 Compression = Literal["gzip", "lzf"]
 
@@ -24,41 +28,48 @@ Compression = Literal["gzip", "lzf"]
 def write_dataset(
     run: Path,
     task: TaskSpec,
-    episodes: Episodes,
+    episodes: Episodes | Iterable[Episodes],
     *,
     engine: str,
     simulator_version: int | None,
     policy: str,
-    seed: int,
-    win_rate: float,
+    seed: int | None,
+    win_rate: float | None,
     compression: Compression = "gzip",
 ) -> Metadata:
     """Create the run folder `run`, whole or not at all. An existing dataset is never replaced.
 
-    Every HDF5 library reads gzip; lzf is several times faster, but needs h5py.
+    Episodes may come in pieces, of which one is held at a time; the fingerprint is then that of
+    the pieces'. Every HDF5 library reads gzip; lzf is several times faster, but needs h5py.
     """
-    if not len(episodes):
-        raise InputError(f"there are no episodes to write to {run}; collect at least one")
-    metadata = Metadata(
-        map=task.name,
-        engine=engine,
-        simulator_version=simulator_version,
-        policy=policy,
-        seed=seed,
-        episodes=len(episodes),
-        return_mean=float(episodes.returns.mean()),
-        win_rate=float(win_rate),
-        fingerprint=fingerprint(episodes),
-    )
-    slots = max(task.episode_limit, int(episodes.lengths.max())) + 1
+    numbers, returns, marks = itertools.count(), [], []
     try:
         if run.exists() and (not run.is_dir() or any(run.iterdir())):
             raise InputError(f"{run} already exists; choose another name, or remove it")
         with atomic(run) as draft:
             draft.mkdir()
-            for number, first in enumerate(range(0, len(episodes), PART_EPISODES)):
-                chosen = np.arange(first, min(first + PART_EPISODES, len(episodes)))
-                _write_part(draft / f"part_{number}.h5", episodes, chosen, slots, compression)
+            for piece in filter(len, [episodes] if isinstance(episodes, Episodes) else episodes):
+                slots = max(min(task.episode_limit, _MOST_PADDING), int(piece.lengths.max())) + 1
+                for first in range(0, len(piece), PART_EPISODES):
+                    chosen = np.arange(first, min(first + PART_EPISODES, len(piece)))
+                    path = draft / f"part_{next(numbers)}.h5"
+                    _write_part(path, piece, chosen, slots, compression)
+                returns.append(piece.returns)
+                marks.append(fingerprint(piece))
+            if not returns:
+                raise InputError(f"there are no episodes to write to {run}; collect at least one")
+            joined = hashlib.sha256("".join(marks).encode()).hexdigest()[:16]
+            metadata = Metadata(
+                map=task.name,
+                engine=engine,
+                simulator_version=simulator_version,
+                policy=policy,
+                seed=seed,
+                episodes=sum(map(len, returns)),
+                return_mean=float(np.concatenate(returns).mean()),
+                win_rate=None if win_rate is None else float(win_rate),
+                fingerprint=marks[0] if len(marks) == 1 else joined,
+            )
             metadata.write(draft / METADATA_FILE)
     except OSError as error:
         cause = " ".join(str(error).split())

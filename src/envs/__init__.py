@@ -8,5 +8,6 @@ REGISTRY = Registry(
     sc2="envs.smac.suite:SmacSuite",
     grid_mpe="envs.navigation.suite:NavigationSuite",
     four_rooms="envs.four_rooms.suite:RoomsSuite",
+    mpe="envs.spread.suite:SpreadSuite",
     custom="envs.custom.suite:CustomSuite",
 )

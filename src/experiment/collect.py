@@ -41,7 +41,8 @@ class Request(NamedTuple):
 
 
 def collect(request: Request, settings: Mapping[str, Any]) -> None:
-    checkpoints = all_checkpoints(request.checkpoint, "--checkpoint") if request.checkpoint else []
+    path = request.checkpoint
+    checkpoints = all_checkpoints(path, "--checkpoint", request.task) if path else []
     checkpoints = [each for each in checkpoints if each.step > 0] or checkpoints[-1:]
     qualities = _qualities(request, len(checkpoints))
     winrate = _MEDIUM_WINRATE if request.medium_winrate is None else request.medium_winrate
@@ -144,7 +145,7 @@ def _from_checkpoints(
 
     def win_rate(checkpoint: Checkpoint) -> float:
         team, task = as_behaviour("medium", [checkpoint]), collection.task
-        return play_dataset(team, engine, task, "medium", _TEST_EPISODES, checkpoint.step)[1]
+        return play_dataset(team, engine, task, "medium", _TEST_EPISODES, checkpoint.step)[1] or 0
 
     if "expert" in collection.qualities:
         collection.play("expert", as_behaviour("expert", checkpoints[-1:]), engine)

@@ -54,7 +54,7 @@ class Collection:
         run = select_run(replay, self.task)
         if (metadata := run.metadata) is None:
             raise InputError(f"{replay} has lost its metadata; restore it, or remove that folder")
-        replace(self, seed=metadata.seed)._write(
+        replace(self, seed=metadata.seed or 0)._write(
             "medium-replay",
             Selection(self.task, [run]).read(),
             metadata.win_rate,
@@ -67,7 +67,7 @@ class Collection:
         self,
         quality: str,
         episodes: Episodes,
-        win_rate: float,
+        win_rate: float | None,
         policy: str,
         engine: str,
         simulator_version: int | None,
@@ -90,7 +90,8 @@ class Collection:
             Path(drafts, quality).rename(folder)
         self.say(
             f"{folder}: {metadata.episodes:,} episodes, mean return {metadata.return_mean:.2f}, "
-            f"{win_rate:.0%} won in {engine_label(engine, simulator_version)} ({policy})"
+            + ("played" if win_rate is None else f"{win_rate:.0%} won")
+            + f" in {engine_label(engine, simulator_version)} ({policy})"
         )
         if (read := find_run(folder.parent, None)) != folder:
             self.say(f"Training will read {read.name} there, unless offline_data_name={self.name}")

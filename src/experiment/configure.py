@@ -60,7 +60,9 @@ def configure(
     layers = [*base, *lineage, tasks]
     for key in RUN_TYPES.keys() & command.values.keys():
         command.get(key)  # so that a wrong value is refused before torch is imported
-    checkpoint = starting_checkpoint(*(top([*layers, command], key) for key in _STARTING_KEYS))
+    path, init_from, step = (top([*layers, command], key) for key in _STARTING_KEYS)
+    named = top([command], MAP_KEY) or next(iter(top([command], "test_tasks") or ()), None)
+    checkpoint = starting_checkpoint(path, init_from, step, named)
     if checkpoint:
         stored = checkpoint.settings
         name, evaluating = top([*layers, command], "name"), top([*layers, command], "evaluate")
@@ -110,12 +112,14 @@ def _tasks_in(stored: Mapping[str, Any]) -> dict[str, Any]:
     return without(tasks, scoped("training", "machine", "output", "engine"))
 
 
-def starting_checkpoint(checkpoint_path: Any, init_from: Any, step: int) -> Checkpoint | None:
+def starting_checkpoint(
+    checkpoint_path: Any, init_from: Any, step: int, task: str | None
+) -> Checkpoint | None:
     if checkpoint_path and init_from:
         raise InputError("checkpoint_path and init_from both name a run; leave one out")
     if init_from:
-        return find_checkpoint(init_from, step, "init_from")
-    return find_checkpoint(checkpoint_path, step) if checkpoint_path else None
+        return find_checkpoint(init_from, step, "init_from", task=task)
+    return find_checkpoint(checkpoint_path, step, task=task) if checkpoint_path else None
 
 
 def _files(

@@ -37,6 +37,7 @@ class Job:
     ) -> None:
         self.config, self.engine, self.console = config, engine, console
         self.device, self.threads = choose_device(config.use_cuda), thread_count(config.threads)
+        self.origin = checkpoint.metadata() if checkpoint else None
         if checkpoint and config.evaluate:
             agent = checkpoint.load_agent(config.to_dict()).to(self.device)
             self._policy, self._step = GreedyPolicy(agent, checkpoint.family), checkpoint.step

@@ -1,6 +1,6 @@
 """From a `Config` to a finished run. What can be refused is, before anything is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,13 @@ from sd_cql.utils.files import can_write_in
 from sd_cql.utils.signals import signals_raise
 
 
-def run_experiment(config: Config) -> tuple[Path, dict[str, Any]]:
-    """Train or evaluate. Returns the run directory and the summary."""
+def run_experiment(
+    config: Config, observers: Mapping[str, str] | None = None
+) -> tuple[Path, dict[str, Any]]:
+    """Train or evaluate, with Sacred's flags. Returns the run directory and the summary."""
     checkpoint = check_start(config)
     with prepared(config, checkpoint, Console()) as job:
-        from sd_cql.experiment.sacred_run import run_under_sacred  # slow to import
+        from sd_cql.experiment.sacred_run import other_observers, run_under_sacred  # slow
 
         folder = data_folder(config)
         start = Start(
@@ -39,12 +41,13 @@ def run_experiment(config: Config) -> tuple[Path, dict[str, Any]]:
             device=job.device.type,
             threads=job.threads,
         )
-        return run_under_sacred(job, start)
+        return run_under_sacred(job, start, others=other_observers(observers or {}, config))
 
 
 def check_start(config: Config) -> Checkpoint | None:
     """Refuse a run that cannot start. Returns the checkpoint that it starts from."""
-    checkpoint = starting_checkpoint(config.checkpoint_path, config.init_from, config.load_step)
+    paths = config.checkpoint_path, config.init_from
+    checkpoint = starting_checkpoint(*paths, config.load_step, config.train_tasks[0])
     trains_on = config.checkpoint_path and not config.evaluate
     if checkpoint and trains_on and checkpoint.step >= config.t_max:
         raise InputError(

@@ -65,7 +65,8 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
         start.settings | {"engine": start.engine, "threads": start.threads} | changes
     )
     own, damaged = last_intact(folder / MODELS)
-    origin = own or (find_checkpoint(Path(start.checkpoint)) if start.checkpoint else None)
+    task, path = config.train_tasks[0], start.checkpoint
+    origin = own or (find_checkpoint(Path(path), task=task) if path else None)
     with prepared(config, origin, console, resumed=bool(own)) as job:
         from sd_cql.experiment.sacred_run import run_under_sacred  # slow to import
 

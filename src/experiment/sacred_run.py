@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from sd_cql.config.schema import Config
 from sd_cql.experiment.jobs import Job
 from sd_cql.runs.directory import LOCK, Start, earlier_attempts, write_start
 from sd_cql.runs.logger import Logger, import_tensorboard
-from sd_cql.utils.files import atomic
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.extras import import_extra
+from sd_cql.utils.files import atomic, can_write_in
 from sd_cql.utils.locks import locked
 
 if not hasattr(pkgutil, "find_loader"):  # Sacred calls it, and Python 3.14 drops it
@@ -29,8 +32,10 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*pkg_resources")
     import sacred
     from sacred.observers import FileStorageObserver
+    from sacred.observers.mongo import MongoObserver, parse_mongo_db_arg
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_MONGO_SECONDS = 5
 
 
 class _Observer(FileStorageObserver):  # type: ignore[misc]
@@ -38,9 +43,10 @@ class _Observer(FileStorageObserver):  # type: ignore[misc]
 
     def __init__(self, job: Job, start: Start, resumed: Path | None, held: ExitStack) -> None:
         runs = resumed.parent if resumed else job.config.local_results_path / "sacred"
-        super().__init__(str(runs), copy_sources=False)
+        # Last in priority, so that any other observer numbers its runs itself.
+        super().__init__(str(runs), priority=-1, copy_sources=False)
         self._start, self._resumed, self._held = start, resumed, held
-        self._transcript = job.console.transcript
+        self._origin, self._transcript = job.origin, job.console.transcript
         self._writing = threading.Lock()  # the heartbeat has a thread of its own
 
     def _make_run_dir(self, _id: Any) -> None:
@@ -48,19 +54,18 @@ class _Observer(FileStorageObserver):  # type: ignore[misc]
             self.dir = str(self._resumed)
             (self._resumed / "metrics.json").unlink(missing_ok=True)  # Logger fills it again
         else:
-            super()._make_run_dir(_id)
+            super()._make_run_dir(None)
             folder = Path(self.dir)
             self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
             try:
-                write_start(folder, self._start)
+                write_start(folder, self._start, self._origin)
             except OSError:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
 
     def save_cout(self) -> None:
         """Sacred's own capture ends before a stopped run's last words."""
-        self.cout = "".join(f"{line}\n" for line in self._transcript)
-        self.cout = self.cout.encode(errors="replace").decode()  # a path may be no Unicode
+        self.cout = _text(self._transcript)
         super().save_cout()
 
     def save_json(self, obj: Any, filename: str) -> None:
@@ -68,8 +73,31 @@ class _Observer(FileStorageObserver):  # type: ignore[misc]
             super().save_json(obj, draft.name)
 
 
+def other_observers(flags: Mapping[str, str], config: Config) -> list[Any]:
+    """What Sacred's -F and -m add, once it is known that they can write."""
+    observers = []
+    if "--file_storage" in flags:
+        folder = Path(flags["--file_storage"]).expanduser()
+        if not can_write_in(folder):
+            raise InputError(f"cannot write to {folder}; point -F to a writable folder")
+        if folder.resolve() != (config.local_results_path / "sacred").resolve():
+            observers.append(FileStorageObserver(str(folder)))
+    if "--mongo_db" in flags:
+        pymongo = import_extra("pymongo", "mongo", "-m")
+        try:
+            observers.append(MongoObserver(**parse_mongo_db_arg(flags["--mongo_db"])))
+            with pymongo.timeout(_MONGO_SECONDS):
+                observers[-1].runs.find_one()
+        except (ValueError, pymongo.errors.PyMongoError) as error:
+            raise InputError(
+                f"-m cannot use that database ({type(error).__name__}); start it, or correct "
+                "the address, as in -m HOST:PORT:DB"
+            ) from None
+    return observers
+
+
 def run_under_sacred(
-    job: Job, start: Start, resumed: Path | None = None
+    job: Job, start: Start, resumed: Path | None = None, others: Sequence[Any] = ()
 ) -> tuple[Path, dict[str, Any]]:
     """Run the job in a new `sacred/<id>` folder, or in `resumed`, which the caller has locked.
 
@@ -89,7 +117,9 @@ def run_under_sacred(
     experiment.logger.propagate = False
     held = ExitStack()
     observer = _Observer(job, start, resumed, held)
-    experiment.observers.append(observer)
+    experiment.observers += [*others, observer]
+    transcript = job.console.transcript
+    experiment.captured_out_filter = lambda _: _text(transcript)
     experiment.add_config(start.settings)
     earlier = earlier_attempts(resumed) if resumed else []
     summary: dict[str, Any] = {}
@@ -113,6 +143,11 @@ def run_under_sacred(
             options={"--capture": "no"}, meta_info={**attempt, "earlier_attempts": earlier}
         )
     return Path(observer.dir), summary
+
+
+def _text(lines: Sequence[str]) -> str:
+    """A path may be no Unicode."""
+    return "".join(f"{line}\n" for line in lines).encode(errors="replace").decode()
 
 
 @contextmanager

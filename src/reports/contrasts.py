@@ -7,32 +7,48 @@ from matplotlib.figure import Figure
 
 from sd_cql.datasets.qualities import QUALITIES
 from sd_cql.reports.curves import LINE_STYLES, Panel, has_curve, panels_figure
-from sd_cql.reports.groups import Comparison, Group, algorithm_order, data_mark, recipes, split
+from sd_cql.reports.groups import (
+    Comparison,
+    Group,
+    algorithm_order,
+    data_mark,
+    recipes,
+    setting_of,
+    split,
+    training_settings,
+)
+from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import counted
 
 _MOST_TASKS = 4  # with more, a row shows the means of source and unseen tasks
 _MOST_ROWS = 24
+_TRAITS = ("algorithm", "quality", "size")
 
 
 class _Line(NamedTuple):
     comparison: Comparison
     group: Group
-    names: dict[str, str]  # its algorithm, quality and size
+    names: dict[str, str]  # its algorithm, quality and size, and any setting that is contrasted
 
 
 def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None:
-    """A line for each algorithm, quality or size, and a row of panels for each choice of the rest.
+    """A line for each algorithm, quality, size or value of a setting; a row for each of the rest.
 
     None if no two experiments with curves differ in `by` alone.
     """
     drawn = [(each, group) for each in comparisons for group in each.groups if has_curve(group)]
+    known = {*_TRAITS, *(key for _, group in drawn for key in training_settings(group.runs[0]))}
+    if by.partition(".")[0] not in known:
+        raise InputError(f"unknown --by {by!r}; {suggest(by, known, 'name a setting of the runs')}")
     lines = []
-    for (comparison, group), recipe in zip(drawn, recipes([g for _, g in drawn]), strict=True):
+    for (comparison, group), recipe in zip(drawn, recipes([g for _, g in drawn], by), strict=True):
         data = group.runs[0].data.values()
         quality = " and ".join(dict.fromkeys(each.quality for each in data)) or "no"
         size = counted(sum(each.episodes for each in data), "episode")
         names = {"algorithm": recipe, "quality": f"{quality} data", "size": size}
-        lines.append(_Line(comparison, group, names))
+        value = setting_of(group, by)
+        if by in names or value is not None:
+            lines.append(_Line(comparison, group, {by: f"{by}={value}"} | names))
     lines.sort(key=_order)
     rows = [
         row
@@ -41,11 +57,12 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
     ]
     if not rows:
         return None
-    engines = list(dict.fromkeys(row[0].comparison.engine for row in rows))
+    engines = list(dict.fromkeys(row[0].comparison.place for row in rows))
     grid = [_panels(row, by, name_engine=len(engines) > 1) for row in rows[:_MOST_ROWS]]
     panels = [panel for row in grid for panel in row]
     labels = dict.fromkeys(group.label for panel in panels for group in panel.groups)
-    title = f"Win rates by {by}" + (f", in {engines[0]}" if len(engines) == 1 else "")
+    title = f"{rows[0][0].comparison.metric.title.capitalize()} by {by}"
+    title += f", {engines[0]}" if len(engines) == 1 else ""
     title += f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
     styles = {label: LINE_STYLES[place % len(LINE_STYLES)] for place, label in enumerate(labels)}
     return panels_figure(title, panels, styles, n_columns=max(map(len, grid)), intervals=True)
@@ -60,7 +77,7 @@ def _order(line: _Line) -> tuple[object, ...]:
 
 def _benchmark(line: _Line) -> tuple[object, ...]:
     run = line.comparison.example
-    return line.comparison.engine, frozenset(run.data), frozenset(run.roles.items())
+    return line.comparison.place, run.metric, frozenset(run.data), frozenset(run.roles.items())
 
 
 def _fixed(line: _Line, by: str) -> str:
@@ -77,5 +94,5 @@ def _panels(row: Sequence[_Line], by: str, name_engine: bool) -> list[Panel]:
     tasks = {task: [task] for task in roles}
     if len(roles) > _MOST_TASKS:
         tasks = {f"{roles[each[0]]} mean": each for each in split(roles, roles.get)}
-    setting = _fixed(row[0], by) + (f", in {row[0].comparison.engine}" if name_engine else "")
+    setting = _fixed(row[0], by) + (f", {row[0].comparison.place}" if name_engine else "")
     return [Panel(f"{setting}\n{name}", groups, members) for name, members in tasks.items()]

@@ -1,5 +1,6 @@
 """Learning curves: the mean over seeds, in a band of one sample deviation or an interval."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -14,8 +15,11 @@ from matplotlib.typing import LineStyleType
 from numpy.typing import NDArray
 
 from sd_cql.reports.estimates import estimate
-from sd_cql.reports.groups import Comparison, Group, algorithm_order
+from sd_cql.reports.formats import csv_text
+from sd_cql.reports.groups import Comparison, Group
+from sd_cql.reports.overall import Overall
 from sd_cql.reports.paper import algorithms
+from sd_cql.runs.metrics import Metric
 from sd_cql.utils.plots import COLOURS
 from sd_cql.utils.text import counted
 
@@ -29,7 +33,7 @@ LINE_STYLES = [(colour, dashes) for dashes in _DASHES for colour in COLOURS[::2]
 
 class Curve(NamedTuple):
     steps: list[int]
-    rates: NDArray[np.float64]  # [seed, step]
+    scores: NDArray[np.float64]  # [seed, step]
 
 
 class Panel(NamedTuple):
@@ -39,19 +43,18 @@ class Panel(NamedTuple):
 
 
 def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
-    """The mean win rate of `tasks`, at the steps where every seed with a curve was tested."""
+    """The mean score of `tasks`, at the steps where every seed with a curve was tested."""
     curves = [run.curve for run in group.runs if run.curve]
     steps = sorted(set(curves[0]).intersection(*curves)) if curves else []
     if not steps:
         return None
-    rates = [[[each[step][task] for task in tasks] for step in steps] for each in curves]
-    return Curve(steps, np.mean(rates, axis=-1))
+    scores = [[[each[step][task] for task in tasks] for step in steps] for each in curves]
+    return Curve(steps, np.mean(scores, axis=-1))
 
 
 def choose_styles(comparisons: Sequence[Comparison]) -> LineStyles:
     """One look per label for a whole report. A shipped algorithm always has the same colour."""
     groups = [group for each in comparisons for group in each.groups if has_curve(group)]
-    groups.sort(key=lambda group: algorithm_order(group.algorithm))
     styles: dict[str, tuple[str, LineStyleType]] = {}
     for algorithm, colour in zip(algorithms(), COLOURS, strict=False):
         if first := next((group for group in groups if group.algorithm == algorithm), None):
@@ -69,23 +72,24 @@ def curves_figure(comparisons: Sequence[Comparison], styles: LineStyles) -> Figu
     drawn = [each for each in comparisons if any(map(has_curve, each.groups))]
     if not drawn:
         return None
-    engines = list(dict.fromkeys(each.engine for each in drawn))
+    places = list(dict.fromkeys(each.place for each in drawn))
+    metrics = {each.metric for each in drawn}
     if len(comparisons) == 1:
         groups, roles = drawn[0].groups, drawn[0].example.roles
         panels = [Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
         for task in sorted(roles, key=lambda task: roles[task] != "source"):
             panels.append(Panel(f"{task} ({roles[task]})", groups, [task]))
-        return panels_figure(f"{drawn[0].name}, in {engines[0]}", panels, styles)
+        return panels_figure(f"{drawn[0].name}, {places[0]}", panels, styles)
     panels = [
         Panel(
-            each.name + ("\nin " + each.engine if len(engines) > 1 else ""),
+            each.name + ("\n" + each.place if len(places) > 1 else ""),
             each.groups,
             list(each.example.roles),
         )
         for each in drawn
     ]
-    where = f", in {engines[0]}" if len(engines) == 1 else ""
-    return panels_figure(f"Overall mean win rates{where}", panels, styles)
+    what = f"mean {drawn[0].metric.title}" if len(metrics) == 1 else "means"
+    return panels_figure(f"Overall {what}" + f", {places[0]}" * (len(places) == 1), panels, styles)
 
 
 def has_curve(group: Group) -> bool:
@@ -111,17 +115,20 @@ def panels_figure(
     seeds: dict[str, set[int]] = {}
     for place, panel in enumerate(panels):
         axes = figure.add_subplot(n_rows, n_columns, place + 1)
-        axes.set(title=_wrapped(panel.title), ylim=(-3, 103), axisbelow=True)
+        metric = panel.groups[0].runs[0].metric
+        axes.set(title=_wrapped(panel.title), axisbelow=True)
+        if metric.is_rate:
+            axes.set_ylim(-3, 103)
         axes.grid(color="#e6e6e6")
         for group in panel.groups:
             if found := curve(group, panel.tasks):
-                _draw(axes, found, *styles[group.label], intervals)
-                seeds.setdefault(group.label, set()).add(len(found.rates))
+                _draw(axes, found, *styles[group.label], _band(found, metric, intervals))
+                seeds.setdefault(group.label, set()).add(len(found.scores))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if place % n_columns == 0:
-            axes.set_ylabel("win rate (%)")
+        if place % n_columns == 0 or metric != panels[place - 1].groups[0].runs[0].metric:
+            axes.set_ylabel(metric.label + metric.unit)
         if place + n_columns >= len(panels):
             axes.set_xlabel("training step")
     figure.legend(
@@ -134,16 +141,66 @@ def panels_figure(
     return figure
 
 
-def _draw(axes: Axes, found: Curve, colour: str, dashes: LineStyleType, intervals: bool) -> None:
-    mean = found.rates.mean(axis=0)
-    marker = "o" if len(found.steps) <= _FEW_POINTS else ""
+def summary_figure(overall: Sequence[Overall], comparisons: Sequence[Comparison]) -> Figure:
+    """Each method's mean and interquartile mean over task sets, with their intervals."""
+    figure, first = Figure((7.5, 1.3 + 0.3 * len(overall)), layout="constrained"), comparisons[0]
+    figure.suptitle(f"{counted(len(comparisons), 'task set')}, {first.place}", fontsize=11)
+    columns = {"mean": [e.mean for e in overall]}
+    columns["interquartile mean"] = [each.interquartile_mean for each in overall]
+    for axes, (title, estimates) in zip(
+        figure.subplots(1, 2, sharey=True), columns.items(), strict=True
+    ):
+        for row, each in enumerate(estimates):
+            colour = LINE_STYLES[row % len(LINE_STYLES)][0]
+            axes.plot(each.interval or [each.mean] * 2, [row] * 2, color=colour, linewidth=4)
+            axes.plot(each.mean, row, "|", color="black", markersize=12)
+        axes.set_yticks(range(len(overall)), [", ".join(e.column.heading) for e in overall])
+        axes.set(title=title, xlabel=f"{first.metric.label}{first.metric.unit}, with 95% interval")
+        axes.set(ylim=(len(overall) - 0.5, -0.5), axisbelow=True)
+        axes.grid(axis="x", color="#e6e6e6")
+    return figure
+
+
+def points_csv(comparisons: Sequence[Comparison]) -> str:
+    """Every point that a curve may show: each task's, and those of the means over tasks."""
+    columns = (
+        "task_set place metric method task step seeds mean deviation interval_low interval_high"
+    )
+    lines: list[Sequence[object]] = [columns.split()]
+    for each in comparisons:
+        roles = each.example.roles
+        panels = {task: [task] for task in roles} | {"overall mean": list(roles)}
+        panels |= {
+            f"{role} mean": [t for t in roles if roles[t] == role] for role in roles.values()
+        }
+        for group, (name, tasks) in itertools.product(each.groups, panels.items()):
+            if found := curve(group, tasks):
+                start = each.name, each.place, each.metric.key, group.label, name
+                for step, point in zip(
+                    found.steps, estimate(found.scores, each.metric.bounds), strict=True
+                ):
+                    figures = point.mean, point.deviation, *(point.interval or (None, None))
+                    lines.append((*start, step, len(found.scores), *figures))
+    return csv_text(lines)
+
+
+def _band(found: Curve, metric: Metric, intervals: bool) -> NDArray[np.float64] | None:
+    """[low and high, step]"""
+    if len(found.scores) == 1:
+        return None
+    if intervals:
+        return np.array([each.interval for each in estimate(found.scores, metric.bounds)]).T
+    mean, deviation = found.scores.mean(axis=0), found.scores.std(axis=0, ddof=1)
+    return np.array([mean - deviation, mean + deviation]).clip(*metric.bounds)
+
+
+def _draw(
+    axes: Axes, found: Curve, colour: str, dashes: LineStyleType, band: NDArray[np.float64] | None
+) -> None:
+    mean, marker = found.scores.mean(axis=0), "o" if len(found.steps) <= _FEW_POINTS else ""
     axes.plot(found.steps, mean, color=colour, linestyle=dashes, marker=marker, markersize=3)
-    if len(found.rates) > 1:
-        deviation = found.rates.std(axis=0, ddof=1)
-        low, high = (mean - deviation).clip(0), (mean + deviation).clip(max=100)
-        if intervals:
-            low, high = np.array([each.interval for each in estimate(found.rates.tolist())]).T
-        axes.fill_between(found.steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    if band is not None:
+        axes.fill_between(found.steps, band[0], band[1], color=colour, alpha=0.15, linewidth=0)
 
 
 def _wrapped(title: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabulate import SEPARATING_LINE, tabulate
 
+from sd_cql.reports.estimates import probability_of_improvement
 from sd_cql.reports.paper import published_results
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Row, Table, method
@@ -31,6 +32,7 @@ _LATEX = str.maketrans(
 _CSV_COLUMNS = (
     *("task_set", "engine", "simulator_version", "origin", "algorithm", "variant", "seeds", "step"),
     *("task", "role", "mean", "deviation", "interval_low", "interval_high", "timed_out"),
+    "metric",
 )
 
 
@@ -86,9 +88,7 @@ def as_latex(report: Report, tables: Sequence[Table]) -> str:
 
 def as_csv(report: Report, tables: Sequence[Table]) -> str:
     """One row per figure, whatever the tables leave out."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
+    lines: list[Sequence[object]] = [_CSV_COLUMNS]
     for results in report.results:
         example = results.comparison.example
         for column in results.columns:
@@ -107,7 +107,35 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
             ]
             for task, role, each, timed_out in rows:
                 figures = each.mean, each.deviation, *(each.interval or (None, None)), timed_out
-                writer.writerow(map(_csv_cell, (*start, column.seeds, step, task, role, *figures)))
+                lines.append((*start, column.seeds, step, task, role, *figures, example.metric.key))
+    return csv_text(lines)
+
+
+def summary_csv(tables: Sequence[Table]) -> str:
+    """The summaries over task sets."""
+    lines: list[Sequence[object]] = [
+        ("place", "metric", "method", "figure", "value", "interval_low", "interval_high")
+    ]
+    for table in tables:
+        first = table.comparisons[0]
+        for each in table.overall:
+            start = first.place, first.metric.key, ", ".join(each.column.heading)
+            for name, value in (
+                ("mean", each.mean),
+                ("interquartile mean", each.interquartile_mean),
+            ):
+                lines.append((*start, name, value.mean, *(value.interval or (None, None))))
+            for other in (other for other in table.overall if other is not each):
+                chance = probability_of_improvement(each.strata, other.strata)
+                lines.append(
+                    (*start, f"P(above {', '.join(other.column.heading)})", chance, "", "")
+                )
+    return csv_text(lines)
+
+
+def csv_text(lines: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()
 
 
@@ -149,4 +177,4 @@ def _csv_cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula; an apostrophe stops it."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return "'" + value
-    return round(value, 4) if isinstance(value, float) else value
+    return round(value, 6 if abs(value) < 0.1 else 4) if isinstance(value, float) else value

@@ -15,6 +15,7 @@ from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.paper import algorithms
 from sd_cql.runs.finished import Run, starts_from
 from sd_cql.runs.identity import experiment_settings, testing_keys
+from sd_cql.runs.metrics import Metric
 from sd_cql.runs.settings import completed
 from sd_cql.utils.text import natural_order, plain
 
@@ -55,6 +56,18 @@ class Comparison:
     def engine(self) -> str:
         return engine_label(self.example.engine, self.example.simulator_version)
 
+    @property
+    def metric(self) -> Metric:
+        return self.example.metric
+
+    @property
+    def place(self) -> str:
+        """Where the figures were measured, as in "in the built-in simulator"."""
+        group = self.metric.key.partition("/")[0]
+        return {"test": f"in {self.engine}", "validation": "on held-out episodes"}.get(
+            group, "on the training data"
+        )
+
 
 def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
     """Sort runs into comparisons. Also returns a note on each repeated seed."""
@@ -84,12 +97,17 @@ def algorithm_order(name: str) -> tuple[int, str]:
     return (*algorithms(), name).index(name), name
 
 
-def recipes(groups: Sequence[Group]) -> list[str]:
-    """A label for each group that tells it from all others here, but for its data and its size."""
+def setting_of(group: Group, key: str) -> str | None:
+    return _flat(training_settings(group.runs[0]), False).get(key)
+
+
+def recipes(groups: Sequence[Group], but: str = "") -> list[str]:
+    """A label that tells each group from the others, but for its data, its size and one setting."""
     traits = dict(zip(groups, _all_traits([group.runs[0] for group in groups]), strict=True))
     labels = {}
     for related in split(groups, lambda group: group.algorithm):
-        differing = _differing([traits[group] for group in related]) - {"data", "offline_data_size"}
+        differing = _differing([traits[group] for group in related])
+        differing -= {"data", "offline_data_size", but}
         for group in related:
             shown = (
                 _show(key, traits[group][key]) for key in sorted(differing & traits[group].keys())
@@ -154,7 +172,7 @@ def training_settings(run: Run) -> dict[str, Any]:
 
 
 def _named_benchmark(run: Run) -> Hashable:
-    return os.path.normpath(run.task_set), run.engine, run.simulator_version
+    return os.path.normpath(run.task_set), run.engine, run.simulator_version, run.metric
 
 
 def _benchmark(run: Run) -> Hashable:

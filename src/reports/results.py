@@ -7,8 +7,10 @@ from statistics import fmean
 from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import Estimate, estimate, role_means
 from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare, training_settings
+from sd_cql.reports.measures import measured
 from sd_cql.reports.paper import published, published_results
 from sd_cql.runs.finished import Run
+from sd_cql.runs.metrics import WIN_RATE, Metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Column:
     tasks: dict[str, Estimate]
     means: dict[str, Estimate]  # source, unseen, overall
     timeout_rates: dict[str, float] = field(default_factory=dict)  # by task, if all seeds have them
+    rank: int = 0  # in an order that the user chose
 
     @property
     def timeout_means(self) -> dict[str, float]:
@@ -31,6 +34,11 @@ class Column:
     def heading(self) -> tuple[str, ...]:
         origin = () if self.group else ("paper", engine_label(published_results()["engine"], None))
         return self.algorithm, *self.variant, *origin
+
+    @property
+    def overall_by_seed(self) -> list[float]:
+        runs = self.group.runs if self.group else ()
+        return [role_means(run.scores, run.roles)["overall"] for run in runs]
 
     @property
     def seeds(self) -> int:
@@ -49,13 +57,16 @@ class Report:
     notes: Sequence[str]
 
 
-def build_report(runs: Sequence[Run], notes: Sequence[str], *, paper: bool) -> Report:
+def build_report(
+    runs: Sequence[Run], notes: Sequence[str], *, paper: bool, metrics: Sequence[Metric] = ()
+) -> Report:
     """`notes` are those from reading the runs. With `paper`, its columns stand beside ours."""
+    runs, lacking = measured(runs, metrics)
     comparisons, repeats = compare(runs)
-    results, notes = [], [*notes, *repeats]
+    results, notes = [], [*notes, *lacking, *repeats]
     for comparison in comparisons:
         columns = [_measured(group) for group in comparison.groups]
-        if paper:
+        if paper and comparison.metric == WIN_RATE:
             columns += _published(comparison)
             if columns[-1].group:
                 notes.append(
@@ -65,18 +76,19 @@ def build_report(runs: Sequence[Run], notes: Sequence[str], *, paper: bool) -> R
     return Report(results, list(dict.fromkeys(notes)))
 
 
-def column_order(column: Column) -> tuple[tuple[int, str], bool]:
-    return algorithm_order(column.algorithm), column.group is None
+def column_order(column: Column) -> tuple[int, tuple[int, str], bool]:
+    return column.rank, algorithm_order(column.algorithm), column.group is None
 
 
 def _measured(group: Group) -> Column:
     roles = group.runs[0].roles
-    means = [role_means(run.win_rates, roles) for run in group.runs]
+    means = [role_means(run.scores, roles) for run in group.runs]
     estimates = estimate(
         [
-            [*(run.win_rates[task] for task in roles), *own.values()]
+            [*(run.scores[task] for task in roles), *own.values()]
             for run, own in zip(group.runs, means, strict=True)
-        ]
+        ],
+        group.runs[0].metric.bounds,
     )
     timed = roles if all(run.timeout_rates.keys() == roles.keys() for run in group.runs) else ()
     return Column(

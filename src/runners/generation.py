@@ -21,20 +21,20 @@ _NOT_CACHED = "not cached (set SD_CQL_CACHE to a writable folder)"
 
 def play_dataset(
     behaviour: Behaviour, engine: Engine, task: Task, quality: str, count: int, seed: int
-) -> tuple[Episodes, float]:
-    """`count` episodes and their win rate."""
+) -> tuple[Episodes, float | None]:
+    """`count` episodes, and their win rate if the task has wins."""
     generator = np.random.default_rng([seed, quality_number(quality)])
-    wins = []
+    wins: list[int] = []
 
     def play(batch: RolloutBatch) -> Episodes:
         env_seed, policy_seed = generator.integers(2**31, size=2).tolist()
         with engine.make(task, batch.episodes, env_seed) as env:
             episodes, outcomes = record(env, _policy(batch.policy, task, policy_seed))
-        wins.append(int(outcomes.won.sum()))
+        wins.extend([int(outcomes.won.sum())] * env.has_wins)
         return episodes
 
     episodes = Episodes.concatenate(map(play, behaviour.batches(task, quality, count)))
-    return episodes, sum(wins) / count
+    return episodes, sum(wins) / count if wins else None
 
 
 def _policy(player: Callable[[int], Policy] | Snapshot, task: Task, seed: int) -> Policy:
@@ -55,7 +55,7 @@ def behaviour_of(task: Task) -> Behaviour:
     )
 
 
-def generate(task: Task, quality: str, count: int) -> tuple[Episodes, float]:
+def generate(task: Task, quality: str, count: int) -> tuple[Episodes, float | None]:
     """The default episodes, from the built-in engine, and their win rate. They never vary."""
     engine = task.suite.builtin_engine()
     return play_dataset(behaviour_of(task), engine, task, quality, count, DATA_SEED)

@@ -7,14 +7,17 @@ import io
 import re
 import uuid
 import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, field_validator
 
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import QUALITY_KEY, Component
+from sd_cql.config.yaml_files import read_own
+from sd_cql.envs.lookup import find_task
 from sd_cql.runs.directory import CHECKPOINT, MODELS, StoredSettings
 from sd_cql.runs.settings import component
 from sd_cql.utils.errors import InputError
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
     from sd_cql.learners.base import Learner
     from sd_cql.modules.agents.base import Agent
 
-AGENT, TRAINING = "agent.pt", "training.pt"
+AGENT, TRAINING, PYMARL_AGENT = "agent.pt", "training.pt", "agent.th"
 _FIX = "copy it again, or choose another load_step"
 
 
@@ -52,6 +55,9 @@ class Checkpoint(Stored, frozen=True):
         """Every task that this policy has seen, in its own run or an earlier one."""
         return [*self.settings.get("earlier_tasks", ()), *self.settings["train_tasks"]]
 
+    def metadata(self) -> dict[str, Any]:
+        return read_json(self.folder / CHECKPOINT)
+
     def agent(self, settings: dict[str, Any] | None = None) -> Component:
         return component("agent", settings or self.settings)
 
@@ -72,6 +78,41 @@ class Checkpoint(Stored, frozen=True):
             receive(torch.load(path, map_location="cpu", weights_only=True))
         except Exception as error:  # torch has no one error for a file that it cannot use
             raise DamagedError(path, "its tensors do not fit", _FIX) from error
+
+
+class PymarlCheckpoint(Checkpoint, frozen=True):
+    """A folder with PyMARL's `agent.th`. It does not say what it was trained on; the user does."""
+
+    @classmethod
+    def of(cls, folder: Path, task: str | None) -> Self:
+        from sd_cql.modules.agents.pymarl import read_weights  # imports torch
+
+        if not task:
+            raise InputError(
+                f"{folder} is PyMARL's, and does not say which task it plays; name that, as in "
+                "evaluate=True env_args.map_name=TASK or collect TASK --checkpoint"
+            )
+        found, path = find_task(task), folder / PYMARL_AGENT
+        settings = read_own("foreign.yaml")["checkpoint"] | {"env": found.suite.name}
+        settings["rnn_hidden_dim"] = len(read_weights(path, found)["embedding.bias"])
+        settings |= {"task_set": found.name, "train_tasks": [found.name], QUALITY_KEY: {}}
+        settings |= {"test_tasks": [found.name], "seed": zlib.crc32(path.read_bytes()) % 10**9}
+        family = found.layout.family
+        return cls(folder=folder, step=_step_of(folder), settings=settings, family=family, data={})
+
+    def metadata(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def restore(self, learner: "Learner") -> None:
+        raise InputError(
+            f"{self.folder} is PyMARL's, so training cannot go on from it; add evaluate=True, or "
+            "start from its policy with init_from"
+        )
+
+    def _load(self, name: str, receive: Callable[[Any], object]) -> None:
+        from sd_cql.modules.agents.pymarl import read_weights
+
+        receive(read_weights(self.folder / PYMARL_AGENT, find_task(self.settings["task_set"])))
 
 
 def save_checkpoint(
@@ -102,27 +143,35 @@ def save_checkpoint(
 
 
 def find_checkpoint(
-    path: Path, step: int = 0, key: str = "checkpoint_path", step_key: str = "load_step"
+    path: Path,
+    step: int = 0,
+    key: str = "checkpoint_path",
+    step_key: str = "load_step",
+    task: str | None = None,
 ) -> Checkpoint:
     """The checkpoint of a step (0 for the latest) in a run directory, its `models`, or itself.
 
-    The keys are what the user gave the path and the step as.
+    The keys are what the user gave the path and the step as. `task` is what PyMARL's would play.
     """
     folders = _folders(path, key)
     if step and step not in folders:
         steps = ", ".join(map(str, sorted(folders)))
         raise InputError(f"{path} has no checkpoint at {step_key}={step}; choose from {steps}")
-    return _read(folders[step or max(folders)])
+    return _read(folders[step or max(folders)], task)
 
 
-def all_checkpoints(path: Path, key: str = "checkpoint_path") -> list[Checkpoint]:
+def all_checkpoints(
+    path: Path, key: str = "checkpoint_path", task: str | None = None
+) -> list[Checkpoint]:
     """Every checkpoint that `find_checkpoint` could give, earliest first."""
-    return [_read(folder) for _, folder in sorted(_folders(path, key).items())]
+    return [_read(folder, task) for _, folder in sorted(_folders(path, key).items())]
 
 
 def _folders(path: Path, key: str) -> dict[int, Path]:
-    if path.is_file() and path.name in (CHECKPOINT, AGENT, TRAINING):
+    if path.is_file() and path.name in (CHECKPOINT, AGENT, TRAINING, PYMARL_AGENT):
         path = path.parent
+    if (path / PYMARL_AGENT).exists():
+        return {_step_of(path): path}
     if any((path / name).exists() for name in (CHECKPOINT, AGENT)):
         return {_read(path).step: path}
     if folders := _by_step(path / MODELS if (path / MODELS).is_dir() else path):
@@ -157,7 +206,7 @@ def _by_step(models: Path, also_empty: bool = False) -> dict[int, Path]:
         int(each.name): each
         for each in (models.iterdir() if models.is_dir() else ())
         if re.fullmatch("-?[0-9]+", each.name)
-        and (also_empty or any((each / name).exists() for name in (CHECKPOINT, AGENT)))
+        and (also_empty or any((each / e).exists() for e in (CHECKPOINT, AGENT, PYMARL_AGENT)))
     }
 
 
@@ -170,6 +219,12 @@ def _check_archive(path: Path) -> None:
         raise DamagedError(path, "no whole archive", _FIX) from error
 
 
-def _read(folder: Path) -> Checkpoint:
+def _step_of(folder: Path) -> int:
+    return int(folder.name) if re.fullmatch("[0-9]+", folder.name) else 0
+
+
+def _read(folder: Path, task: str | None = None) -> Checkpoint:
+    if (folder / PYMARL_AGENT).exists():
+        return PymarlCheckpoint.of(folder, task)
     path = folder / CHECKPOINT
     return Checkpoint.parse(read_json(path, _FIX) | {"folder": folder}, path, _FIX)

@@ -16,7 +16,7 @@ from sd_cql.utils.locks import is_locked
 
 START, ORIGIN, SUMMARY, LOCK = "start.json", "origin.json", "summary.json", ".lock"
 METRICS, EPISODES, EVENTS = "metrics.jsonl", "episodes.csv", "tb_logs"
-CONFIG, STATUS = "config.json", "run.json"  # Sacred's
+CONFIG, STATUS, INFO = "config.json", "run.json", "info.json"  # Sacred's
 MODELS, CHECKPOINT = "models", "checkpoint.json"
 REPLAY = "replay"  # replay/<step>/ holds the replay buffer at the medium policy's step
 
@@ -38,10 +38,10 @@ class Start(Stored, frozen=True):
     threads: int
 
 
-def write_start(folder: Path, start: Start) -> None:
+def write_start(folder: Path, start: Start, origin: dict[str, Any] | None) -> None:
     start.write(folder / START)
-    if start.checkpoint:  # so that a report knows how that policy was trained
-        write_json(folder / ORIGIN, read_json(Path(start.checkpoint, CHECKPOINT)))
+    if origin:  # so that a report knows how that policy was trained
+        write_json(folder / ORIGIN, origin)
 
 
 def read_start(folder: Path) -> Start:

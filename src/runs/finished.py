@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from sd_cql.runs.directory import (
     CONFIG,
+    INFO,
     LOCK,
     METRICS,
     ORIGIN,
@@ -20,6 +21,8 @@ from sd_cql.runs.directory import (
     read_settings,
 )
 from sd_cql.runs.logger import read_metrics
+from sd_cql.runs.metrics import WIN_RATE, Metric
+from sd_cql.runs.pymarl_results import pymarl_run
 from sd_cql.runs.summary import DataSummary, Summary, task_set_title
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.formats import DamagedError, NewerFormatError, read_json
@@ -30,7 +33,7 @@ _STATES = {"RUNNING": "running or killed", "INTERRUPTED": "interrupted", "FAILED
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A finished run. Rates are in percent."""
+    """A finished run, with its figures for one metric. Rates are in percent."""
 
     folder: Path  # or FILE:LINE, for a saved row
     algorithm: str
@@ -45,10 +48,12 @@ class Run:
     settings: dict[str, Any]
     checkpoint: dict[str, Any] | None  # the metadata of the one it started from, if that is known
     roles: dict[str, str]  # by test task: source or unseen
-    win_rates: dict[str, float]
+    scores: dict[str, float]  # by task
     timeout_rates: dict[str, float]  # of the tasks whose summary has one
-    curve: dict[int, dict[str, float]]  # step -> task -> win rate
+    curve: dict[int, dict[str, float]]  # step -> task -> score
     summary: dict[str, Any]  # as read
+    metrics: dict[int, dict[str, float]] = field(default_factory=dict)  # as logged, by step
+    metric: Metric = WIN_RATE
 
 
 class LeftOutError(Exception):
@@ -88,9 +93,9 @@ def run_of(
 ) -> Run:
     """A run without its curve, from the content of its files."""
     summary = Summary.parse(content, Path(SUMMARY))
-    if not summary.tasks and summary.engine == "none":
-        raise LeftOutError("Not tested", "evaluate it in a registered environment")
-    if not summary.tasks:
+    if not summary.tasks and summary.engine == "none" and not content.get("validation"):
+        raise LeftOutError("Not tested", "evaluate it, or train with a validation_share")
+    if not summary.tasks and summary.engine != "none":
         raise LeftOutError("Damaged", f"{SUMMARY} has no valid 'tasks'")
     fields = {key: value for key, value in summary if key not in ("format", "tasks")}
     match origin:
@@ -108,7 +113,7 @@ def run_of(
         settings=settings,
         checkpoint=origin,
         roles={name: "source" if name in earlier else task.role for name, task in tasks},
-        win_rates={name: 100.0 * task.win_rate for name, task in tasks},
+        scores={name: 100.0 * task.win_rate for name, task in tasks},
         timeout_rates={n: 100.0 * t.timeout_rate for n, t in tasks if t.timeout_rate is not None},
         curve={},
         summary=content,
@@ -143,6 +148,8 @@ def _run_folders(folder: Path, seen: set[tuple[int, int]], notes: list[str]) -> 
 
 def _read_run(folder: Path, notes: list[str]) -> Run:
     if not os.path.lexists(folder / SUMMARY):
+        if theirs := pymarl_run(folder):
+            return _with_curve(run_of(folder, *theirs[:2], None, ""), theirs[2], [])
         raise _unfinished(folder)
     summary = read_json(folder / SUMMARY)
     settings = read_settings(folder) or read_json(folder / CONFIG)
@@ -150,31 +157,37 @@ def _read_run(folder: Path, notes: list[str]) -> Run:
         notes += [f"Missing or damaged: {folder / name}" for name in damaged_files(folder)]
     finished_at = optional_json(folder / STATUS).get("stop_time", "")
     run = run_of(folder, summary, settings, optional_json(folder / ORIGIN), finished_at)
-    return run if run.evaluation_only else replace(run, curve=_curve(run, notes))
-
-
-def _curve(run: Run, notes: list[str]) -> dict[int, dict[str, float]]:
-    """Where a step was tested twice, the later test counts."""
-    keys = {plain(task): f"test/{task}/win_rate" for task in run.summary["tasks"]}
     try:
-        lines = read_metrics(run.folder)
+        return _with_curve(run, read_metrics(folder), notes)
     except OSError:
-        lines = []
+        return _with_curve(run, [], notes)
+
+
+def _with_curve(run: Run, lines: Sequence[dict[str, Any]], notes: list[str]) -> Run:
+    """Where a step was tested twice, the later test counts."""
+    if run.evaluation_only:
+        return run
+    keys = {plain(task): f"test/{task}/win_rate" for task in run.summary["tasks"]}
     curve, damaged = {}, 0
+    metrics: dict[int, dict[str, float]] = {}
     for line in lines:
-        if all(0 <= line.get(key, -1) <= 1 for key in keys.values()):
+        if line:
+            metrics.setdefault(line["step"], {}).update({k: line[k] for k in line if k != "step"})
+        if keys and all(0 <= line.get(key, -1) <= 1 for key in keys.values()):
             curve[line["step"]] = {task: 100.0 * line[key] for task, key in keys.items()}
         else:
             damaged += not line or any(name.startswith("test/") for name in line)
-    if not curve:
+    if keys and not curve:
         notes.append(f"No curve: {run.folder} ({METRICS} holds no readable test)")
     elif damaged:
         notes.append(f"Gap in a curve: {run.folder} ({METRICS} has damaged lines: {damaged})")
-    return curve
+    return replace(run, curve=curve, metrics=metrics)
 
 
 def _unfinished(folder: Path) -> LeftOutError:
     status = str(optional_json(folder / STATUS).get("status"))
+    if "summary" in optional_json(folder / INFO) and not (folder / START).exists():
+        return LeftOutError("A copy by Sacred's -F", "give the run's own directory")
     if status == "COMPLETED":
         return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
     state, settings = _STATES.get(status, f"no {SUMMARY}"), read_settings(folder)

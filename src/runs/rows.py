@@ -11,6 +11,7 @@ from pydantic import Field
 
 from sd_cql.runs.directory import METRICS
 from sd_cql.runs.finished import LeftOutError, Run, left_out, read_runs, run_of
+from sd_cql.runs.logger import is_evaluation
 from sd_cql.runs.summary import Text
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
@@ -25,6 +26,7 @@ class _Row(Stored, frozen=True):
     origin: Any = None
     finished_at: Any = ""
     curve: dict[int, dict[Text, Annotated[float, Field(ge=0, le=100)]]]
+    metrics: dict[int, dict[Text, float]] = Field(default_factory=dict)
 
 
 def holds_rows(path: Path) -> bool:
@@ -51,7 +53,7 @@ def save_rows(path: Path, runs: Sequence[Run]) -> int:
     known = set(map(_row, _read_rows(path, text, notes)))
     if notes and not known:
         raise InputError(f"{path} holds something other than rows of runs; name another file")
-    added = [row for row in dict.fromkeys(map(_row, runs)) if row not in known]
+    added = [_row(run, True) for row, run in {_row(e): e for e in runs}.items() if row not in known]
     if added:
         lines = [text.rstrip(), *added]
         with atomic(path.resolve()) as draft:
@@ -59,7 +61,8 @@ def save_rows(path: Path, runs: Sequence[Run]) -> int:
     return len(added)
 
 
-def _row(run: Run) -> str:
+def _row(run: Run, with_metrics: bool = False) -> str:
+    """Only the metrics of steps with a test are kept. Two rows of one run may differ in them."""
     record = {
         "format": FORMAT,
         "summary": run.summary,
@@ -68,6 +71,12 @@ def _row(run: Run) -> str:
         "finished_at": run.finished_at,
         "curve": run.curve,
     }
+    if with_metrics:
+        record["metrics"] = {
+            step: {k: float(f"{v:.6g}") for k, v in each.items() if not k.endswith("/win_rate")}
+            for step, each in run.metrics.items()
+            if is_evaluation(each)
+        }
     return json.dumps(record, separators=(",", ":"))
 
 
@@ -97,4 +106,4 @@ def _read_row(content: object, place: Path) -> Run:
     run = run_of(place, row.summary, row.config, row.origin, row.finished_at)
     if any(rates.keys() != run.roles.keys() for rates in row.curve.values()):
         raise LeftOutError("Damaged", "its curve is of other tasks")
-    return replace(run, curve=row.curve)
+    return replace(run, curve=row.curve, metrics=row.metrics)

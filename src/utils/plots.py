@@ -23,6 +23,7 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.hashsalt": "",  # the same file each time
 }
 
 
@@ -36,8 +37,8 @@ def plain_style() -> Iterator[None]:
 
 
 def encoded(figure: Figure, kind: str) -> bytes:
-    """The figure as a png or pdf file, grown to hold any label that is too long for it."""
+    """The figure as a png, pdf or svg file, grown to hold any label that is too long for it."""
     content = io.BytesIO()
-    undated = {"CreationDate": None} if kind == "pdf" else None
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     figure.savefig(content, format=kind, dpi=DOTS_PER_INCH, bbox_inches="tight", metadata=undated)
     return content.getvalue()

@@ -89,7 +89,9 @@ def describe(found: DatasetStats) -> str:
     on_disk = sum(part.stat().st_size for part in found.parts)
     in_memory = int((lengths + 1).sum()) * row_bytes(found.task.layout)
     maker = (
-        f"; policy {found.metadata.policy}, seed {found.metadata.seed}" if found.metadata else ""
+        f"; policy {found.metadata.policy}, seed {found.metadata.seed}".removesuffix(", seed None")
+        if found.metadata
+        else ""
     )
     rows = {
         "origin": found.origin + maker,
@@ -142,7 +144,7 @@ def _wins(task: Task, episodes: Episodes) -> int | None:
 
 
 def _win_rate(found: DatasetStats) -> str:
-    if found.metadata and found.fits_metadata:
+    if found.metadata and found.fits_metadata and found.metadata.win_rate is not None:
         return f"{found.metadata.win_rate:.1%}, from {METADATA_FILE}"
     if found.wins is None:
         return "unknown: the arrays do not record wins"

@@ -42,7 +42,7 @@ def test_real_runs_and_their_evaluations(capsys):
     assert float(row["mean"]) == sum(50 * each["tasks"]["3m"]["win_rate"] for each in summaries)
     assert {each.name for each in Path("out").iterdir()} == {
         *(f"report.{kind}" for kind in ("txt", "md", "csv", "tex", "html")),
-        *("curves.png", "curves.pdf"),
+        *("curves.png", "curves.pdf", "curves.csv"),
     }
     assert base64.b64encode(Path("out/curves.png").read_bytes()) in (
         Path("out/report.html").read_bytes()
@@ -58,6 +58,7 @@ def test_each_task_set_gets_a_picture_inside_the_folder():
         write_run(Path("results"), summary={"task_set": name}, test_tasks=["3m"], t_max=500)
     assert main(["report", "--out", "out"]) == 0
     assert {each.name for each in Path("out").glob("*.png")} == {
+        "summary.png",
         "curves.png",
         "curves-a-b-yaml-builtin.png",
         "curves-a-b-yaml-builtin-2.png",

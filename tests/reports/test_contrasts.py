@@ -55,7 +55,7 @@ def test_lines_differ_in_one_thing_and_have_intervals(study, by, fixed, lines):
     axes = figure.axes[-1]
     for line, band, mean in zip(axes.lines, axes.collections, lines.values(), strict=True):
         assert line.get_ydata() == pytest.approx([mean / 2, mean])
-        assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(mean + 5)  # not ± 7.07
+        assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(min(mean + 63.531, 100))
 
 
 def test_report_writes_the_picture_or_says_why_not(study, capsys):

@@ -105,7 +105,7 @@ def test_csv(awkward):
     assert {row["task_set"] for row in rows} == expected | {"toy"}
     assert {(row["engine"], row["origin"]) for row in rows} == {("builtin", "measured")}
     row = next(row for row in rows if (row["algorithm"], row["role"]) == ("a|b", "overall"))
-    assert ",".join(row.values()).endswith(",2,500,mean,overall,37.5,17.6777,25.0,50.0,")
+    assert ",".join(row.values()).endswith(",2,500,mean,overall,37.5,17.6777,0,100,,test/win_rate")
 
 
 def test_latex_escapes(awkward):

@@ -93,7 +93,7 @@ def test_damaged_metrics_cost_only_their_points(tmp_path):
     (lost / "metrics.jsonl").unlink()
     runs, notes = read_runs([tmp_path])
     assert [sorted(run.curve) for run in runs] == [list(range(500, 10_000, 500)), []]
-    assert [run.win_rates["3m"] for run in runs] == [50, 50]
+    assert [run.scores["3m"] for run in runs] == [50, 50]
     assert [note.split(" (")[0] for note in notes] == [
         f"Gap in a curve: {gap}",
         f"No curve: {lost}",

@@ -7,12 +7,11 @@ from sd_cql.components.layout import Layout
 from sd_cql.config.schema import Config
 from sd_cql.config.yaml_files import read_named
 from sd_cql.envs.base import Engine, Environment, Task
-from sd_cql.envs.custom.environment import Maker, RegisteredEnvironment
+from sd_cql.envs.batched import MOST_STEPS, BatchedEnvironment, Maker, check_shapes
 from sd_cql.envs.custom.family import FamilySection
 from sd_cql.envs.suite import Suite
 from sd_cql.utils.errors import InputError
 
-MOST_STEPS = 10_000  # an environment that plays on for longer is taken never to end
 REGISTERED: dict[str, tuple["CustomSuite", Maker]] = {}  # by family name, the latest last
 
 
@@ -55,13 +54,10 @@ class CustomSuite(Suite):
                 f"the environment is registered for a differently laid out {self.name} family; "
                 "register it with the task set that this run has"
             )
-        return RegisteredEnvironment(task, n_envs, seed, make)
+        return BatchedEnvironment(task, n_envs, seed, make)
 
     def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
-        """Opens an episode of each task, so that a wrong shape is refused before any training."""
-        for task in tasks:
-            with self.make_env(task, 1, seed) as env:
-                env.reset()
+        check_shapes(tasks)
         return Engine("registered", f"the environment registered for {self.name}", self.make_env)
 
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:

@@ -45,4 +45,4 @@ def with_other_goals(steps: Transitions, generator: torch.Generator) -> Transiti
 
 def _pictures(obs: Tensor) -> Tensor:
     """[step, channel, cell]"""
-    return obs.unflatten(1, (len(CHANNELS), -1))
+    return obs.reshape(len(obs), len(CHANNELS), -1)

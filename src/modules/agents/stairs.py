@@ -148,7 +148,7 @@ class StairsAgent(TokenAgent):
 
 def _score_offsets(entities: Tensor, dropped: Tensor | None) -> Tensor:
     """Minus infinity for each dropped token, and zero for the rest: [agent, 1, token]."""
-    offsets = entities.new_zeros(len(entities), 1, _HIDDEN_TOKENS + entities.shape[1])
+    offsets = entities.new_zeros(entities.shape[0], 1, _HIDDEN_TOKENS + entities.shape[1])
     if dropped is not None:
         offsets[:, 0, _HIDDEN_TOKENS:].masked_fill_(dropped, -torch.inf)
     return offsets

@@ -23,7 +23,7 @@ class TransformerBlock(nn.Module):
 
     def forward(self, tokens: Tensor, offsets: Tensor | None = None) -> Tensor:
         """From [agent, token, width] to the same. `offsets`, [agent, 1, token], add to scores."""
-        scores = self.query(tokens) @ self.key(tokens).mT * self._scale
+        scores = self.query(tokens) @ self.key(tokens).transpose(1, 2) * self._scale
         scores = scores if offsets is None else scores + offsets
         attended = self.attention_output(scores.softmax(-1) @ self.value(tokens))
         first = self.first_norm(tokens + attended)

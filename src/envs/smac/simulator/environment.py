@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
 from sd_cql.envs.smac.simulator import engine
 from sd_cql.envs.smac.simulator.spawning import Spawner
+from sd_cql.envs.smac.simulator.unit import Units
 from sd_cql.envs.smac.tasks import scenario_of
 
 UNITS_PER_THREAD = 512  # a smaller share is played sooner than it is handed over
@@ -73,6 +74,10 @@ class BattleEnvironment(Environment):
             step.done[:] = True
         self._shown = step
         return step
+
+    def units(self, episode: int) -> Units:
+        """A copy of each ally's record in the order of SMAC's ids, then of each enemy's."""
+        return np.take(self._battles[episode], self._rosters[episode])
 
     def close(self) -> None:
         if self._pool is not None:

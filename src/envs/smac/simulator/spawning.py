@@ -56,7 +56,7 @@ class Spawner:
             self._battle.ground,
             count,
             largest_radius=self._templates["radius"].max(),
-            has_banelings=self._templates["bursts"].any(),
+            has_banelings=bool(self._templates["bursts"].any()),
             hunt=self._battle.hunt,
             gains_pay=not row.is_v2,
             own_position=row.is_v2,

@@ -1,10 +1,15 @@
 """The unmodified SMAC and pysc2, playing against the stand-in executable."""
 
 import importlib.util
+import os
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+import sd_cql
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.game import environment
 from sd_cql.envs.smac.game.environment import StarCraftEnvironment
@@ -156,3 +161,53 @@ def test_smacv2_sees_the_same_and_is_seeded(stand_in):
     assert len({str(each) for each in asked}) == 20
     compare_scripted_episodes(stand_in, names[:1], 1)
     assert stand_in.events("create")[-1]["units"] == asked[0]
+
+
+SMACS_OWN = """
+import pickle, sys
+from smac.env import StarCraft2Env
+from tests.envs.smac.game.test_real_smac import transcript
+env = StarCraft2Env(**eval(sys.argv[1]))
+with open(sys.argv[2], "wb") as file:
+    pickle.dump(transcript(env), file)
+env.close()
+"""
+
+
+def transcript(env):
+    seen = [env.get_env_info(), env.get_obs_ally_feats_size(), env.get_obs_own_feats_size()]
+    for _ in range(2):
+        seen.append(env.reset())
+        done = False
+        while not done:
+            last = [np.flatnonzero(each)[-1] for each in env.get_avail_actions()]
+            reward, done, info = env.step([4 if each == 5 else each for each in last])
+            seen += [reward, info, env.get_obs(), env.get_state(), env.get_visibility_matrix()]
+    return [*seen, env.get_stats()]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"map_name": "3m", "obs_last_action": True, "reward_sparse": True},
+        {"map_name": "2s3z", "reward_only_positive": False, "reward_defeat": -9, "reward_win": 5}
+        | {"state_last_action": False, "state_timestep_number": True, "obs_timestep_number": True},
+    ],
+)
+def test_our_starcraft2env_answers_as_smacs(stand_in, tmp_path, arguments):
+    def compare(ours, theirs):
+        if isinstance(theirs, dict):
+            assert ours == theirs
+        elif isinstance(theirs, tuple):
+            list(map(compare, ours, theirs))
+        else:
+            np.testing.assert_allclose(np.float64(ours), np.float64(theirs), 0, TOLERANCE)
+
+    (stand_in.maps / f"{arguments['map_name']}.SC2Map").write_text(arguments["map_name"])
+    arguments = arguments | {"seed": 3}
+    variables = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    command = [sys.executable, "-c", SMACS_OWN, repr(arguments), tmp_path / "seen"]
+    subprocess.run(command, env=variables, check=True)
+    theirs = pickle.loads((tmp_path / "seen").read_bytes())
+    for pair in zip(transcript(sd_cql.StarCraft2Env(**arguments)), theirs, strict=True):
+        compare(*pair)

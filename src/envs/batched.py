@@ -1,6 +1,6 @@
-"""Environments of the user's own, each one episode in PyMARL's style, played as a batch."""
+"""Objects that each play one episode, in PyMARL's style or PettingZoo's, played as a batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
+from sd_cql.envs.parallel_game import ParallelGame
 from sd_cql.utils.errors import InputError
 
 Maker = Callable[[str, int], Any]  # from a task's name and a seed
 
+MOST_STEPS = 10_000  # an environment that plays on for longer is taken never to end
 _METHODS = ("reset", "step", "get_obs", "get_state", "get_avail_actions")
 
 
-class RegisteredEnvironment(Environment):
-    """One of the user's objects for each episode. Its seed does not depend on `n_envs`."""
+class BatchedEnvironment(Environment):
+    """One object for each episode. Its seed does not depend on `n_envs`."""
 
     has_wins = False  # until an `info` says whether an episode was won
 
@@ -29,6 +31,8 @@ class RegisteredEnvironment(Environment):
                 game = make(task.name, own_seed)
                 if callable(getattr(game, "close", None)):
                     opened.callback(game.close)
+                if hasattr(game, "possible_agents"):
+                    game = ParallelGame(game, task, own_seed)
                 if lacking := [m for m in _METHODS if not callable(getattr(game, m, None))]:
                     raise self._fault(f"has no {lacking[0]}()", f"give it {', '.join(_METHODS)}")
                 self._games.append(game)
@@ -107,3 +111,10 @@ class RegisteredEnvironment(Environment):
 
     def _fault(self, cause: str, fix: str) -> InputError:
         return InputError(f"the environment of {self.task.name} {cause}; {fix}")
+
+
+def check_shapes(tasks: Sequence[Task]) -> None:
+    """Open an episode of each task, so that a wrong shape is refused before any training."""
+    for task in tasks:
+        with task.suite.make_env(task, 1, 0) as env:
+            env.reset()

@@ -1,0 +1,3 @@
+# simple_spread, in the mpe2 package.
+env: mpe
+task_set: spread-expert

@@ -1,0 +1,1 @@
+"""Other programs' datasets, read a piece at a time."""

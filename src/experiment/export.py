@@ -1,0 +1,89 @@
+"""A checkpoint's policy as one ONNX model."""
+
+import dataclasses
+import io
+import json
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sd_cql.components.layout import Layout
+from sd_cql.controllers.portable import PortablePolicy
+from sd_cql.envs.lookup import suite_for
+from sd_cql.modules.base import set_tuned
+from sd_cql.runs.checkpoints import Checkpoint
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.extras import import_extra
+from sd_cql.utils.formats import FORMAT
+from sd_cql.utils.text import plain
+
+_OPSET = 18
+_OUTPUTS = ["actions", "next_hidden_state"]
+_AXES = {
+    "obs": {0: "agents", 1: "columns"},
+    "avail_actions": {0: "agents", 1: "n_actions"},
+    **{name: {0: "agents"} for name in ("hidden_state", *_OUTPUTS)},
+}
+
+
+def onnx_model(checkpoint: Checkpoint) -> bytes:
+    """Refuses an agent whose exported form does not play as it does, at two team sizes."""
+    onnx, runtime = (import_extra(name, "export", "export") for name in ("onnx", "onnxruntime"))
+    agent, family, settings = checkpoint.load_agent().eval(), checkpoint.family, checkpoint.settings
+    set_tuned(agent, False)
+    task = suite_for(settings).find_task(settings["train_tasks"][0])
+    target = (task.best_return or 0) if agent.target_return is None else agent.target_return
+    policy, layout = PortablePolicy(agent, task.layout, float(target)), task.layout
+    added = bool(family.observed_features("enemy"))
+    larger = Layout(family, layout.n_agents + 2, layout.n_enemies + added)
+    is_fixed = agent.layout is not None or not family.observed_features("ally")
+    layouts = [layout] if is_fixed else [larger, layout]
+
+    content, example = io.BytesIO(), _inputs(policy, layouts[0])
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            # The newer exporter cannot follow a size that other sizes decide.
+            warnings.simplefilter("ignore")
+            names: Any = {
+                "input_names": [*example],
+                "output_names": _OUTPUTS,
+                "dynamic_axes": _AXES,
+            }
+            arguments: Any = policy, tuple(example.values()), content
+            torch.onnx.export(*arguments, dynamo=False, opset_version=_OPSET, **names)
+            options = runtime.SessionOptions()
+            options.log_severity_level, options.intra_op_num_threads = 4, 1
+            session = runtime.InferenceSession(content.getvalue(), options)
+            for inputs in (_inputs(policy, each) for each in layouts):
+                found = session.run(None, {name: each.numpy() for name, each in inputs.items()})
+                np.testing.assert_allclose(found[1], policy(**inputs)[1], atol=1e-3)
+    except Exception as error:  # neither library has one error for this
+        cause = plain(f"{type(error).__name__}: {error}")[:200]
+        raise InputError(
+            f"agent={settings['agent']} cannot be exported ({cause}); "
+            "play it with sd_cql.load_policy"
+        ) from error
+
+    model = onnx.load_from_string(content.getvalue())
+    about = {
+        "format": FORMAT,
+        **{"algorithm": settings["name"], "step": checkpoint.step},
+        **{"trained_on": checkpoint.trained_on, "hidden_size": policy.hidden_size},
+        "layout": dataclasses.asdict(family),
+        "only_size": agent.layout and [layout.n_agents, layout.n_enemies],
+        "most_agents": 2**agent.extras.id_bits - 1 or None,
+    }
+    onnx.helper.set_model_props(model, {"sd_cql": json.dumps(about)})
+    return bytes(model.SerializeToString())
+
+
+def _inputs(policy: PortablePolicy, layout: Layout) -> dict[str, Tensor]:
+    generator, count = torch.Generator().manual_seed(0), layout.n_agents
+    return {
+        "obs": torch.rand(count, layout.obs_size, generator=generator),
+        "avail_actions": torch.ones(count, layout.n_actions, dtype=torch.bool),
+        "hidden_state": torch.zeros(count, policy.hidden_size),
+    } | ({"reward": torch.zeros(())} if policy.agent.extras.return_to_go else {})
