@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sd_cql.api import evaluate, load_policy, make_env, pettingzoo_env, register_env, train
 from sd_cql.utils.errors import InputError, RunError
+from sd_cql.utils.version import VERSION
 
 if TYPE_CHECKING:
     from sd_cql.envs.smac.interface import StarCraft2Env
@@ -23,7 +24,7 @@ __all__ = [
     "register_env",
     "train",
 ]
-__version__ = "0.2.0"
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import yaml
 
-from sd_cql import __version__
 from sd_cql.cli.arguments import parse_arguments, split_observers
 from sd_cql.config.yaml_files import shipped
 from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError, RunError, suggest
 from sd_cql.utils.signals import Interrupted
+from sd_cql.utils.version import VERSION
 
 # Each command is `run(words) -> exit status` in the file of its name, imported when asked for.
 _COMMANDS = (
@@ -80,7 +80,7 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
         print(_help())
         return 0 if words else 2
     if words[0] == "--version":
-        print(f"sd-cql {__version__}")
+        print(f"sd-cql {VERSION}")
         return 0
     if words[0].isalpha() and words[0] not in ("with", "print_config"):
         raise InputError(f"unknown command {words[0]!r}; {suggest(words[0], _COMMANDS)}")

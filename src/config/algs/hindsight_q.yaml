@@ -9,12 +9,12 @@ lr_schedule: cosine
 weight_decay: 0.1
 grad_norm_clip: null
 augment: symmetry
-turn_share: 0.5
+turn_share: 0.35
 
 learner: hindsight_q
 gamma: 0.85
 target_update_rate: 0.05
-cql_weight: 0.02
+cql_weight: 0.01
 cql_temperature: 1
 
 agent: grid

@@ -148,7 +148,8 @@ class StarCraft2Env:
         units, count = self._units, self.n_agents
         gaps = np.hypot(*(units[axis][:count, None] - units[axis] for axis in "xy"))
         alive, is_near = units["health"] > 0, gaps < units["sight"][:count, None]
-        return np.asarray(is_near & alive & alive[:count, None] & ~np.eye(*gaps.shape, dtype=bool))
+        np.fill_diagonal(is_near, False)
+        return np.asarray(is_near & alive & alive[:count, None])
 
     def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
         return self.agents[a_id]

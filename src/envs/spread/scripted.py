@@ -37,6 +37,6 @@ class Spreaders:
         chosen = np.array([linear_sum_assignment(e)[1] for e in np.linalg.norm(offsets, axis=-1)])
         goals = np.take_along_axis(offsets, chosen[..., None, None], axis=2)
         misses = goals - _GLIDE * step.obs[:, :, None, :2] - _PUSH * _PUSHES
-        best = np.linalg.norm(misses, axis=-1).argmin(axis=-1)
+        best = np.asarray(np.linalg.norm(misses, axis=-1).argmin(axis=-1))
         is_random = self._rng.random(best.shape) < self._noise
         return np.where(is_random, self._rng.integers(len(_PUSHES), size=best.shape), best)

@@ -39,12 +39,19 @@ class StateValue(nn.Module):
 
     def forward(self, entities: list[Tensor], sources: Tensor) -> Tensor:
         """[row], from rows of `state_entities` and the number of each one's source."""
+        values: Tensor = self.output[-1](self.hidden(entities, sources))
+        return values[:, 0]
+
+    def hidden(self, entities: list[Tensor], sources: Tensor) -> Tensor:
+        """The last hidden layer, [row, unit]."""
         means = [
             (side(each) * _present(each)[..., None]).sum(1) / max(each.shape[1], 1)
             for side, each in zip(self.sides, entities, strict=True)
         ]
-        values: Tensor = self.output(self.pooled(torch.cat(means, dim=1)) + self.sources(sources))
-        return values[:, 0]
+        hidden: Tensor = self.pooled(torch.cat(means, dim=1)) + self.sources(sources)
+        for layer in list(self.output)[:-1]:
+            hidden = layer(hidden)
+        return hidden
 
 
 def state_entities(layout: Layout, state: Tensor, unit: float) -> list[Tensor]:

@@ -77,7 +77,7 @@ class BattleEnvironment(Environment):
 
     def units(self, episode: int) -> Units:
         """A copy of each ally's record in the order of SMAC's ids, then of each enemy's."""
-        return np.take(self._battles[episode], self._rosters[episode])
+        return np.asarray(np.take(self._battles[episode], self._rosters[episode]))
 
     def close(self) -> None:
         if self._pool is not None:
