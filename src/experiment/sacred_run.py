@@ -88,11 +88,12 @@ def other_observers(flags: Mapping[str, str], config: Config) -> list[Any]:
             observers.append(MongoObserver(**parse_mongo_db_arg(flags["--mongo_db"])))
             with pymongo.timeout(_MONGO_SECONDS):
                 observers[-1].runs.find_one()
-        except (ValueError, pymongo.errors.PyMongoError) as error:
+        # Sacred raises AttributeError for an address that it cannot parse.
+        except (AttributeError, ValueError, pymongo.errors.PyMongoError) as error:
             raise InputError(
-                f"-m cannot use that database ({type(error).__name__}); start it, or correct "
-                "the address, as in -m HOST:PORT:DB"
-            ) from None
+                "-m cannot use that database; start it, or correct the address, as in "
+                "-m HOST:PORT:DB"
+            ) from error
     return observers
 
 

@@ -87,12 +87,12 @@ def test_moved_data_few_episodes_and_other_families(quick, tmp_path, monkeypatch
     assert "do not separate" in out
 
     (tmp_path / "data").rename(tmp_path / "moved")
-    assert "--data" in tiny_runs.refusal(capsys, "estimate", run)
+    assert "--data" in tiny_runs.refusal(["estimate", str(run)], capsys)
     tiny_runs.write_data(tmp_path / "data", seed=1)
-    assert "is not what" in tiny_runs.refusal(capsys, "estimate", run)
+    assert "is not what" in tiny_runs.refusal(["estimate", str(run)], capsys)
     assert main(["estimate", ".", "--data", str(tmp_path / "moved"), "--threads", "1"]) == 0
 
     small = {"t_max": 1, "offline_data_size": 4, "batch_size": 2, "test_tasks": "none"}
     other = sd_cql.train("bc_t", task_set="stalker-zealot-expert", **small, use_tensorboard=False)
     words = "estimate", run, other, "--data", tmp_path / "moved"
-    assert "cannot play 3m" in tiny_runs.refusal(capsys, *words)
+    assert "cannot play 3m" in tiny_runs.refusal([*map(str, words)], capsys)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from sd_cql.components.entities import Entities, Extras, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.layers.linear import entity_linear
+from sd_cql.modules.layers.places import PlaceAttention, has_places
 from sd_cql.modules.layers.value_heads import MLP
 
 GEOMETRY = ("distance", "relative_x", "relative_y")
@@ -45,6 +46,8 @@ class ActionScorer(nn.Module):
     `health` column, it is scored from what all agents see alike, so that they choose alike. A team
     of several types adds the agent's type, the distance and the target's slot: its units differ in
     reach, and the slot breaks ties alike.
+
+    Where enemies are places to go to, the one that it attends to stands in for their mean.
     """
 
     _shared: Tensor  # the enemy's columns that a focused score reads
@@ -58,6 +61,7 @@ class ActionScorer(nn.Module):
         self.enemy, self.ally = entity_linear(len(names), width), entity_linear(ally, width)
         self.context = MLP(own + 2 * width, hidden, hidden)
         self.kinds = nn.Linear(hidden, family.compact_actions)
+        self.places = PlaceAttention(family, width) if has_places(family) else None
 
         types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
         hidden_names = GEOMETRY[1:] if types else GEOMETRY
@@ -76,6 +80,9 @@ class ActionScorer(nn.Module):
         enemies = enemies[..., : self._enemy_size].contiguous()
         embedded = self.enemy(enemies).relu_()
         means = mean_in_sight(embedded, enemies), mean_in_sight(self.ally(allies).relu_(), allies)
+        if self.places is not None:
+            place = (self.places(features)[..., None] * enemies).sum(1)
+            means = self.enemy(place), means[1]
         context = self.context(torch.cat([own, *means], dim=1)).relu_()
         if self.focused_target is not None:
             targets = self.focused_target(self._shared_view(own, enemies))[..., 0]
