@@ -37,7 +37,7 @@ def run(words: Sequence[str]) -> int:
     add = parser.add_argument
     add("runs", type=user_path, nargs="+", metavar="RUN_DIR", help="runs, or their checkpoints")
     add("--data", type=user_path, metavar="FOLDER", help="the logs, if they are elsewhere now")
-    add("--threads", default="0", metavar="N", help="(default: 0, every core)")
+    add("--threads", default="0", metavar="N", help="as the setting threads (default: 0)")
     arguments = parser.parse_args(words)
     threads = thread_count(convert("--threads", arguments.threads, RUN_TYPES["threads"]))
     paths = list(dict.fromkeys(arguments.runs))

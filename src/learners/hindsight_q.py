@@ -28,7 +28,7 @@ class HindsightLearner(Learner):
     class Settings(Learner.Settings):
         gamma: Share = 0.85
         target_update_rate: Annotated[float, Range(0, 1, open_below=True)] = 0.05
-        cql_weight: Weight = 0.02
+        cql_weight: Weight = 0.01
         cql_temperature: Positive = 1
 
     agent_class = GridAgent
