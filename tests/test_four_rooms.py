@@ -85,7 +85,7 @@ def test_tuning_leaves_the_held_out_mazes_out(capsys):
         ("--config=bc", "needs one agent that sees an image"),
         ("with augment=symmetry", "augment=symmetry is for env=four_rooms"),
         ("with task_file=mazes.json", "mazes.json is for env=four_rooms"),
-        ("with offline_data_quality=random", "no random data; choose from expert, medium"),
+        ("with offline_data_quality=random", "no random data, on disk or to generate"),
         (f"--config=bc {SMALL} offline_data_quality=medium", "choose from expert, mixed"),
         (f"--config=bc {SMALL} task_file=none.json", "cannot read task_file"),
         (f"--config=bc {SMALL} test_tasks=unreachble", "did you mean 'unreachable'?"),

@@ -136,10 +136,14 @@ def test_a_batch_plays_as_its_episodes_do_alone(seed):
             closed.append(self)
 
     sd_cql.register_env("fires.yaml", Watched)
+    alone = sd_cql.make_env("fires-2", 1, seed).reset()
+    closed.clear()
+    seeds.clear()
     with sd_cql.make_env("fires-2", 5, seed) as env:
         step, twins = env.reset(), [Fires("fires-2", each) for each in seeds[-5:]]
         assert step.first.all()
-        assert seeds[0] == seeds[1] != seeds[2]  # the first episode of any number is the same
+        assert np.array_equal(step.obs[0], alone.obs[0])
+        assert len(set(seeds[-5:])) == 5
         for twin in twins:
             twin.reset()
         while not step.done.all():

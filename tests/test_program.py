@@ -58,9 +58,11 @@ def test_the_public_names():
     assert sd_cql.__all__ == [
         "InputError",
         "RunError",
+        "StarCraft2Env",
         "evaluate",
         "load_policy",
         "make_env",
+        "pettingzoo_env",
         "register_env",
         "train",
     ]

@@ -35,7 +35,7 @@ def unused_settings(
                 reason = reasons.get(key) or reasons.get(key.partition(".")[0]) or False
             else:
                 continue
-            if reason and not is_null(value):
+            if reason and not (is_null(value) and stored.get(key) is None):
                 by_reason.setdefault(reason, []).append(key)
     return [no_effect(keys, reason) for reason, keys in by_reason.items()]
 

@@ -17,13 +17,13 @@ def free_memory() -> float:
     """In bytes: the least that the machine, a container or Slurm job, and `ulimit` leave."""
     process = psutil.Process()
     used = process.memory_info()
-    rooms = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    rooms += [limit - used.rss for limit in _group_limits()]
+    spare = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    spare += [limit - used.rss for limit in _group_limits()]
     if hasattr(process, "rlimit"):
         taken = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: getattr(used, "data", 0)}
         limits = {kind: process.rlimit(kind)[0] for kind in taken}
-        rooms += [limits[kind] - taken[kind] for kind in taken if limits[kind] >= 0]
-    return max(min(rooms, default=math.inf), 0)
+        spare += [limits[kind] - taken[kind] for kind in taken if limits[kind] >= 0]
+    return max(min(spare, default=math.inf), 0)
 
 
 def require_memory(n_bytes: float, what: str, option: str, *, gpu: float | None = None) -> None:

@@ -171,6 +171,7 @@ def test_an_evaluation_can_be_resumed(interrupted):
     run = interrupted.with_name("2")
     summary, episodes = (run / "summary.json").read_text(), (run / "episodes.csv").read_text()
     edit_json(run / "run.json", status="RUNNING")
+    (run / "summary.json").unlink()
     assert main(["resume", str(run)]) == 0
     assert (run / "summary.json").read_text() == summary
     assert (status(run), (run / "episodes.csv").read_text()) == ("COMPLETED", episodes)

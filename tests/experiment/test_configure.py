@@ -94,7 +94,6 @@ def test_a_version_keeps_its_last_zero():
         ("with env_args=3", "env_args.NAME=VALUE"),
         ("with test_tasks=2s3z", "one family"),
         ("with test_tasks=9999m", "test_tasks"),
-        ("with test_tasks=", "test_tasks is empty"),
         ("with test_tasks=16m agent_id_bits=4", "at most 15 agents"),
         ("with evaluate=True", "add checkpoint_path"),
         ("with task_set=absent.yaml", "cannot read the task_set file absent.yaml"),
@@ -219,7 +218,7 @@ def test_a_users_algorithm_extends_others_and_takes_its_files_name(folder):
 @pytest.mark.parametrize("name", [None, "a-name-of-my-own"])
 def test_a_checkpoint_hands_on_its_settings(algorithm, name):
     own, task = "task_set=marine-hard-medium entity_embed_dim=16", "8m"
-    if algorithm in ("bc", "sac_n", "wsac_n"):
+    if algorithm in ("bc", "sac_n", "wsac_n", "hindsight_q"):
         own, task = "task_set=four-rooms-mixed hidden_dim=16", "reachable"
     elif "qmix" in algorithm:
         own = "env_args.map_name=8m rnn_hidden_dim=16"

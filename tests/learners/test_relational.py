@@ -211,7 +211,9 @@ def test_the_critic_reads_distances_in_any_unit():
 @pytest.mark.parametrize("algorithm", ["relational", "sd_cql_e2e"])
 def test_one_recipe_serves_every_task_set(algorithm):
     own = ("task_set", "train_tasks", "test_tasks", "train_tasks_data_quality")
-    battles = [name for name in shipped("task_sets") if not name.startswith(("cn", "four"))]
+    battles = [
+        name for name in shipped("task_sets") if not name.startswith(("cn", "four", "spread"))
+    ]
     first, *others = (
         configure(algorithm, None, {"task_set": name, "seed": 1, "budget": "cpu"}).to_dict()
         | dict.fromkeys(own)

@@ -17,7 +17,7 @@ def test_settings_come_back_from_json(algorithm):
     overrides = {"task_set": "marine-hard-medium", "env_args.game_version": "4.10"}
     if "qmix" in algorithm:
         overrides |= {"train_tasks": "5m", "test_tasks": "5m"}
-    if algorithm in ("bc", "sac_n", "wsac_n"):
+    if algorithm in ("bc", "sac_n", "wsac_n", "hindsight_q"):
         overrides |= {"task_set": "four-rooms-mixed", "augment": "symmetry"}
     config = configure(algorithm, None, overrides | {"offline_data_folder": "my data"})
     assert stored_config(json.loads(json.dumps(config.to_dict()))).to_dict() == config.to_dict()

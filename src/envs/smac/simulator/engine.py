@@ -14,7 +14,7 @@ from sd_cql.envs.smac.simulator.healing import tend
 from sd_cql.envs.smac.simulator.movement import move
 from sd_cql.envs.smac.simulator.observation import write_observations, write_state
 from sd_cql.envs.smac.simulator.orders import order_action
-from sd_cql.envs.smac.simulator.splash import burst_the_dead, land_beams
+from sd_cql.envs.smac.simulator.splash import burst_the_dead, land_beams, nearest_in_range
 from sd_cql.envs.smac.simulator.unit import NOBODY, RESOLUTION, TICKS_PER_STEP, Units, length
 from sd_cql.envs.smac.simulator.world import World, Worlds
 
@@ -120,6 +120,8 @@ def _act(units: Units, index: int, hunt: bool) -> None:
         unit.alerted = True
     if not unit.is_ally:
         look(units, index, hunt)
+    elif unit.beams and unit.target == NOBODY and not unit.has_goal:
+        unit.target = nearest_in_range(units, index)
     must_stand = use_weapon(units, index)
     if not must_stand and unit.target == NOBODY and unit.has_goal:
         unit.has_goal = length(unit.goal_x - unit.x, unit.goal_y - unit.y) > unit.speed

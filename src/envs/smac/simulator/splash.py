@@ -4,11 +4,21 @@ import numpy as np
 
 from sd_cql.envs.smac.simulator.compiled import rule
 from sd_cql.envs.smac.simulator.damage import hit
-from sd_cql.envs.smac.simulator.unit import IN_THE_AIR, Unit, Units, length
+from sd_cql.envs.smac.simulator.unit import IN_THE_AIR, NOBODY, Unit, Units, gap, length
 
 HALF_SWEEP, BEAM_RADIUS = 1.25, 0.15
 BEAM_TICKS = 7, 5  # from the shot until the second and the first beam's damage
 BURST_RADIUS = 2.2
+
+
+@rule
+def nearest_in_range(units: Units, index: int) -> int:
+    """What an idle colossus fires at. Of all allies, only it makes kills without an order."""
+    unit, nearest, within = units[index], NOBODY, float(units[index].weapon_range)
+    for other in range(len(units)):
+        if _is_exposed(unit, units[other]) and gap(unit, units[other]) < within:
+            nearest, within = other, gap(unit, units[other])
+    return nearest
 
 
 @rule

@@ -302,6 +302,14 @@ def test_beams_hit_twice_along_a_line_across_the_line_of_fire():
     assert (lost == [0, 30, 20, 0, 0]).all()
 
 
+@pytest.mark.parametrize(("kind", "fires"), [(0, False), (2, True)])
+def test_of_idle_allies_only_a_colossus_fires(kind, fires):
+    stage = staged("protoss_1_vs_2", [kind, 1, 1], (5, 16), (10, 16), (5, 23))
+    stage.units["speed"][:, 1:] = 0
+    lost = stage.units["shield"][0].copy() - stage.run(16)["shield"][-1]
+    assert (lost == [0, 30 * fires, 0]).all()
+
+
 def test_a_baneling_bursts_on_opponents_alone_and_sets_off_others():
     points = (10, 16), (9, 16.5), (10.9, 16), (12.4, 16), (14, 16)
     stage = staged("zerg_2_vs_3", [2, 1, 0, 2, 1], *points)
