@@ -12,7 +12,7 @@ from sd_cql.envs.smac.maps import FIXED_ACTIONS
 
 TASK_SETS = (
     *("toy", "marine-single", "marine-single-inv"),
-    *("marine-hard-medium-expert", "stalker-zealot-medium-expert"),
+    *("marine-easy-expert", "marine-hard-expert", "stalker-zealot-expert"),  # or any quality
 )
 EPISODES, SEED = 128, 21
 

@@ -1,0 +1,15 @@
+# relational with one part taken out at a time. ablation.jsonl has the cells where that part acts.
+# For toy, add: --task-sets toy with offline_data_folder=ODIS/dataset
+algorithms: [relational]
+task_sets: [marine-single, marine-hard-medium, marine-hard-medium-replay, stalker-zealot-medium-expert]
+seeds: [41, 42]
+settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}
+vary:
+  - {focus_fire: [False]}
+  - {return_weighting: [0]}
+  - {opening_share: [0]}
+  - {mirror_share: [0]}
+  - {weight_decay: [0]}
+  - {optimizer: [adam]}
+  - {advantage_weight: [0]}
+  - {min_exploration: [0]}
