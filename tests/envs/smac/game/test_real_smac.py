@@ -174,15 +174,26 @@ env.close()
 """
 
 
+def without_spare_column(env, obs):
+    """With obs_timestep_number, SMAC puts a zero before the time, beyond its own obs_shape."""
+    obs = np.array(obs)
+    if obs.shape[1] == env.get_obs_size():
+        return obs
+    assert not obs[:, -2].any()
+    return np.delete(obs, -2, axis=1)
+
+
 def transcript(env):
     seen = [env.get_env_info(), env.get_obs_ally_feats_size(), env.get_obs_own_feats_size()]
     for _ in range(2):
-        seen.append(env.reset())
+        obs, state = env.reset()
+        seen += [without_spare_column(env, obs), state]
         done = False
         while not done:
             last = [np.flatnonzero(each)[-1] for each in env.get_avail_actions()]
             reward, done, info = env.step([4 if each == 5 else each for each in last])
-            seen += [reward, info, env.get_obs(), env.get_state(), env.get_visibility_matrix()]
+            obs = without_spare_column(env, env.get_obs())
+            seen += [reward, info, obs, env.get_state(), env.get_visibility_matrix()]
     return [*seen, env.get_stats()]
 
 
