@@ -1,4 +1,4 @@
-# relational with one part taken out at a time. ablation.jsonl has the cells where that part acts.
+# relational with one part taken out at a time. docs/algorithms.md has the cells where a part acts.
 # For toy, add: --task-sets toy with offline_data_folder=ODIS/dataset
 algorithms: [relational]
 task_sets: [marine-single, marine-hard-medium, marine-hard-medium-replay, stalker-zealot-medium-expert]
