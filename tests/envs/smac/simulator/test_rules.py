@@ -333,6 +333,7 @@ def test_a_zergling_takes_the_ramp_and_a_colossus_the_cliff():
     assert history["y"][60, 0] < 8.2
     stage = Stage("2c_vs_64zg", (20, 17), (22, 17), *[(20, 10)] * 64, copies=1)
     stage.units["health"][:, 3:] = 0
+    stage.units["weapon_range"][:, :2] = 0  # or the idle colossi would kill it
     path = stage.run(130)[:, 0, 2]
     assert path["x"][(path["y"] >= 12) & (path["y"] < 13)].min() > 27
     assert path["y"][-1] > 14
