@@ -25,9 +25,10 @@ def test_real_game_policies_keep_their_scores(reference_data):
 
 
 def test_the_random_policy_keeps_its_returns(reference_data):
-    rows = policies.random_policy(reference_data, 100, SEED)
+    # The benchmark's own episodes and seed: 100 episodes cannot resolve the maps near 15%.
+    rows = policies.random_policy(reference_data, 1000, 2026)
     assert len(rows) == 24
-    assert sum(row["return"] == pytest.approx(row["real_return"], rel=0.17) for row in rows) >= 21
+    assert sum(row["return"] == pytest.approx(row["real_return"], rel=0.15) for row in rows) >= 21
 
 
 def test_one_step_after_each_recorded_state(reference_data):
