@@ -92,7 +92,7 @@ def test_the_stored_floor_is_the_rules():
 
 def test_the_study_runs_each_baseline_with_what_its_search_chose():
     chosen = {method: search.best(each) for method, each in search.results().items() if each}
-    runs = [run for name in ("main_bc", "others") for run in plans.planned(name, {})]
+    runs = [run for name in ("main_bc", "others", "toy") for run in plans.planned(name, {})]
     searched = [run.settings for run in runs if run.settings["name"] in chosen]
     assert {each["name"] for each in searched} == chosen.keys()
     for each in searched:

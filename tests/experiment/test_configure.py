@@ -253,6 +253,19 @@ def test_the_cpu_budget_is_the_same_for_every_method(algorithm, task_set):
     assert "budget" not in ours
 
 
+def test_the_tuned_budget_differs_only_in_what_the_search_chose():
+    changes = {}
+    for name in shipped("algs"):
+        if name not in ("bc", "sac_n", "wsac_n", "hindsight_q") and "qmix" not in name:
+            plain, tuned = (
+                load(f"--config={name} with task_set=marine-hard-expert seed=1 budget={each}")
+                for each in ("cpu", "cpu_tuned")
+            )
+            changes |= {(name, key): tuned[key] for key in plain if plain[key] != tuned[key]}
+    halved = ("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd")
+    assert changes == {("odis", "weight_decay"): 0.3} | {(name, "lr"): 0.0025 for name in halved}
+
+
 def test_settings_beside_a_budget_win(folder):
     assert load("with t_max=5 budget=cpu")["t_max"] == 5
     (folder / "set.yaml").write_text(TASK_FILE + "budget: cpu\nt_max: 7\n")

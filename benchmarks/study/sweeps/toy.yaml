@@ -2,4 +2,4 @@
 algorithms: [bc_t, bc_r, updet, odis, stairs, sd_cql, sd_cql_plus]
 task_sets: [toy]
 seeds: 21-23
-settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}
+settings: {budget: cpu_tuned, engine: builtin, threads: 1, use_tensorboard: False}
