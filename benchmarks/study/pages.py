@@ -86,8 +86,8 @@ def _progress() -> str:
     counts = []
     for title, sweeps in (names | {"the search": plans.SEARCHES}).items():
         done, missing = (sum(len(plans.progress(e)[side]) for e in sweeps) for side in (0, 1))
-        counts += [f"{done} of {done + missing} runs of {title}"] * bool(missing)
-    if not counts:
+        counts.append(f"{f'{done} of' if missing else 'all'} {done + missing} runs of {title}")
+    if all(each.startswith("all") for each in counts):
         return "Every planned run has finished."
     return (
         f"**The study is incomplete.** It has {'; '.join(counts)}.\n"
