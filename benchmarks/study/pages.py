@@ -83,11 +83,13 @@ def _means() -> Groups:
 
 def _progress() -> str:
     names = {"the main comparison": plans.MAIN, "the other methods": ["others"]}
-    counts = []
+    counts, n_missing = [], 0
     for title, sweeps in (names | {"the search": plans.SEARCHES}).items():
         done, missing = (sum(len(plans.progress(e)[side]) for e in sweeps) for side in (0, 1))
-        counts.append(f"{f'{done} of' if missing else 'all'} {done + missing} runs of {title}")
-    if all(each.startswith("all") for each in counts):
+        share = f"{done} of {done + missing}" if missing else f"all {done}"
+        counts.append(f"{share} runs of {title}")
+        n_missing += missing
+    if not n_missing:
         return "Every planned run has finished."
     return (
         f"**The study is incomplete.** It has {'; '.join(counts)}.\n"
