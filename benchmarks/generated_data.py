@@ -4,7 +4,7 @@ import argparse
 
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
-from sd_cql.runners.generation import FULL_SIZE, generate
+from sd_cql.experiment.data.generate import FULL_SIZE, generate
 
 QUALITIES = ("expert", "medium", "medium-replay")
 # Mean returns in StarCraft II, from Table 3 of the SD-CQL paper.

@@ -16,10 +16,10 @@ from torch.profiler import ProfilerActivity, profile
 
 from sd_cql.components import tensors
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.data.generate import generate
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.modules import kernels
 from sd_cql.runners import updates
-from sd_cql.runners.generation import generate
 
 TASK, EPISODES, UPDATES = "3m", 64, 5
 CASES = (

@@ -20,7 +20,7 @@ def make_env(
     from sd_cql.config.loader import RUN_TYPES
     from sd_cql.config.schema import Seed
     from sd_cql.config.values import convert
-    from sd_cql.datasets.memory import row_bytes
+    from sd_cql.datasets.footprint import row_bytes
     from sd_cql.envs.custom.suite import registered_task
     from sd_cql.envs.lookup import find_task
     from sd_cql.utils.cores import thread_count
@@ -46,7 +46,7 @@ def pettingzoo_env(task: str, engine: str = "builtin") -> Any:
     from sd_cql.utils.extras import import_extra
 
     import_extra("pettingzoo", "pettingzoo", "pettingzoo_env")
-    from sd_cql.envs.parallel_env import TaskEnv
+    from sd_cql.envs.adapters.to_pettingzoo import TaskEnv
 
     with make_env(task, engine=engine) as env:
         return TaskEnv(env.task, partial(make_env, task, 1, engine=engine, threads=1))
@@ -81,8 +81,8 @@ def train(
     config: PathLike | None = None, env_config: PathLike | None = None, **settings: Any
 ) -> Path:
     """Train as the command line does, and return the run directory."""
-    from sd_cql.experiment.configure import configure
     from sd_cql.experiment.launch import run_experiment
+    from sd_cql.experiment.settings.configure import configure
 
     algorithm, environment = (os.fspath(each) if each else None for each in (config, env_config))
     return run_experiment(configure(algorithm, environment, settings))[0]
@@ -90,8 +90,8 @@ def train(
 
 def evaluate(run_dir: PathLike, **settings: Any) -> dict[str, Any]:
     """Evaluate a run's policy as `evaluate=True` does, and return the summary."""
-    from sd_cql.experiment.configure import configure
     from sd_cql.experiment.launch import run_experiment
+    from sd_cql.experiment.settings.configure import configure
 
     overrides = {**settings, "evaluate": True, "checkpoint_path": run_dir}
     return run_experiment(configure(None, None, overrides))[1]

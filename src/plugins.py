@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from sd_cql.components.layout import Layout as Layout
     from sd_cql.config.values import Range as Range
     from sd_cql.config.yaml_files import add_config_folder as add_config_folder
+    from sd_cql.envs.adapters.pettingzoo_suite import PettingZooSuite as PettingZooSuite
     from sd_cql.envs.base import Environment as Environment
     from sd_cql.envs.base import Step as Step
     from sd_cql.envs.base import Task as Task
     from sd_cql.envs.behaviour import Script as Script
-    from sd_cql.envs.parallel_suite import PettingZooSuite as PettingZooSuite
     from sd_cql.envs.suite import Suite as Suite
     from sd_cql.learners.base import Learner as Learner
     from sd_cql.learners.q_learning import QLearner as QLearner
@@ -28,7 +28,7 @@ _MODULES = {
     "add_config_folder": "config.yaml_files",
     **dict.fromkeys(("Environment", "Step", "Task"), "envs.base"),
     "Script": "envs.behaviour",
-    "PettingZooSuite": "envs.parallel_suite",
+    "PettingZooSuite": "envs.adapters.pettingzoo_suite",
     "Suite": "envs.suite",
     "Learner": "learners.base",
     "QLearner": "learners.q_learning",

@@ -10,7 +10,7 @@ import pytest
 import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.config.yaml_files import shipped
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.settings import REGISTRIES
 
 # environment, task set, source tasks, an unseen task

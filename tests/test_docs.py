@@ -15,7 +15,7 @@ import yaml
 import sd_cql
 from sd_cql import envs
 from sd_cql.cli.main import main
-from sd_cql.learners import log_model
+from sd_cql.ope import log_model
 from sd_cql.utils.version import VERSION
 from tests.cli.test_pymarl import random_agent
 from tools import settings_page

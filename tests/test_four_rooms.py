@@ -10,7 +10,7 @@ import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.envs.four_rooms.mazes import draw_lists
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
 from tests.datasets.samples import padded, save
 from tests.tiny_runs import outcome, read_json, refusal, stopped
 

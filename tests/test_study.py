@@ -10,7 +10,7 @@ from scipy import stats
 from benchmarks.study import claims, pages, plans, references, search
 from benchmarks.study.__main__ import main
 from benchmarks.study.cells import Cells
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.experiment.sweeps.definition import read_sweep
 from sd_cql.utils.errors import InputError
 

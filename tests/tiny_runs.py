@@ -17,7 +17,7 @@ from sd_cql.cli.main import main
 from sd_cql.envs.lookup import find_task
 from sd_cql.runners import trainer
 from sd_cql.runs.logger import import_tensorboard
-from sd_cql.utils import formats
+from sd_cql.utils import stored as formats
 from tests.datasets.samples import padded, random_episodes, save
 
 # Two source tasks, so every update is two steps. The intervals mostly miss each other.

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.updates import build_learner
 
 CPU = torch.device("cpu")

@@ -20,7 +20,7 @@ from sd_cql.config.loader import BUDGET_KEY, MAP_KEY, ROLES, flattened
 from sd_cql.config.schema import QUALITY_KEY, Config, OnlineSettings, RunSettings
 from sd_cql.config.values import Range, Settings, is_null
 from sd_cql.config.yaml_files import read_algorithm, shipped
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.settings import REGISTRIES, default_settings
 from sd_cql.utils.files import atomic
 

@@ -16,8 +16,8 @@ from benchmarks.generated_data import PAPER
 from sd_cql.cli.main import main as command
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.shipped_teams import FOLDER
-from sd_cql.experiment.run_policies import as_behaviour, exploration, leading_up_to
-from sd_cql.runners.generation import play_dataset
+from sd_cql.experiment.data.generate import play_dataset
+from sd_cql.experiment.data.run_policies import as_behaviour, exploration, leading_up_to
 from sd_cql.runs.checkpoints import all_checkpoints
 from sd_cql.utils.files import atomic, write_json
 

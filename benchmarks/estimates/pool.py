@@ -7,7 +7,7 @@ import itertools
 import sys
 
 import sd_cql
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 
 ALGORITHMS = ("bc_t", "updet", "sd_cql", "sd_cql_e2e", "sd_cql_plus", "relational")
 LENGTHS = (60, 180, 450, 1200)

@@ -13,13 +13,13 @@ import sd_cql
 from benchmarks.speed.processes import peak_megabytes
 from sd_cql.components.episodes import Episodes
 from sd_cql.controllers.policy import GreedyPolicy
-from sd_cql.datasets.writing import write_dataset
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.lookup import find_task, tasks_of
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.data.find import load_sources
+from sd_cql.experiment.data.generate import play_dataset
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.evaluation import evaluate_policy
-from sd_cql.runners.generation import play_dataset
-from sd_cql.runners.source_data import load_sources
 from sd_cql.runners.updates import build_buffers, build_learner, update_once
 from sd_cql.utils.machine import tuned_machine
 

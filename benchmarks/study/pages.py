@@ -10,7 +10,7 @@ from benchmarks.study import claims, plans, references, search
 from benchmarks.study.cells import SEARCHED_ON, Cells, is_tuned
 from benchmarks.study.figure import draw
 from sd_cql.reports.estimates import Estimate, role_means
-from sd_cql.reports.formats import as_markdown
+from sd_cql.reports.rendering import as_markdown
 from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import Table, lay_out
 from sd_cql.utils.files import atomic

@@ -16,8 +16,8 @@ from sd_cql.envs.base import Step
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.scene import scenes_of
 from sd_cql.envs.smac.maps import FIXED_ACTIONS
-from sd_cql.experiment.configure import configure
-from sd_cql.runners.source_data import sources_of
+from sd_cql.experiment.data.find import sources_of
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.files import atomic
 
 FILE = plans.FOLDER / "references.json"

@@ -33,7 +33,7 @@ def run(words: Sequence[str]) -> int:
     )
     name = now if arguments.name is None else folder_name(arguments.name)
 
-    from sd_cql.experiment.collect import Request, collect  # imports torch
+    from sd_cql.experiment.data.collect import Request, collect  # imports torch
 
     player = arguments.train, arguments.checkpoint, arguments.script, winrate
     collect(Request(arguments.map, qualities, count, arguments.out, name, *player), settings)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_folder, folder_name, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.experiment.convert import convert, find_sources
-from sd_cql.experiment.task_sets import task_finder
+from sd_cql.experiment.data.convert import convert, find_sources
+from sd_cql.experiment.settings.task_sets import task_finder
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.signals import signals_raise
 

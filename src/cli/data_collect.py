@@ -34,7 +34,7 @@ def run(arguments: Arguments) -> int:
         take("num_episodes_collected", Count, 2000),
         take("offline_data_folder", Path, "dataset"),
     )
-    from sd_cql.experiment.collect import Request, collect  # imports torch
+    from sd_cql.experiment.data.collect import Request, collect  # imports torch
 
     name = time.strftime("%Y-%m-%d_%H-%M-%S")
     player = arguments.algorithm, None, False, winrate

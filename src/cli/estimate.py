@@ -44,7 +44,7 @@ def run(words: Sequence[str]) -> int:
     checkpoints = [find_checkpoint(each, key="the run") for each in paths]
 
     from sd_cql.experiment.estimate import doubts, estimate, half_width, read_logs  # imports torch
-    from sd_cql.learners.log_model import RARE
+    from sd_cql.ope.log_model import RARE
     from sd_cql.utils.machine import tuned_machine
 
     sources = read_logs(checkpoints, arguments.data, lambda line: say(plain(line)))

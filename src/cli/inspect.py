@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
-from sd_cql.datasets.folders import PART_SUFFIXES, find_runs
+from sd_cql.datasets.formats.folders import PART_SUFFIXES, find_runs
 from sd_cql.datasets.metadata import METADATA_FILE, read_metadata
 from sd_cql.envs.base import Task
-from sd_cql.experiment.task_sets import task_finder
+from sd_cql.experiment.settings.task_sets import task_finder
 from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import absolute

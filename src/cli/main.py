@@ -91,7 +91,7 @@ def _train_or_evaluate(words: Sequence[str]) -> int:
 
     if arguments.collects:
         return int(pkgutil.resolve_name("sd_cql.cli.data_collect:run")(arguments))
-    from sd_cql.experiment.configure import configure  # --help needs none of this
+    from sd_cql.experiment.settings.configure import configure  # --help needs none of this
 
     config = configure(arguments.algorithm, arguments.environment, arguments.overrides)
     if arguments.print_config:

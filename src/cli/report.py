@@ -7,7 +7,7 @@ from pathlib import Path
 from sd_cql.cli.outputs import check_folder, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.reports.choices import arranged
-from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text
+from sd_cql.reports.rendering import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import lay_out
 from sd_cql.runs.metrics import find_metric

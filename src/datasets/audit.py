@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.folders import find_parts
+from sd_cql.datasets.formats.folders import find_parts
+from sd_cql.datasets.formats.reading import Selection
 from sd_cql.datasets.metadata import METADATA_FILE
-from sd_cql.datasets.reading import Selection
 from sd_cql.utils.text import counted
 
 _MOST_NAMED = 5

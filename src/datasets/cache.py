@@ -14,10 +14,10 @@ from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import TaskSpec
+from sd_cql.datasets.formats.reading import Selection, select_run
 from sd_cql.datasets.metadata import fingerprint
-from sd_cql.datasets.reading import Selection, select_run
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import FORMAT
+from sd_cql.utils.stored import FORMAT
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sd_cql.components.episodes import ROW_FIELDS, Episodes
-from sd_cql.utils.formats import Stored
+from sd_cql.utils.stored import Stored
 
 METADATA_FILE = "card.json"
 

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.buffers import OfflineBuffer
-from sd_cql.learners.log_model import Actions, LogModel
+from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.experiment.data.find import sources_of
 from sd_cql.modules.agents.base import Agent
-from sd_cql.runners.source_data import SourceData, sources_of
+from sd_cql.ope.log_model import Actions, LogModel
+from sd_cql.runners.source_data import SourceData
 from sd_cql.runners.updates import TOKENS_AT_ONCE
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import enclosing_run, read_start

@@ -17,7 +17,7 @@ from sd_cql.modules.base import set_tuned
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.extras import import_extra
-from sd_cql.utils.formats import FORMAT
+from sd_cql.utils.stored import FORMAT
 from sd_cql.utils.text import plain
 
 _OPSET = 18

@@ -8,9 +8,9 @@ from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import tasks_of
+from sd_cql.experiment.data.find import sources_of
+from sd_cql.runners.batch_sources import BatchSource, DatasetSource, RolloutSource
 from sd_cql.runners.evaluation import evaluate_policy
-from sd_cql.runners.source_data import sources_of
-from sd_cql.runners.sources import BatchSource, DatasetSource, RolloutSource
 from sd_cql.runners.trainer import Trainer
 from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import Checkpoint

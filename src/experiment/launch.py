@@ -8,10 +8,10 @@ from typing import Any
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import tasks_of
-from sd_cql.experiment.configure import starting_checkpoint
+from sd_cql.experiment.data.find import data_folder
 from sd_cql.experiment.jobs import Job
-from sd_cql.experiment.sizes import check_sizes, memory_errors_explained
-from sd_cql.runners.source_data import data_folder
+from sd_cql.experiment.settings.configure import starting_checkpoint
+from sd_cql.experiment.settings.sizes import check_sizes, memory_errors_explained
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import Start
 from sd_cql.utils.console import Console

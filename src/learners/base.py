@@ -12,7 +12,7 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
 from sd_cql.config import values
 from sd_cql.config.schema import Config
-from sd_cql.datasets.buffers import OfflineBuffer, StepBuffer, WindowBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer, StepBuffer, WindowBuffer
 from sd_cql.learners.optimisers import build_optimiser, cosine
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.base import set_tuned

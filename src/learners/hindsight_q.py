@@ -12,7 +12,7 @@ from sd_cql.components.layout import Family
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Positive, Range, Share, Weight
-from sd_cql.datasets.buffers import OfflineBuffer, StepBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer, StepBuffer
 from sd_cql.learners.base import Learner
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.agents.grid import GridAgent

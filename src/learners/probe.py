@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Extras
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.optimisers import Muon, cosine
 from sd_cql.modules.layers.action_scorer import ActionScorer, Scores

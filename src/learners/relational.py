@@ -12,7 +12,7 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
-from sd_cql.datasets.buffers import DecisionBuffer, OfflineBuffer
+from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
 from sd_cql.learners.advantages import estimate_advantages
 from sd_cql.learners.base import Learner
 from sd_cql.learners.bc import bc_loss

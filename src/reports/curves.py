@@ -15,10 +15,10 @@ from matplotlib.typing import LineStyleType
 from numpy.typing import NDArray
 
 from sd_cql.reports.estimates import estimate
-from sd_cql.reports.formats import csv_text
 from sd_cql.reports.groups import Comparison, Group
 from sd_cql.reports.overall import Overall
 from sd_cql.reports.paper import algorithms
+from sd_cql.reports.rendering import csv_text
 from sd_cql.runs.metrics import Metric
 from sd_cql.utils.plots import COLOURS
 from sd_cql.utils.text import counted

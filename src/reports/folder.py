@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sd_cql.reports.contrasts import contrast_figure
 from sd_cql.reports.curves import choose_styles, curves_figure, points_csv, summary_figure
-from sd_cql.reports.formats import as_csv, as_latex, as_markdown, as_text, summary_csv
 from sd_cql.reports.groups import Comparison
 from sd_cql.reports.page import as_page
+from sd_cql.reports.rendering import as_csv, as_latex, as_markdown, as_text, summary_csv
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Table
 from sd_cql.runs.metrics import WIN_RATE

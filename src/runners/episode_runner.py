@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes, Outcomes
-from sd_cql.datasets.parts import row_formats
+from sd_cql.datasets.formats.parts import row_formats
 from sd_cql.envs.base import Environment, Policy, Step
 
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.envs.base import Engine
 from sd_cql.learners.base import Learner
+from sd_cql.runners.batch_sources import BatchSource
 from sd_cql.runners.evaluation import evaluate_policy
-from sd_cql.runners.sources import BatchSource
 from sd_cql.runners.updates import update_once
 from sd_cql.runs.checkpoints import Checkpoint, save_checkpoint
 from sd_cql.runs.directory import MODELS

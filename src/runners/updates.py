@@ -9,7 +9,7 @@ from torch import Tensor
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.datasets.rewards import normalised
 from sd_cql.learners.base import Learner
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.datasets.rewards import normalised
 from sd_cql.learners.base import Learner
 from sd_cql.learners.bc import bc_loss

@@ -22,7 +22,7 @@ from sd_cql.runs.directory import CHECKPOINT, MODELS, StoredSettings
 from sd_cql.runs.settings import component
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
-from sd_cql.utils.formats import DamagedError, Stored, read_json
+from sd_cql.utils.stored import DamagedError, Stored, read_json
 
 if TYPE_CHECKING:
     from sd_cql.learners.base import Learner

@@ -11,8 +11,8 @@ from sd_cql.runs.settings import completed
 from sd_cql.runs.summary import Summary
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import write_json
-from sd_cql.utils.formats import DamagedError, Stored, read_json
 from sd_cql.utils.locks import is_locked
+from sd_cql.utils.stored import DamagedError, Stored, read_json
 
 START, ORIGIN, SUMMARY, LOCK = "start.json", "origin.json", "summary.json", ".lock"
 METRICS, EPISODES, EVENTS = "metrics.jsonl", "episodes.csv", "tb_logs"

@@ -25,7 +25,7 @@ from sd_cql.runs.metrics import WIN_RATE, Metric
 from sd_cql.runs.pymarl_results import pymarl_run
 from sd_cql.runs.summary import DataSummary, Summary, task_set_title
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import DamagedError, NewerFormatError, read_json
+from sd_cql.utils.stored import DamagedError, NewerFormatError, read_json
 from sd_cql.utils.text import natural_order, plain
 
 _STATES = {"RUNNING": "running or killed", "INTERRUPTED": "interrupted", "FAILED": "failed"}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sd_cql.runs.directory import CONFIG, INFO, START, STATUS, optional_json
-from sd_cql.utils.formats import DamagedError
+from sd_cql.utils.stored import DamagedError
 
 _TESTED = re.compile(r"(?:(.+)/)?test_(battle_won|return|ep_length)_mean")
 _OUR_NAMES = {"battle_won": "win_rate", "return": "return_mean", "ep_length": "length_mean"}

@@ -15,7 +15,7 @@ from sd_cql.runs.logger import is_evaluation
 from sd_cql.runs.summary import Text
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
-from sd_cql.utils.formats import FORMAT, Stored
+from sd_cql.utils.stored import FORMAT, Stored
 
 SUFFIX = ".jsonl"
 

@@ -15,7 +15,7 @@ from sd_cql.envs import REGISTRY
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import role_of, suite_name
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import FORMAT, Stored
+from sd_cql.utils.stored import FORMAT, Stored
 from sd_cql.utils.text import plain
 
 Text = Annotated[str, AfterValidator(plain)]

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Layout
 from sd_cql.datasets.audit import implausible, left_out, no_final
-from sd_cql.datasets.folders import unread
-from sd_cql.datasets.memory import row_bytes
+from sd_cql.datasets.footprint import row_bytes
+from sd_cql.datasets.formats.folders import unread
+from sd_cql.datasets.formats.parts import count_episodes, measure
+from sd_cql.datasets.formats.reading import RunSelection, Selection, count_run
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
-from sd_cql.datasets.parts import count_episodes, measure
-from sd_cql.datasets.reading import RunSelection, Selection, count_run
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import engine_label
 from sd_cql.envs.scene import scenes_of

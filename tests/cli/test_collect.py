@@ -10,10 +10,10 @@ import pytest
 
 import sd_cql
 from sd_cql.cli.main import main
+from sd_cql.datasets.formats.reading import select
 from sd_cql.datasets.metadata import fingerprint, read_metadata
-from sd_cql.datasets.reading import select
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
 
 QUALITIES = ["expert", "medium", "medium-replay"]
 QUICK = {"t_max": 800, "batch_size": 4, "batch_size_run": 4, "test_interval": 200, "threads": 1}
@@ -142,7 +142,7 @@ def test_a_kill_between_two_parts_leaves_no_dataset():
     script = """
 import os, signal
 from sd_cql.cli.main import main
-from sd_cql.datasets import writing
+from sd_cql.datasets.formats import writing
 write = writing._write_part
 def write_and_die(*arguments):
     write(*arguments)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from sd_cql.cli.main import main
-from sd_cql.datasets.foreign import streams
+from sd_cql.datasets.formats.foreign import streams
+from sd_cql.datasets.formats.reading import select
 from sd_cql.datasets.metadata import fingerprint
-from sd_cql.datasets.reading import select
 from sd_cql.envs.lookup import find_task
 from tests.datasets.samples import padded
 from tests.tiny_runs import contents, refusal

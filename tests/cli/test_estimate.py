@@ -9,8 +9,8 @@ import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.components.episodes import Episodes
 from sd_cql.experiment import estimate
-from sd_cql.learners import log_model
-from sd_cql.learners.fitted_q import fitted_value
+from sd_cql.ope import log_model
+from sd_cql.ope.fitted_q import fitted_value
 from tests import tiny_runs
 
 # Three steps. Action 0 pays the state's number and stays; action 1 pays -1 and moves up one state.

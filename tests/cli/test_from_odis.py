@@ -7,7 +7,7 @@ import pytest
 from sd_cql.cli.main import main
 from sd_cql.config.yaml_files import foreign_names
 from sd_cql.datasets.metadata import read_metadata
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.errors import InputError
 from tests.tiny_runs import read_json
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from sd_cql.cli.main import main
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
 from sd_cql.runs.checkpoints import save_checkpoint
 from sd_cql.viz.animation import FRAMES_PER_STEP
 from sd_cql.viz.recordings import read_recording

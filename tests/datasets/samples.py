@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 
 from sd_cql.components.episodes import ROW_FIELDS, Episodes
-from sd_cql.datasets.writing import write_dataset
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.lookup import find_task
 
 TASK = find_task("3m")

@@ -8,9 +8,9 @@ import pytest
 
 from sd_cql.cli.main import main
 from sd_cql.components.entities import split_observation
-from sd_cql.datasets.reading import Selection, select_run
+from sd_cql.datasets.formats.reading import Selection, select_run
+from sd_cql.experiment.data.find import load_sources
 from sd_cql.learners.sd_cql import reconstruction_loss
-from sd_cql.runners.source_data import load_sources
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 from tests.tiny_runs import command, read_json, refusal

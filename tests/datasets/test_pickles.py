@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.datasets.reading import select
+from sd_cql.datasets.formats.reading import select
 from sd_cql.utils.errors import InputError
 from sd_cql.viz.recordings import read_recording
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save

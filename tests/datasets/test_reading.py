@@ -6,8 +6,9 @@ import pytest
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Block, Family, Layout, TaskSpec
-from sd_cql.datasets import hdf5, memory
-from sd_cql.datasets.reading import select
+from sd_cql.datasets import footprint as memory
+from sd_cql.datasets.formats import hdf5
+from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save

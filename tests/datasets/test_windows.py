@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.datasets.buffers import WindowBuffer
+from sd_cql.datasets.buffers.offline import WindowBuffer
 from sd_cql.datasets.rewards import normalised
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.learners.returns import lambda_returns
 from sd_cql.runners.updates import build_buffers, update_once
 from sd_cql.utils.errors import InputError

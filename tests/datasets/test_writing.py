@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 import pytest
 
-from sd_cql.datasets import writing
+from sd_cql.datasets.formats import writing
+from sd_cql.datasets.formats.reading import Selection, select, select_run
 from sd_cql.datasets.metadata import fingerprint, read_metadata
-from sd_cql.datasets.reading import Selection, select, select_run
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, write
 
@@ -98,7 +98,7 @@ def test_nothing_is_overwritten(tmp_path):
 def test_a_killed_write_leaves_no_dataset(tmp_path):
     script = """
 import os, pathlib, sys
-from sd_cql.datasets import writing
+from sd_cql.datasets.formats import writing
 from tests.datasets.samples import random_episodes, write
 writing.Metadata.write = lambda *arguments: os._exit(9)
 write(pathlib.Path(sys.argv[1]), random_episodes(4))

@@ -12,7 +12,7 @@ from sd_cql.cli.arguments import parse_arguments
 from sd_cql.config.loader import RUN_TYPES
 from sd_cql.config.yaml_files import shipped
 from sd_cql.envs.lookup import all_suites, find_task
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.settings import default_settings
 from sd_cql.utils.errors import InputError

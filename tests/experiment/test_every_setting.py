@@ -10,8 +10,8 @@ from sd_cql.cli.main import main
 from sd_cql.config.loader import flattened
 from sd_cql.config.yaml_files import read_algorithm, shipped
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
 from sd_cql.experiment.launch import check_start, prepared
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners import trainer
 from sd_cql.runs.logger import Logger
 from sd_cql.runs.settings import component_keys

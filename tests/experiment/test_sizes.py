@@ -6,8 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sd_cql.experiment import sizes
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings import sizes
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils import memory
 from sd_cql.utils.errors import InputError
 from tests.tiny_runs import at, command, enter_project, refusal

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.datasets.buffers import OfflineBuffer
-from sd_cql.datasets.reading import select
+from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
 from tests.training import (
     CPU,

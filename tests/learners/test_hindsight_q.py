@@ -9,8 +9,8 @@ from sd_cql.components.batch import Transitions
 from sd_cql.envs.four_rooms.grid import Grids
 from sd_cql.envs.four_rooms.hindsight import with_other_goals, with_turns
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.updates import build_learner
 from sd_cql.utils.errors import InputError
 from tests.training import CPU

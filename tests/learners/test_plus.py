@@ -9,8 +9,8 @@ import torch
 
 from sd_cql.components.entities import Entities
 from sd_cql.config.yaml_files import shipped
-from sd_cql.datasets.buffers import OfflineBuffer, StepBuffer
-from sd_cql.experiment.configure import configure
+from sd_cql.datasets.buffers.offline import OfflineBuffer, StepBuffer
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.updates import update_once
 from tests.training import CPU, make_learner, random_episodes, whole_batch
 

@@ -7,7 +7,7 @@ import torch
 import sd_cql
 from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.controllers.policy import GreedyPolicy
-from sd_cql.datasets.replay import ReplayBuffer
+from sd_cql.datasets.buffers.replay import ReplayBuffer
 from sd_cql.runners.episode_runner import record
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import assert_same

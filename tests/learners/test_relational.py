@@ -9,9 +9,9 @@ import torch
 
 from sd_cql.components.entities import Entities
 from sd_cql.config.yaml_files import shipped
-from sd_cql.datasets.buffers import DecisionBuffer
+from sd_cql.datasets.buffers.offline import DecisionBuffer
 from sd_cql.datasets.rewards import opening_returns
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.learners.advantages import dataset_returns, estimate_advantages
 from sd_cql.learners.optimisers import Muon, orthogonalised
 from sd_cql.learners.probe import uniform_share

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.runners.updates import build_learner, update_once
 from tests.training import CPU, losses_and_gradients, make_learner, random_episodes, whole_batch
 

@@ -9,16 +9,16 @@ import torch
 from torch import nn
 
 from sd_cql.controllers.policy import GreedyPolicy
-from sd_cql.datasets.buffers import StepBuffer
+from sd_cql.datasets.buffers.offline import StepBuffer
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.four_rooms.mazes import Maze
 from sd_cql.envs.four_rooms.tasks import FAMILY
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.data.generate import generate
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.modules.layers.ensemble import Ensemble, EnsembleSettings
 from sd_cql.modules.layers.images import Images
 from sd_cql.runners.episode_runner import play
-from sd_cql.runners.generation import generate
 from sd_cql.runners.updates import build_learner, update_once
 from tests.training import CPU, assert_same, losses_and_gradients, whole_batch
 

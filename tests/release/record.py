@@ -20,7 +20,7 @@ import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.datasets.metadata import fingerprint
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
 from tests.tiny_runs import stopped
 
 RUN = "seed=1 t_max=6 test_nepisode=4 threads=1 use_cuda=False use_tensorboard=False"

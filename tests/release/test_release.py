@@ -11,7 +11,7 @@ import sd_cql
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.main import main
 from sd_cql.config.values import Share
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.experiment.sweeps.runs import PlannedRun, RunIndex
 from sd_cql.modules.agents.sd_cql import SkillAgent
 from sd_cql.reports.results import build_report

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.reports.results import build_report
 from sd_cql.runs.finished import read_runs
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from sd_cql.reports.curves import choose_styles, curves_figure
-from sd_cql.reports.formats import _markdown, as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.page import as_page
+from sd_cql.reports.rendering import _markdown, as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.tables import lay_out
 from sd_cql.utils.plots import encoded, plain_style
 from tests.reports.samples import report_of, write_run

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sd_cql.reports.formats import as_csv, as_text
+from sd_cql.reports.rendering import as_csv, as_text
 from sd_cql.reports.tables import lay_out
 from sd_cql.runs.finished import read_runs
 from sd_cql.utils.errors import InputError

@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from sd_cql.components.episodes import Outcomes
-from sd_cql.reports.formats import as_csv
+from sd_cql.reports.rendering import as_csv
 from sd_cql.reports.tables import lay_out
 from sd_cql.runs.summary import TaskResult
 from tests.reports.samples import report_of, write_run

@@ -10,8 +10,8 @@ import torch
 import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.configure import configure
-from sd_cql.runners.sources import RolloutSource
+from sd_cql.experiment.settings.configure import configure
+from sd_cql.runners.batch_sources import RolloutSource
 from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import find_checkpoint
 from tests.reports.samples import columns_of

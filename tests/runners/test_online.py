@@ -8,7 +8,7 @@ import torch
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.trainer import Trainer
 
 SHORT = {"t_max": 500, "batch_size": 6, "batch_size_run": 4, "test_interval": 200, "seed": 1}

@@ -8,13 +8,14 @@ import h5py
 import numpy as np
 import pytest
 
-from sd_cql.datasets import memory
+from sd_cql.datasets import footprint as memory
 from sd_cql.envs import behaviour
 from sd_cql.envs.base import Task
 from sd_cql.envs.custom.suite import CustomSuite
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
-from sd_cql.runners import generation, source_data
+from sd_cql.experiment.data import find as source_data
+from sd_cql.experiment.data import generate as generation
 from sd_cql.utils import fingerprints
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
@@ -238,7 +239,7 @@ def test_two_runs_on_an_empty_cache_agree_and_a_third_needs_no_numba(cache):
     script = """
 import sys
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.source_data import load_sources
+from sd_cql.experiment.data.find import load_sources
 [source] = load_sources([(find_task("3m"), "medium")], folder=None, size=8, shuffle=False,
                         run_name=None, seed=0, say=len)
 print(source.fingerprint, "numba" in sys.modules, "torch" in sys.modules)

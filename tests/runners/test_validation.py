@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from sd_cql.cli.main import main
-from sd_cql.runners import sources
+from sd_cql.runners import batch_sources as sources
 from sd_cql.runners.validation import Validation, split
 from tests.tiny_runs import command, enter_project, outcome, read_json, refusal, stopped
 from tests.training import make_learner, random_episodes

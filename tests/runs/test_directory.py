@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sd_cql.config.yaml_files import shipped
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.directory import state_of
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.locks import BusyError, is_locked, locked

@@ -5,12 +5,12 @@ import pytest
 from PIL import ImageColor
 
 from sd_cql.controllers.policy import GreedyPolicy
-from sd_cql.datasets.reading import select
+from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.scene import scenes_of
 from sd_cql.envs.smac.scene import BattleScene
+from sd_cql.experiment.data.generate import generate
 from sd_cql.runners.episode_runner import record
-from sd_cql.runners.generation import generate
 from sd_cql.utils.canvas import FAINT, FOOTER, GREEN, HEADER, RED, YELLOW
 from sd_cql.utils.errors import InputError
 from sd_cql.viz import animation

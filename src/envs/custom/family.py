@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from sd_cql.components.layout import Block, Family
 from sd_cql.config.values import Count, Range, Section, is_null
 from sd_cql.utils.errors import suggest
-from sd_cql.utils.formats import FORMAT, check_format
+from sd_cql.utils.stored import FORMAT, check_format
 
 _MEANS = ("source", "unseen", "overall")  # a run's metrics use these names for means over tasks
 

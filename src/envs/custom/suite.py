@@ -6,8 +6,8 @@ from typing import Any
 from sd_cql.components.layout import Layout
 from sd_cql.config.schema import Config
 from sd_cql.config.yaml_files import read_named
+from sd_cql.envs.adapters.batched import MOST_STEPS, BatchedEnvironment, Maker, check_shapes
 from sd_cql.envs.base import Engine, Environment, Task
-from sd_cql.envs.batched import MOST_STEPS, BatchedEnvironment, Maker, check_shapes
 from sd_cql.envs.custom.family import FamilySection
 from sd_cql.envs.suite import Suite
 from sd_cql.utils.errors import InputError

@@ -10,7 +10,7 @@ from sd_cql.config.values import Range, Settings, convert
 from sd_cql.config.yaml_files import read_yaml
 from sd_cql.envs.four_rooms.mazes import LISTS, ROOM_LINES, SIDE, Lists, Maze, door_cells
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import check_format
+from sd_cql.utils.stored import check_format
 
 _Line = Annotated[int, Range(0, SIDE - 1)]
 _Door = Annotated[int, Range(0, 2)]

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sd_cql.components.layout import Block, Family
+from sd_cql.envs.adapters.from_pettingzoo import Floats, ParallelGame
+from sd_cql.envs.adapters.pettingzoo_suite import PettingZooSuite
 from sd_cql.envs.base import Task
 from sd_cql.envs.behaviour import Behaviour, Script
-from sd_cql.envs.parallel_game import Floats, ParallelGame
-from sd_cql.envs.parallel_suite import PettingZooSuite
 from sd_cql.envs.spread.scripted import Spreaders, noise_levels
 from sd_cql.utils.extras import import_extra
 from sd_cql.utils.fingerprints import source_fingerprint
@@ -51,7 +51,7 @@ class SpreadSuite(PettingZooSuite):
 
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
         _module()
-        code = source_fingerprint("envs/spread/*.py", "envs/parallel_game.py")
+        code = source_fingerprint("envs/spread/*.py", "envs/adapters/from_pettingzoo.py")
         return Script(Spreaders, noise_levels, f"{code} in mpe2 {version('mpe2')}")
 
 

@@ -11,7 +11,7 @@ from sd_cql.config.values import Count, Section, convert, is_null
 from sd_cql.config.yaml_files import read_named
 from sd_cql.experiment.sweeps.slurm_options import read_options
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import FORMAT, check_format
+from sd_cql.utils.stored import FORMAT, check_format
 
 MOST_RUNS = 10_000
 WORKER_FLAG = "--run-ticket"

@@ -9,12 +9,12 @@ from typing import Any
 
 from sd_cql.config.schema import Config
 from sd_cql.config.values import is_null
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.data.find import data_folder
 from sd_cql.experiment.launch import check_start, opened_engine
-from sd_cql.experiment.sizes import check_sizes
+from sd_cql.experiment.settings.configure import configure
+from sd_cql.experiment.settings.sizes import check_sizes
 from sd_cql.experiment.sweeps.definition import MOST_RUNS, Sweep
 from sd_cql.experiment.sweeps.runs import PlannedRun
-from sd_cql.runners.source_data import data_folder
 from sd_cql.runs.identity import machine_keys
 from sd_cql.runs.settings import component_keys
 from sd_cql.utils.errors import InputError

@@ -17,8 +17,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sd_cql.experiment.data.find import sources_of
 from sd_cql.experiment.sweeps.definition import WORKER_FLAG
-from sd_cql.runners.source_data import sources_of
 from sd_cql.runs.checkpoints import find_checkpoint
 from sd_cql.runs.directory import (
     CHECKPOINT,
@@ -32,7 +32,7 @@ from sd_cql.runs.directory import (
 from sd_cql.runs.identity import run_settings
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.formats import Stored
+from sd_cql.utils.stored import Stored
 
 BUSY_STATUS = 75  # of a worker whose run another process has
 

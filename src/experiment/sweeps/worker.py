@@ -4,10 +4,10 @@ import sys
 from contextlib import chdir
 from pathlib import Path
 
+from sd_cql.experiment.data.find import data_folder
 from sd_cql.experiment.launch import run_experiment
 from sd_cql.experiment.resume import resume
 from sd_cql.experiment.sweeps.runs import BUSY_STATUS, PlannedRun, RunIndex
-from sd_cql.runners.source_data import data_folder
 from sd_cql.runs.identity import changeable_keys
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError

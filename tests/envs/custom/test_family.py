@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sd_cql.config.yaml_files import read_yaml
 from sd_cql.envs.custom.family import FamilySection
 from sd_cql.envs.lookup import suite_for
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError
 

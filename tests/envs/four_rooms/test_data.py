@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from sd_cql.components.tensors import NO_ACTION
-from sd_cql.datasets.buffers import StepBuffer
+from sd_cql.datasets.buffers.offline import StepBuffer
 from sd_cql.envs.four_rooms.augment import COUNT, turn_and_mirror
 from sd_cql.envs.four_rooms.grid import Grids
 from sd_cql.envs.four_rooms.mazes import draw_lists
 from sd_cql.envs.lookup import find_task
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
 from tests.training import CPU, whole_batch
 
 TRAIN = find_task("train")

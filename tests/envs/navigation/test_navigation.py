@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import sd_cql
-from sd_cql.datasets.reading import select
+from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.navigation import grid
 from sd_cql.envs.navigation.scripted import Navigators, stray_chances
 from sd_cql.envs.navigation.tasks import grid_side
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.runners.episode_runner import play, record
 
 STAY, NORTH, SOUTH, WEST, EAST = range(5)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from sd_cql.datasets.buffers import OfflineBuffer
+from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.envs.smac.augment import mirror
 from sd_cql.envs.smac.scenarios import scenario
 from sd_cql.envs.smac.simulator.observation import MAP_CENTRE, write_observations, write_state

@@ -84,7 +84,7 @@ def test_a_users_map_is_one_row_and_its_data_needs_no_simulator(capsys):
         "maps: {My_Siege: [2, 3, 90, T, Z, 2, tanks]}\n"
         "train_tasks: [my_siege]\ntest_tasks: [My_Siege]\noffline_data_quality: expert\n"
     )
-    from sd_cql.experiment.configure import configure
+    from sd_cql.experiment.settings.configure import configure
 
     task = configure(None, None, {"task_set": "set.yaml"}).suite.find_task("my_siege")
     assert (task.name, task.layout.obs_size, task.episode_limit) == ("My_Siege", 35, 90)

@@ -11,8 +11,8 @@ from sd_cql.datasets.metadata import fingerprint
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.envs.smac.shipped_teams import FOLDER, shipped_team
-from sd_cql.experiment.configure import configure
-from sd_cql.runners.generation import generate
+from sd_cql.experiment.data.generate import generate
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.machine import tuned_machine
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.experiment.sweeps.definition import read_sweep
 from sd_cql.experiment.sweeps.plan import plan
 from sd_cql.utils.errors import InputError

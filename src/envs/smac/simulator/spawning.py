@@ -17,8 +17,8 @@ from sd_cql.envs.smac.scenarios import (
     ground_cells,
     read_table,
 )
+from sd_cql.envs.smac.simulator.armies import draw_positions, draw_teams, settle
 from sd_cql.envs.smac.simulator.compiled import IS_INTERPRETED
-from sd_cql.envs.smac.simulator.drawing import draw_positions, draw_teams, settle
 from sd_cql.envs.smac.simulator.enemy import LOOK_INTERVAL
 from sd_cql.envs.smac.simulator.unit import (
     CLEARANCE,

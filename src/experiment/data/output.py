@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.folders import find_run
-from sd_cql.datasets.memory import check_memory, row_bytes, usual_rows
-from sd_cql.datasets.reading import Selection, select_run
-from sd_cql.datasets.writing import write_dataset
+from sd_cql.datasets.footprint import check_memory, row_bytes, usual_rows
+from sd_cql.datasets.formats.folders import find_run
+from sd_cql.datasets.formats.reading import Selection, select_run
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.behaviour import Behaviour
 from sd_cql.envs.lookup import engine_label
-from sd_cql.runners.generation import play_dataset
+from sd_cql.experiment.data.generate import play_dataset
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import can_write_in
 

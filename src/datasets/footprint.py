@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sd_cql.components.layout import Layout, TaskSpec
-from sd_cql.datasets.parts import row_formats
+from sd_cql.datasets.formats.parts import row_formats
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.memory import require_memory
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes, ranges
 from sd_cql.components.layout import TaskSpec
-from sd_cql.datasets.foreign.streams import Rows
-from sd_cql.datasets.hdf5 import MOST_SLOTS, REPLACE
-from sd_cql.datasets.parts import row_formats
+from sd_cql.datasets.formats.foreign.streams import Rows
+from sd_cql.datasets.formats.hdf5 import MOST_SLOTS, REPLACE
+from sd_cql.datasets.formats.parts import row_formats
 from sd_cql.utils.errors import InputError
 
 

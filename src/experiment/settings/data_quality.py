@@ -7,7 +7,7 @@ from sd_cql.config.loader import Layer, group
 from sd_cql.config.schema import QUALITY_KEY
 from sd_cql.config.values import convert, is_null
 from sd_cql.envs.suite import Suite
-from sd_cql.experiment.unused import no_effect
+from sd_cql.experiment.settings.unused import no_effect
 from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import spelling
 

@@ -7,8 +7,8 @@ from sd_cql.config.schema import Config
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.envs.suite import Suite
+from sd_cql.experiment.data.find import data_folder
 from sd_cql.modules import agents
-from sd_cql.runners.source_data import data_folder
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.utils.errors import InputError, suggest
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import TaskSpec
-from sd_cql.datasets.folders import find_folder, find_parts, find_run, unread
-from sd_cql.datasets.memory import check_memory, row_bytes
+from sd_cql.datasets.footprint import check_memory, row_bytes
+from sd_cql.datasets.formats.folders import find_folder, find_parts, find_run, unread
+from sd_cql.datasets.formats.parts import Part, count_episodes, measure, row_formats
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
-from sd_cql.datasets.parts import Part, count_episodes, measure, row_formats
 from sd_cql.datasets.qualities import shares
 from sd_cql.utils.errors import InputError
 

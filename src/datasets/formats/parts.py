@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import ROW_FIELDS
 from sd_cql.components.layout import Layout, TaskSpec
-from sd_cql.datasets.endings import faulty_episode, read_endings
-from sd_cql.datasets.hdf5 import REPLACE, blocks, check_array, opened, read
+from sd_cql.datasets.formats.endings import faulty_episode, read_endings
+from sd_cql.datasets.formats.hdf5 import REPLACE, blocks, check_array, opened, read
 from sd_cql.utils.errors import InputError
 
 

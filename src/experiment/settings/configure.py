@@ -27,10 +27,10 @@ from sd_cql.config.schema import QUALITY_KEY, Config, OnlineSettings
 from sd_cql.config.values import convert, is_null, plain_value
 from sd_cql.config.yaml_files import read_algorithm, read_named, read_own, shipped
 from sd_cql.envs.lookup import find_task, scoped, suite_for, suite_name
-from sd_cql.experiment.checks import check_components, check_config
-from sd_cql.experiment.foreign import translate_choices, translate_settings
-from sd_cql.experiment.qualities import qualities
-from sd_cql.experiment.unused import no_effect, unused_settings
+from sd_cql.experiment.settings.checks import check_components, check_config
+from sd_cql.experiment.settings.data_quality import qualities
+from sd_cql.experiment.settings.foreign_names import translate_choices, translate_settings
+from sd_cql.experiment.settings.unused import no_effect, unused_settings
 from sd_cql.runs.checkpoints import Checkpoint, find_checkpoint
 from sd_cql.runs.identity import machine_keys
 from sd_cql.runs.settings import (

@@ -7,8 +7,8 @@ import numpy as np
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.loader import flattened
 from sd_cql.datasets.cache import cache_entry, read_entry, remove_abandoned_drafts
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.datasets.qualities import quality_number
-from sd_cql.datasets.writing import write_dataset
 from sd_cql.envs.base import Engine, Policy, Task
 from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snapshot
 from sd_cql.runners.episode_runner import record

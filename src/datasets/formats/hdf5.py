@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.datasets.folders import is_pickle
-from sd_cql.datasets.pickles import as_hdf5
+from sd_cql.datasets.formats.folders import is_pickle
+from sd_cql.datasets.formats.pickles import as_hdf5
 from sd_cql.utils.errors import InputError
 
 BLOCK_BYTES = 16 << 20

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.datasets.hdf5 import REPLACE, blocks, read
+from sd_cql.datasets.formats.hdf5 import REPLACE, blocks, read
 from sd_cql.utils.errors import InputError
 
 Flags = NDArray[np.bool_]

@@ -13,10 +13,10 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import NO_ACTION
 from sd_cql.datasets.rewards import LARGEST_RETURN, normalised
 from sd_cql.learners.advantages import dataset_returns
-from sd_cql.learners.fitted_q import fitted_value
 from sd_cql.learners.optimisers import build_optimiser, cosine
 from sd_cql.modules.layers.action_scorer import ActionScorer
 from sd_cql.modules.layers.state_value import StateValue, state_entities, usual_distance
+from sd_cql.ope.fitted_q import fitted_value
 
 RARE = 0.1  # an action is rare if the logged team played it with a lower probability
 _BATCH, _ROWS_AT_ONCE = 128, 2048

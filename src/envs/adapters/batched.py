@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sd_cql.envs.adapters.from_pettingzoo import ParallelGame
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
-from sd_cql.envs.parallel_game import ParallelGame
 from sd_cql.utils.errors import InputError
 
 Maker = Callable[[str, int], Any]  # from a task's name and a seed

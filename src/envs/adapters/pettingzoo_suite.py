@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import Any, ClassVar
 
 from sd_cql.components.layout import Family, Layout
+from sd_cql.envs.adapters.batched import MOST_STEPS, BatchedEnvironment, check_shapes
+from sd_cql.envs.adapters.from_pettingzoo import ParallelGame, flat_layout
 from sd_cql.envs.base import Engine, Environment, Task
-from sd_cql.envs.batched import MOST_STEPS, BatchedEnvironment, check_shapes
-from sd_cql.envs.parallel_game import ParallelGame, flat_layout
 from sd_cql.envs.suite import Suite
 from sd_cql.utils.text import choose
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from sd_cql.datasets.foreign.episodes import Cutter
-from sd_cql.datasets.foreign.streams import SUFFIXES, VAULT_FILES, Rows, open_stream
-from sd_cql.datasets.writing import write_dataset
+from sd_cql.datasets.formats.foreign.episodes import Cutter
+from sd_cql.datasets.formats.foreign.streams import SUFFIXES, VAULT_FILES, Rows, open_stream
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Task
 from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError

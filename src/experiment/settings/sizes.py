@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from sd_cql.config.schema import Config
-from sd_cql.datasets.memory import row_bytes, usual_rows
+from sd_cql.datasets.footprint import row_bytes, usual_rows
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.utils.errors import RunError

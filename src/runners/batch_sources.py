@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sd_cql.controllers.exploration import EpsilonGreedyPolicy
-from sd_cql.datasets.buffers import OfflineBuffer
-from sd_cql.datasets.memory import row_bytes
-from sd_cql.datasets.replay import ReplayBuffer
-from sd_cql.datasets.writing import write_dataset
+from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.datasets.buffers.replay import ReplayBuffer
+from sd_cql.datasets.footprint import row_bytes
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.learners.base import Learner

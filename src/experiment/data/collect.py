@@ -8,12 +8,12 @@ from sd_cql.config.loader import MAP_KEY
 from sd_cql.config.values import Share, convert
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.lookup import find_task, tasks_of
-from sd_cql.experiment.collection import Collection
-from sd_cql.experiment.configure import configure
+from sd_cql.experiment.data.generate import play_dataset
+from sd_cql.experiment.data.output import Collection
+from sd_cql.experiment.data.run_policies import as_behaviour, first_to_reach, leading_up_to
 from sd_cql.experiment.launch import opened_engine, run_experiment
-from sd_cql.experiment.run_policies import as_behaviour, first_to_reach, leading_up_to
-from sd_cql.experiment.unused import no_effect
-from sd_cql.runners.generation import play_dataset
+from sd_cql.experiment.settings.configure import configure
+from sd_cql.experiment.settings.unused import no_effect
 from sd_cql.runs.checkpoints import Checkpoint, all_checkpoints
 from sd_cql.runs.directory import kept_replay
 from sd_cql.utils.console import say

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from sd_cql.datasets.endings import read_endings
-from sd_cql.datasets.hdf5 import REPLACE, blocks, check_array, opened
+from sd_cql.datasets.formats.endings import read_endings
+from sd_cql.datasets.formats.hdf5 import REPLACE, blocks, check_array, opened
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.extras import import_extra
-from sd_cql.utils.formats import read_json
 from sd_cql.utils.memory import require_memory
+from sd_cql.utils.stored import read_json
 
 Rows = dict[str, NDArray[Any]]  # each [row, ...]
 

@@ -1,0 +1,1 @@
+"""Buffers that batches are sampled from."""

@@ -1,0 +1,1 @@
+"""Adapters between our environments and other libraries' interfaces."""

@@ -1,0 +1,1 @@
+"""Finding, generating, collecting and converting datasets."""

@@ -1,0 +1,1 @@
+"""Estimates of a policy from logs alone."""
