@@ -40,6 +40,8 @@ class Suite(ABC):
     scopes: ClassVar[Mapping[str, Scope]] = {}
     refused_elsewhere: Sequence[str] = ()  # its other settings get a warning in other suites
     knows_step_limits = True
+    # How a policy plays in tests by default: "greedy" where a benchmark's published protocol is.
+    test_policy: Literal["greedy", "sample", "auto"] = "auto"
     test_caption: str | None = None  # for reports, if a test is not `test_nepisode` episodes
 
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
