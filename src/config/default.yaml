@@ -34,6 +34,7 @@ grad_norm_clip: 10
 return_weighting: 0 # how strongly sampling favours episodes of high return
 
 # --- Evaluation and records ---
+test_policy: null # greedy, sample or auto; null: the suite's own
 test_nepisode: 32
 test_interval: 500
 log_interval: 100

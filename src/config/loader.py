@@ -16,6 +16,7 @@ BUDGET_KEY = "budget"  # stands for the settings of a file in budgets/; it is no
 ROLES = ("learner", "agent", "mixer")
 RUN_TYPES = RunSettings.types() | dict.fromkeys((*ROLES, BUDGET_KEY), str | None) | {MAP_KEY: str}
 RUN_TYPES["seed"] |= None
+RUN_TYPES["test_policy"] |= None
 _GROUPS = ("env_args", QUALITY_KEY)
 
 

@@ -17,6 +17,7 @@ from sd_cql.config.values import Count, Names, Positive, Range, Settings, Share,
 Seed = Annotated[int, Range(0, 2**32 - 1)]
 EpisodeCount = Annotated[int, Range(1, 100_000)]
 Unit = Literal["task_batch", "round"]  # a round has one batch from each source task
+TestPolicy = Literal["greedy", "sample", "auto"]
 QUALITY_KEY = "train_tasks_data_quality"
 
 
@@ -123,6 +124,10 @@ class RunSettings(Settings):
     """k: an episode whose return is d deviations below its task's upper quartile is sampled with
     weight exp(-k d)."""
 
+    test_policy: TestPolicy
+    """How the policy plays in tests. `greedy` takes the arg max, `sample` draws from the policy's
+    distribution, and `auto` takes the arg max until it deadlocks. Unset, it is `greedy` in
+    benchmarks whose published protocol is greedy, and `auto` in every other suite."""
     test_nepisode: EpisodeCount
     """Episodes per task in a test."""
     test_interval: Count

@@ -79,7 +79,7 @@ def completed(settings: Mapping[str, Any], *, components: bool = False) -> dict[
     Other suites' settings, which had no effect, are at their defaults. Adding those of the
     `components` imports torch.
     """
-    values = {**_run_defaults(), **settings}
+    values = {**_run_defaults(), "test_policy": "greedy", **settings}
     values["runner"] = values["runner"] or ("online" if "buffer_size" in values else "offline")
     schemas: list[type[Settings]] = [OnlineSettings] * (values["runner"] == "online")
     if components:

@@ -292,3 +292,11 @@ def test_a_budget_keeps_the_learning_rate_of_ones_own_variant(folder):
 def test_a_budget_that_does_not_fit_is_refused(line, complaint):
     with pytest.raises(InputError, match=complaint):
         load(line)
+
+
+def test_how_a_policy_plays_is_the_suites_choice_unless_it_is_set():
+    assert configure(None, "cn_offline", {}).test_policy == "greedy"
+    assert configure(None, "mpe_offline", {}).to_dict()["test_policy"] == "auto"
+    assert configure(None, "cn_offline", {"test_policy": "Sample"}).test_policy == "sample"
+    with pytest.raises(InputError, match="test_policy must be 'greedy', 'sample' or 'auto'"):
+        configure(None, None, {"test_policy": "best"})

@@ -65,8 +65,8 @@ OF_THE_RUN = {
     **{"env_args.difficulty": 3, "env_args.game_version": "4.10", "env_args.replay_dir": "r"},
     **{"env_args.map_name": "5m", "medium_winrate": 0, "stop_at_medium": True, "budget": "cpu"},
 }
-# These need a GPU, are only ever stored, and only define names.
-NOT_WALKED = {"use_cuda", "earlier_tasks", "maps"}
+# These need a GPU, are only ever stored, only define names, and need a policy that has learnt.
+NOT_WALKED = {"use_cuda", "earlier_tasks", "maps", "test_policy"}
 
 
 @pytest.fixture(autouse=True)

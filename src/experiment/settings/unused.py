@@ -13,7 +13,7 @@ from sd_cql.utils.errors import InputError
 
 _FOR_EVALUATING = (
     *("evaluate", "checkpoint_path", "load_step", "name", "env", "task_set", MAP_KEY, "seed"),
-    *("test_tasks", "test_nepisode", "engine", "target_return", BUDGET_KEY),
+    *("test_tasks", "test_nepisode", "test_policy", "engine", "target_return", BUDGET_KEY),
 )
 _REPLACED_AS_A_WHOLE = ("name", "task_set", "env", MAP_KEY, BUDGET_KEY, "runner", "seed")
 
@@ -64,7 +64,8 @@ def _reasons(config: Config, checkpoint: Checkpoint | None) -> Mapping[str, str]
     unless(len(config.train_tasks) > 1, "there is one source task", "step_unit", "update_unit")
     unless(learner.pretrains, f"{config.name} has one stage", "pretrain_steps")
     unless(config.save_model, "save_model is False", "save_model_interval")
-    unless(tests, "no task is tested", "test_nepisode", "engine", *scoped("engine", "output"))
+    testing = "test_nepisode", "engine", *scoped("engine", "output")
+    unless(tests, "no task is tested", *testing)
     listed = tests and all(task.n_initial_states for task in tests)
     unless(not listed, "a test plays each initial state once", "test_nepisode")
     if checkpoint and config.checkpoint_path:
