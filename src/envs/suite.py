@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sd_cql.components.episodes import Episodes
 from sd_cql.config import values
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Engine, Environment, Task
@@ -23,6 +25,13 @@ if TYPE_CHECKING:
 # machine, output: no result. engine, test: a policy's score. training: its weights.
 # A checkpoint does not hand on the first three.
 Scope = Literal["machine", "output", "engine", "test", "training", "task"]
+
+
+class Recordings(NamedTuple):
+    """Episodes that somebody recorded, and that a suite reads by itself."""
+
+    episodes: Episodes
+    description: str  # completes "episodes of ...", and credits their makers
 
 
 class Suite(ABC):
@@ -71,6 +80,47 @@ class Suite(ABC):
         return (
             self.description and self.description + version if engine == self.engine_name else None
         )
+
+    def score_caveat(self, task: str, engine: str, simulator_version: int | None) -> str | None:
+        """Why a score on this task in this engine may mislead, if it may.
+
+        Reports also ask about stored runs, with default settings and any earlier version.
+        """
+        return None
+
+    def files_read(self) -> Mapping[str, object]:
+        """For a setting that names a file, what was read from it, as JSON data.
+
+        It identifies the experiment in place of the path. Any other file that a setting names
+        counts by its bytes.
+        """
+        return {}
+
+    def user_code(self) -> Sequence[object]:
+        """The user's functions and classes that this suite calls. They identify the experiment."""
+        return ()
+
+    def native_obs_size(self, task: Task) -> int:
+        """The width of an observation in the environment's own package.
+
+        The layout holds its first columns. Any others are always zero.
+        """
+        return task.layout.obs_size
+
+    def native_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """The layout's columns of the package's observations, [..., feature]; None of others."""
+        kept = task.layout.obs_size
+        if obs.shape[-1] != self.native_obs_size(task) or obs[..., kept:].any():
+            return None
+        return obs[..., :kept]
+
+    def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """From [..., agent, feature] to [..., feature]; None if the state holds more than that."""
+        return None
+
+    def recordings(self, task: Task) -> Recordings | None:
+        """The task's default data, if that is recorded and not generated."""
+        return None
 
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour | None:
         """Who plays the task's generated data; if `scripted`, without a trained network."""

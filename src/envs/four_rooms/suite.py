@@ -60,6 +60,9 @@ class RoomsSuite(Suite):
         """Read once, so that an edit cannot change a running job."""
         return read_task_file(path) if (path := self.settings.task_file) else draw_lists()
 
+    def files_read(self) -> Mapping[str, object]:
+        return {"task_file": self._lists} if self.settings.task_file else {}
+
     def find_task(self, name: str) -> RoomsTask:
         """`validation` is every fourth training maze, from a place that the seed decides."""
         name = choose("four-room task", name.strip(), NAMES)

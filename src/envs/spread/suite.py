@@ -23,9 +23,7 @@ class SpreadGame(ParallelGame):
         return observation[: len(observation) // 6 * 4 + 2]
 
     def get_state(self) -> Floats:
-        obs = self.get_obs()
-        landmarks = obs[0, 2:4] + obs[0, 4 : 4 + 2 * len(obs)].reshape(-1, 2)
-        return np.append(obs[:, :4], landmarks)
+        return _state(self.get_obs())
 
 
 class SpreadSuite(PettingZooSuite):
@@ -49,10 +47,23 @@ class SpreadSuite(PettingZooSuite):
         env.unwrapped.screen = None  # 2 MB for each episode, and never drawn on
         return env
 
+    def native_obs_size(self, task: Task) -> int:
+        return 6 * task.layout.n_agents
+
+    def state_from_observations(self, task: Task, obs: Floats) -> Floats:
+        return _state(obs)
+
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
         _module()
         code = source_fingerprint("envs/spread/*.py", "envs/adapters/from_pettingzoo.py")
         return Script(Spreaders, noise_levels, f"{code} in mpe2 {version('mpe2')}")
+
+
+def _state(obs: Floats) -> Floats:
+    """Each agent's velocity and position, then each landmark's position."""
+    *leading, n_agents, _ = obs.shape
+    landmarks = np.tile(obs[..., 0, 2:4], n_agents) + obs[..., 0, 4 : 4 + 2 * n_agents]
+    return np.concatenate([obs[..., :4].reshape(*leading, 4 * n_agents), landmarks], axis=-1)
 
 
 def _module() -> Any:
