@@ -54,16 +54,3 @@ use_cuda: True # if there is a GPU
 threads: 0 # 0: OMP_NUM_THREADS, or else 1
 tuned: True
 engine: auto
-
-# --- The four rooms ---
-task_file: null # lists of mazes, in place of the package's own
-augment: none # or symmetry: turn and mirror each batch
-
-# --- SMAC ---
-mirror_share: 0 # of sampled battles, with north and south exchanged
-game_processes: 4
-save_replay: False
-env_args:
-  difficulty: "7"
-  game_version: null
-  replay_dir: null

@@ -67,9 +67,8 @@ def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
 def without(settings: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """Nested settings, less those that these dotted keys name."""
     kept = {key: value for key, value in settings.items() if key not in keys}
-    return kept | {
-        "env_args": group({k: v for k, v in flattened(kept).items() if k not in keys}, "env_args")
-    }
+    args = group({k: v for k, v in flattened(kept).items() if k not in keys}, "env_args")
+    return kept | ({"env_args": args} if "env_args" in kept else {})
 
 
 def highest(layers: Sequence[Layer], *keys: str) -> Layer | None:

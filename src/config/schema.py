@@ -1,7 +1,7 @@
 """The settings that every run has. The strings under the fields become docs/settings.md.
 
-Their defaults are in default.yaml. A stored run that lacks a setting gets its default, so a new
-setting's default must be what earlier runs did.
+Their defaults are in default.yaml. For a new setting, runs/migrations/settings.yaml states what
+earlier runs did.
 """
 
 from collections.abc import Mapping
@@ -173,7 +173,6 @@ class Config(RunSettings):
     train_tasks_data_quality: dict[str, str]
     earlier_tasks: tuple[str, ...] = ()  # that the policy had been trained on before this run
     warnings: tuple[str, ...] = Field((), exclude=True)
-    other_suites: Any = Field(exclude=True)  # the defaults that default.yaml lists for them
     suite: Any = Field(exclude=True)  # an `envs.Suite`
     online: OnlineSettings | None = Field(exclude=True)
     components: Mapping[str, Component] = Field(exclude=True)  # by role
@@ -184,7 +183,7 @@ class Config(RunSettings):
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as they would stand in one YAML file."""
-        settings: dict[str, Any] = super().to_dict() | self.other_suites | {"mixer": None}
+        settings: dict[str, Any] = super().to_dict() | {"mixer": None}
         settings |= self.suite.settings.to_dict() | (self.online.to_dict() if self.online else {})
         for role, component in self.components.items():
             settings |= {role: component.name, **component.settings.to_dict()}

@@ -5,14 +5,15 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from sd_cql import envs, learners
-from sd_cql.config.loader import RUN_TYPES, flattened, without
+from sd_cql import learners
+from sd_cql.config.loader import RUN_TYPES, without
 from sd_cql.config.schema import QUALITY_KEY, Component, Config, OnlineSettings
-from sd_cql.config.values import Names, Settings, convert, plain_value
+from sd_cql.config.values import Names, convert
 from sd_cql.config.yaml_files import read_own
-from sd_cql.envs.lookup import all_suites, scoped, suite_for, suite_name
+from sd_cql.envs.lookup import scoped, suite_for
 from sd_cql.envs.suite import Suite
 from sd_cql.modules import agents, mixers
+from sd_cql.runs.migrations.settings import upgraded_settings
 from sd_cql.utils.errors import InputError
 
 REGISTRIES = {"learner": learners.REGISTRY, "agent": agents.REGISTRY, "mixer": mixers.REGISTRY}
@@ -29,7 +30,6 @@ def build_config(values: Mapping[str, Any], **derived: Any) -> Config:
             **_spelt_as_the_suite_does(values, suite),
             "env": suite.name,
             "suite": suite,
-            "other_suites": _suite_defaults(),
             "online": OnlineSettings.read(values) if is_online else None,
             "components": {
                 role: component(role, values) for role in REGISTRIES if values.get(role)
@@ -51,7 +51,7 @@ def _spelt_as_the_suite_does(values: Mapping[str, Any], suite: Suite) -> dict[st
 
 def stored_config(settings: Mapping[str, Any]) -> Config:
     """Here `engine` may also be the name of a suite's only engine."""
-    values = completed(settings)
+    values = upgraded_settings(settings)
     is_choice = values["engine"] in suite_for(values).engines
     return build_config(values if is_choice else values | {"engine": "auto"})
 
@@ -74,49 +74,10 @@ def component_keys() -> set[str]:
 
 
 def completed(settings: Mapping[str, Any], *, components: bool = False) -> dict[str, Any]:
-    """Stored settings as a run would store them now: with the defaults of those that came later.
-
-    Other suites' settings, which had no effect, are at their defaults. Adding those of the
-    `components` imports torch.
-    """
-    values = {**_run_defaults(), "test_policy": "greedy", **settings}
-    values["runner"] = values["runner"] or ("online" if "buffer_size" in values else "offline")
-    schemas: list[type[Settings]] = [OnlineSettings] * (values["runner"] == "online")
-    if components:
-        known = [(r, values[role]) for role, r in REGISTRIES.items() if values.get(role) in list(r)]
-        schemas += [registry[name].Settings for registry, name in known]
-    try:
-        suite = envs.REGISTRY[suite_name(values)].Settings
-    except InputError:  # its plug-in is not installed
-        return _suite_defaults() | values
-    defaults = {key: value for each in (*schemas, suite) for key, value in _defaults(each).items()}
-    others = {
-        key: value for key, value in _suite_defaults().items() if key not in suite.model_fields
-    }
-    if "env_args" in suite.model_fields:
-        values["env_args"] = defaults["env_args"] | dict(values.get("env_args") or {})
-    return defaults | values | others
+    return upgraded_settings(settings)
 
 
 @cache
 def default_settings() -> dict[str, Any]:
     """The content of default.yaml."""
     return read_own("default.yaml")
-
-
-@cache
-def _run_defaults() -> dict[str, Any]:
-    values = {k: v for k, v in flattened(default_settings()).items() if k in RUN_TYPES}
-    return {key: plain_value(convert(key, value, RUN_TYPES[key])) for key, value in values.items()}
-
-
-@cache
-def _defaults(schema: type[Settings]) -> dict[str, Any]:
-    return schema().to_dict()
-
-
-@cache
-def _suite_defaults() -> dict[str, Any]:
-    """Of the suites' settings that default.yaml lists. Every run stores them."""
-    pairs = (pair for suite in reversed(all_suites()) for pair in suite.settings.to_dict().items())
-    return {key: value for key, value in pairs if key in default_settings()}

@@ -9,12 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sd_cql.cli.arguments import parse_arguments
-from sd_cql.config.loader import RUN_TYPES
 from sd_cql.config.yaml_files import shipped
-from sd_cql.envs.lookup import all_suites, find_task
+from sd_cql.envs.lookup import find_task
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.checkpoints import Checkpoint
-from sd_cql.runs.settings import default_settings
 from sd_cql.utils.errors import InputError
 
 TASK_FILE = """\
@@ -192,14 +190,8 @@ def test_quoted_text_stays_as_it_was_typed(folder):
 def test_another_suites_setting_gets_a_warning_and_is_not_recorded():
     config = configure("sd_cql_plus", "cn_offline", {})
     assert config.warnings == ("Warning: mirror_share=0.1 is for env=sc2, and has no effect here",)
-    assert config.to_dict()["mirror_share"] == 0
+    assert "mirror_share" not in config.to_dict()
     assert configure("sd_cql_plus", None, {}).warnings == ()
-
-
-def test_default_yaml_lists_the_suites_own_defaults():
-    listed = {key: value for key, value in default_settings().items() if key not in RUN_TYPES}
-    for suite in all_suites():
-        assert suite.Settings.read(listed) == suite.settings
 
 
 def test_a_users_algorithm_extends_others_and_takes_its_files_name(folder):

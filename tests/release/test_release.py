@@ -10,10 +10,8 @@ import torch
 import sd_cql
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.cli.main import main
-from sd_cql.config.values import Share
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.experiment.sweeps.runs import PlannedRun, RunIndex
-from sd_cql.modules.agents.sd_cql import SkillAgent
 from sd_cql.reports.results import build_report
 from sd_cql.runs.checkpoints import find_checkpoint
 from sd_cql.runs.rows import read_results
@@ -31,16 +29,6 @@ RUN = Path("results/sacred/1")
 def project(tmp_path, monkeypatch):
     shutil.copytree(FILES / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def added_setting(monkeypatch):
-    """A later release's agent, with one more setting."""
-
-    class Later(SkillAgent.Settings):
-        dropout: Share = 0.0
-
-    monkeypatch.setattr(SkillAgent, "Settings", Later)
 
 
 def assert_same_weights(run, algorithm):
@@ -81,20 +69,14 @@ def test_a_checkpoint_trains_on(algorithm):
     assert find_checkpoint(run).step > step
 
 
-def test_a_stopped_run_resumes_to_the_weights_of_one_never_stopped(added_setting):
+def test_a_stopped_run_resumes_to_the_weights_of_one_never_stopped():
     shutil.copytree(FILES / "stopped", RUN)
     assert main(["resume", str(RUN)]) == 0
     assert_same_weights(RUN, "sd_cql")
     assert_same_results(read_json(RUN / "summary.json"), "sd_cql")
 
 
-def test_a_checkpoint_gets_the_default_of_a_later_agent_setting(added_setting):
-    checkpoint = find_checkpoint(FILES / "checkpoints" / "sd_cql")
-    assert checkpoint.agent().settings.dropout == 0
-    assert checkpoint.load_agent().hidden_size == 4
-
-
-def test_a_sweep_recognises_a_stopped_run(added_setting):
+def test_a_sweep_recognises_a_stopped_run():
     shutil.copytree(FILES / "stopped", RUN)
     asked = parse_arguments([*record.command("sd_cql"), "engine=builtin"])
     today = configure(asked.algorithm, asked.environment, asked.overrides).to_dict()
@@ -109,7 +91,7 @@ def test_a_sweep_recognises_a_stopped_run(added_setting):
     assert runs[0].name == runs[1].name != other.name
 
 
-def test_saved_rows_open_and_pool_with_a_new_seed(added_setting):
+def test_saved_rows_open_and_pool_with_a_new_seed():
     assert main([*(w for w in record.command("sd_cql") if "seed" not in w), "seed=2"]) == 0
     runs, notes = read_results([FILES / "rows.jsonl", Path("results")])
     report = build_report(runs, notes, paper=False)
