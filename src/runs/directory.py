@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from sd_cql.runs.inputs import Inputs
 from sd_cql.runs.settings import completed
 from sd_cql.runs.summary import Summary
 from sd_cql.utils.errors import InputError
@@ -36,6 +37,7 @@ class Start(Stored, frozen=True):
     data: dict[str, Any]  # as in summary.json
     device: str
     threads: int
+    inputs: Inputs = Inputs()
 
 
 def write_start(folder: Path, start: Start, origin: dict[str, Any] | None) -> None:
@@ -55,6 +57,13 @@ def read_start(folder: Path) -> Start:
     unknown = {"working_directory": "", "checkpoint": None, "device": "", "threads": 0}
     place = {"settings": settings, "data_folder": settings.get("offline_data_folder")}
     return Start.parse(read_json(folder / SUMMARY) | unknown | place, folder / START, fix)
+
+
+def lineage(folder: Path) -> dict[str, Any]:
+    """What a checkpoint keeps of its run's start, besides the settings and the data."""
+    start = optional_json(folder / START)
+    kept = {key: start[key] for key in ("inputs", "engine", "simulator_version") if key in start}
+    return kept | {"origin": optional_json(folder / ORIGIN) or None}
 
 
 def read_settings(folder: Path) -> dict[str, Any]:

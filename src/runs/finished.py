@@ -97,7 +97,9 @@ def run_of(
         raise LeftOutError("Not tested", "evaluate it, or train with a validation_share")
     if not summary.tasks and summary.engine != "none":
         raise LeftOutError("Damaged", f"{SUMMARY} has no valid 'tasks'")
-    fields = {key: value for key, value in summary if key not in ("format", "tasks")}
+    fields = {
+        key: value for key, value in summary if key not in ("format", "tasks", "has_wins", "inputs")
+    }
     match origin:
         case {"settings": {"seed": int(seed)}} if starts_from(settings):
             fields["seed"] = seed if summary.evaluation_only else summary.seed

@@ -29,7 +29,7 @@ def changeable_keys() -> list[str]:
 
 def testing_keys() -> set[str]:
     """Settings that say how a policy is tested, as against how it was trained."""
-    return {"test_nepisode", *scoped("engine", "test")}
+    return {"test_nepisode", "test_policy", *scoped("engine", "test")}
 
 
 def run_settings(settings: Mapping[str, Any], *, components: bool = True) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sd_cql.config.yaml_files import read_named, shipped
 from sd_cql.envs import REGISTRY
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import role_of, suite_name
+from sd_cql.runs.inputs import Inputs
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.stored import FORMAT, Stored
 from sd_cql.utils.text import plain
@@ -34,6 +35,7 @@ class TaskSummary(BaseModel, strict=True):
     role: Literal["source", "unseen"]
     win_rate: Rate
     timeout_rate: Rate | None = None
+    caveat: Text | None = None  # why the score may mislead
 
 
 class Summary(Stored, frozen=True, strict=True):
@@ -46,6 +48,8 @@ class Summary(Stored, frozen=True, strict=True):
     engine: Text
     simulator_version: int | None = None
     evaluation_only: bool = False
+    has_wins: bool = True
+    inputs: Inputs = Inputs()
     data: dict[Text, DataSummary]
     tasks: dict[Text, TaskSummary]
 

@@ -3,6 +3,7 @@
 Where the disk has none to give, everything counts as unlocked.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,9 +20,9 @@ class BusyError(InputError):
 
 
 @contextmanager
-def locked(path: Path, refusal: str) -> Iterator[None]:
-    """Hold the lock file `path`, or raise `BusyError(refusal)` if another process does."""
-    lock = FileLock(path, _PATIENCE_SECONDS, fallback_to_soft=False, preserve_lock_file=True)
+def locked(path: Path, refusal: str, wait: float = _PATIENCE_SECONDS) -> Iterator[None]:
+    """Hold the lock file `path`, or raise `BusyError(refusal)` after `wait` seconds."""
+    lock = FileLock(path, wait, fallback_to_soft=False, preserve_lock_file=True)
     with ExitStack() as held:
         with suppress(OSError):
             try:
@@ -34,5 +35,12 @@ def locked(path: Path, refusal: str) -> Iterator[None]:
 def is_locked(path: Path) -> bool:
     """Needs no write access, and creates nothing."""
     with suppress(OSError), path.open("rb") as file:
-        return not lock_descriptor(file.fileno(), blocking=False)
+        if sys.platform == "win32":
+            return not lock_descriptor(file.fileno(), blocking=False)
+        import fcntl
+
+        try:  # NFS refuses an exclusive lock on a file that is open only for reading
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
     return False
