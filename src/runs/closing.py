@@ -35,7 +35,7 @@ def write_summary(
     """Write summary.json and return its content. `latest` holds each metric's last value."""
     place = engine.name, engine.simulator_version
     summary = {
-        "format": Summary.model_fields["format"].default,
+        "format": Summary.FORMAT.version,
         "algorithm": config.name,
         "task_set": task_set_title(config.task_set, config.to_dict()),
         "seed": config.seed,
