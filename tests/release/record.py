@@ -1,11 +1,11 @@
 """Write what a release stores, for `test_release.py` to open in every later one.
 
-    python -m tests.release.record FOLDER
+    PYTHONPATH=RELEASE/typecheck:RELEASE python tests/release/record.py FOLDER
 
-Run it with the release's own code. `format_1/` is from commit 4641f11, and never changes.
+RELEASE is a checkout of the release, and FOLDER is named for its commit. A folder that exists gets
+only its `scores.npz`. What a release wrote never changes.
 """
 
-import hashlib
 import json
 import shutil
 import sys
@@ -15,131 +15,149 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from playing import OBSERVATIONS, SEEN, played
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.datasets.metadata import fingerprint
-from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.data.generate import generate
-from tests.tiny_runs import stopped
 
 RUN = "seed=1 t_max=6 test_nepisode=4 threads=1 use_cuda=False use_tensorboard=False"
-BATTLE = "task_set=toy test_tasks=3m,4m offline_data_folder=data batch_size=2 entity_embed_dim=4"
-BATTLE += " feed_forward_dim=4"
-MIXED = f"{BATTLE} hypernet_embed=4 mixing_embed_dim=4 attn_embed_dim=2 target_update_interval=2"
+SMALL = "batch_size=2 entity_embed_dim=4 feed_forward_dim=4"
+BATTLE = f"task_set=toy test_tasks=3m,4m offline_data_folder=data {SMALL}"
+MIXER = "hypernet_embed=4 mixing_embed_dim=4"
+MIXED = f"{BATTLE} {MIXER} attn_embed_dim=2 target_update_interval=2"
 ROOMS = "train_tasks=tuning test_tasks=validation batch_size=4 hidden_dim=4 hidden_layers=1"
-# The run that is stopped comes last.
+EXPLORED = "probe_steps=2 min_exploration=0 critic_steps=5"
+ONLINE = f"rnn_hidden_dim=4 {MIXER} batch_size=2 batch_size_run=2"
 COMMANDS = {
-    "bc_t": f"--config=bc_t with {BATTLE}",
+    "bc_t": f"--config=bc_t with {BATTLE} agent_id_bits=3",
     "bc_r": f"--config=bc_r with {BATTLE}",
-    "updet": f"--config=updet with {MIXED}",
-    "odis": f"--config=odis with {MIXED} pretrain_steps=2",
+    "cfcql": f"--config=cfcql with {MIXED} pretrain_steps=2",
+    "hissd": f"--config=hissd with {MIXED}",
+    "odis": f"--config=odis with {MIXED} pretrain_steps=4",
     "stairs": f"--config=stairs with {MIXED}",
-    "sd_cql_plus": f"--config=sd_cql_plus with {BATTLE}",
-    "qmix": "--config=qmix --env-config=sc2 with rnn_hidden_dim=4 hypernet_embed=4 "
-    "mixing_embed_dim=4 batch_size=2 batch_size_run=2",
-    "bc": f"--config=bc --env-config=four_rooms with {ROOMS}",
-    "wsac_n": f"--config=wsac_n --env-config=four_rooms with {ROOMS} n_critics=2",
     "sd_cql": f"--config=sd_cql with {MIXED} skill_dim=2 cql_samples=4",
+    "sd_cql_plus": f"--config=sd_cql_plus with {BATTLE}",
+    "relational": f"--config=relational with {BATTLE} {EXPLORED}",
+    "qmix_cpu": f"--config=qmix_cpu --env-config=sc2 with {ONLINE}",
+    "hindsight_q": f"--config=hindsight_q --env-config=four_rooms with {ROOMS}",
+    "wsac_n": f"--config=wsac_n --env-config=four_rooms with {ROOMS} n_critics=2 "
+    "encoder=conv conv_channels=2",
+    "own_family": f"--config=relational with task_set=fires.yaml {SMALL} {EXPLORED} "
+    "train_tasks=fires-2 test_tasks=fires-3 offline_data_folder=data name=own_family",
 }
-GENERATED = (
-    *("3m expert", "5m_vs_6m medium", "2s3z medium-replay", "4m medium"),
-    *("cn-2 expert", "cn-3 medium", "train mixed", "train random"),
-)
-MAPS = ("3m", "5m_vs_6m", "10m_vs_11m", "2s3z", "3s5z_vs_3s6z", "cn-3")
+# Each run that is stopped: its command, and the step at which it gets the signal.
+STOPPED = {
+    "odis": (COMMANDS["odis"], -2),  # in its first stage
+    "relational": (f"{COMMANDS['relational']} test_interval=2", 3),  # after a test
+    "qmix": (f"--config=qmix --env-config=cn_offline with map_name=cn-2 {ONLINE}", None),
+}
 
 
-def command(algorithm):
-    return f"{COMMANDS[algorithm]} {RUN}".split()
-
-
-def random_actions(step, generator):
-    return ((1 + generator.random(step.avail_actions.shape)) * step.avail_actions).argmax(-1)
-
-
-def data_fingerprint(name):
-    task, quality = name.split()
-    task = find_task(task)
-    return fingerprint(generate(task, quality, task.n_initial_states or 8)[0])
-
-
-def episode_fingerprint(task):
-    """Of every number that four episodes of random play show."""
-    digest, generator = hashlib.sha256(), np.random.default_rng(0)
-    with sd_cql.make_env(task, 4, seed=3, threads=1) as env:
-        step = env.reset()
-        while not step.done.all():
-            step = env.step(random_actions(step, generator))
-            for name in ("obs", "state", "avail_actions", "reward", "done", "won"):
-                digest.update(getattr(step, name).tobytes())
-    return digest.hexdigest()[:16]
-
-
-def action_scores(run, task):
-    """The agent's scores at the last of eight steps of play, where its hidden state matters."""
-    policy, scores = sd_cql.load_policy(run), []
-    policy._agent.register_forward_hook(lambda _, inputs, outputs: scores.append(outputs[0]))
-    with sd_cql.make_env(task, 1, seed=3, threads=1) as env:
-        policy.reset(env)
-        step = env.reset()
-        for _ in range(8):
-            step = env.step(policy.act(step))
-    return scores[-1].flatten().tolist()
+def _run(words):
+    assert main(words.split()) == 0
 
 
 def _write(out):
-    assert (
-        main(
-            [
-                "collect",
-                "3m",
-                "--quality",
-                "medium",
-                "--episodes",
-                "4",
-                "--out",
-                "data",
-                "--name",
-                "run",
-            ]
-        )
-        == 0
-    )
+    from examples import fires
+
+    _run("collect 3m --quality medium --episodes 4 --out data --name run")
+    shutil.copy(fires.TASK_SET, "fires.yaml")
+    np.savez("log.npz", **_fires_log("fires-2", 6))
+    _run("convert log.npz --task fires-2 --task-set fires.yaml --quality expert --out data")
+    sd_cql.register_env("fires.yaml", fires.Fires)
     shutil.copytree("data", out / "data")
-    scores = {}
-    for number, algorithm in enumerate(COMMANDS, 1):
-        assert main(command(algorithm)) == 0
+    for name in ("fires.yaml", "log.npz"):
+        shutil.copy(name, out)
+    if not OBSERVATIONS.exists():
+        _write_observations()
+
+    for number, (name, command) in enumerate(COMMANDS.items(), 1):
+        _run(f"{command} {RUN}")
         run = Path("results/sacred", str(number))
-        summary = json.loads((run / "summary.json").read_text())
-        shutil.copytree(run / "models" / str(summary["step"]), out / "checkpoints" / algorithm)
-        scores[algorithm] = action_scores(run, next(iter(summary["tasks"])))
-    assert main(["report", "results", "--save-rows", str(out / "rows.jsonl")]) == 0
-
-    shutil.rmtree("results")
-    assert stopped(command("sd_cql"), "update", 3) == 143
-    shutil.copytree("results/sacred/1", out / "stopped", ignore=shutil.ignore_patterns(".lock"))
-    _anonymise(out / "stopped")
-    expected = {
-        "action_scores": scores,
-        "generated": {name: data_fingerprint(name) for name in GENERATED},
-        "episodes": {task: episode_fingerprint(task) for task in MAPS},
-    }
-    (out / "expected.json").write_text(json.dumps(expected) + "\n")
+        step = json.loads((run / "summary.json").read_text())["step"]
+        shutil.copytree(run / "models" / str(step), out / "checkpoints" / name)
+    _keep(run, out / "finished")
+    _run(f"report results --save-rows {out}/rows.jsonl")
+    _run(f"export {out}/checkpoints/sd_cql --out {out}/sd_cql.onnx")
+    _write_stopped(out / "stopped")
 
 
-def _anonymise(run):
-    """Take out what names the machine."""
-    for path in (run / "start.json", run / "cout.txt"):
+def _fires_log(task, n_episodes):
+    from examples.fires import Fires, expert_actions
+
+    env, rows = Fires(task, seed=0), []
+    for _ in range(n_episodes):
+        env.reset()
+        done = False
+        while not done:
+            seen = env.get_obs(), env.get_state(), env.get_avail_actions()
+            actions = expert_actions(env)
+            reward, done, _ = env.step(actions)
+            rows.append((*seen, actions, reward, done))
+    names = "obs", "state", "avail_actions", "actions", "reward", "terminated"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def _write_observations():
+    """The end of an episode in which each agent prefers its last available action."""
+    arrays, generator = {}, np.random.default_rng(0)
+    for task in ("3m", "validation", "fires-3"):
+        with sd_cql.make_env(task, 1, seed=3, threads=1) as env:
+            steps = [env.reset()]
+            while not steps[-1].done.all():
+                available = steps[-1].avail_actions
+                liking = generator.random(available.shape) + np.arange(available.shape[-1]) / 5
+                liking[..., 4:5] += 0.5  # east, where a battle's enemies are
+                steps.append(env.step(((1 + liking) * available).argmax(-1)))
+        for name in SEEN:
+            arrays[f"{task}.{name}"] = [getattr(each, name) for each in steps[-13:-1]]
+    np.savez_compressed(OBSERVATIONS, **arrays)
+
+
+def _write_stopped(out):
+    import signal
+
+    from sd_cql.runners import trainer
+
+    update = trainer.update_once
+    for name, (command, step) in STOPPED.items():
+
+        def then_stop(learner, buffers, step=step):
+            metrics = update(learner, buffers)
+            if step in (None, learner.step):
+                signal.raise_signal(signal.SIGTERM)
+            return metrics
+
+        shutil.rmtree("results")
+        trainer.update_once = then_stop
+        words = f"{command} {RUN}" if step else f"{command} {RUN.replace('t_max=6', 't_max=300')}"
+        assert main(words.split()) == 143
+        _keep(Path("results/sacred/1"), out / name)
+
+
+def _keep(run, folder):
+    """Copy a run directory, less what names the machine."""
+    shutil.copytree(run, folder, ignore=shutil.ignore_patterns(".lock"))
+    for path in (folder / "start.json", folder / "cout.txt"):
         path.write_text(path.read_text().replace(str(Path.cwd()), "/project"))
-    record = json.loads((run / "run.json").read_text())
+    record = json.loads((folder / "run.json").read_text())
     record["host"] = {"hostname": "host"}
     sources = [["sacred_run.py", "src/experiment/sacred_run.py"]]
     record["experiment"] |= {"base_dir": "/project", "repositories": [], "sources": sources}
-    (run / "run.json").write_text(json.dumps(record, indent=2))
+    (folder / "run.json").write_text(json.dumps(record, indent=2))
+
+
+def _write_scores(out):
+    arrays = {}
+    for folder in sorted((out / "checkpoints").iterdir()):
+        arrays[f"{folder.name}.scores"], arrays[f"{folder.name}.actions"] = played(folder)
+    np.savez_compressed(out / "scores.npz", **arrays)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     folder = Path(sys.argv[1]).resolve()
     with TemporaryDirectory() as scratch, chdir(scratch):
-        _write(folder)
+        if not folder.exists():
+            _write(folder)
+        _write_scores(folder)
