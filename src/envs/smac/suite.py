@@ -61,6 +61,7 @@ class SmacSuite(Suite):
     engine_name = "builtin"
     engines = ("auto", "sc2", "builtin")
     task_prefix = ""
+    test_policy = "greedy"
     scopes: ClassVar[Mapping[str, Scope]] = {
         "mirror_share": "training",
         "game_processes": "machine",
