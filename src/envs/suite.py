@@ -49,6 +49,8 @@ class Suite(ABC):
     scopes: ClassVar[Mapping[str, Scope]] = {}
     refused_elsewhere: Sequence[str] = ()  # its other settings get a warning in other suites
     knows_step_limits = True
+    scale_observations = True  # the setting's default; False where features are of order 1
+    team_reward: Literal["sum", "mean"] | None = None  # if each agent earns its own reward
     # How a policy plays in tests by default: "greedy" where a benchmark's published protocol is.
     test_policy: Literal["greedy", "sample", "auto"] = "auto"
     test_caption: str | None = None  # for reports, if a test is not `test_nepisode` episodes
@@ -117,6 +119,10 @@ class Suite(ABC):
     def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
         """From [..., agent, feature] to [..., feature]; None if the state holds more than that."""
         return None
+
+    def is_defeat(self, task: Task, state: NDArray[np.float32]) -> bool:
+        """Whether an episode with this last state was lost. If so it did not merely time out."""
+        return False
 
     def recordings(self, task: Task) -> Recordings | None:
         """The task's default data, if that is recorded and not generated."""

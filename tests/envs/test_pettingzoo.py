@@ -101,7 +101,7 @@ def test_masks_leavers_rewards_and_truncation():
     assert episodes.obs[0].tolist() == [[7, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0, 1]]
     assert not episodes.obs[1:, 0].any()
     assert episodes.avail_actions[:2].tolist() == [[[0, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]]
-    assert episodes.reward.tolist() == [(2 + 6) / 2, 6, 6, 0]
+    assert episodes.reward.tolist() == [(2 + 6) / 2, 6 / 2, 6 / 2, 0]
     assert not episodes.terminated.any()
     assert (episodes.state == episodes.obs.reshape(4, -1)).all()
 

@@ -1,20 +1,23 @@
-"""Objects that each play one episode, in PyMARL's style or PettingZoo's, played as a batch."""
+"""Objects that each play one episode, in PyMARL's, PettingZoo's or Gymnasium's style."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sd_cql.envs.adapters.from_gymnasium import TupleEnv, is_gymnasium
 from sd_cql.envs.adapters.from_pettingzoo import ParallelGame
+from sd_cql.envs.adapters.spaces import fault
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
 from sd_cql.utils.errors import InputError
 
 Maker = Callable[[str, int], Any]  # from a task's name and a seed
 
 MOST_STEPS = 10_000  # an environment that plays on for longer is taken never to end
-_METHODS = ("reset", "step", "get_obs", "get_state", "get_avail_actions")
+_METHODS = ("reset", "step", "get_obs")
 
 
 class BatchedEnvironment(Environment):
@@ -26,6 +29,7 @@ class BatchedEnvironment(Environment):
         super().__init__(task, n_envs)
         self._shown: Step | None = None
         self._games: list[Any] = []
+        self._rebuild_state = partial(task.suite.state_from_observations, task)
         with ExitStack() as opened:
             for own_seed in (np.random.SeedSequence(seed).generate_state(n_envs) >> 1).tolist():
                 game = make(task.name, own_seed)
@@ -33,6 +37,8 @@ class BatchedEnvironment(Environment):
                     opened.callback(game.close)
                 if hasattr(game, "possible_agents"):
                     game = ParallelGame(game, task, own_seed)
+                elif is_gymnasium(game):
+                    game = ParallelGame(TupleEnv(game, task.name), task, own_seed, "sum")
                 if lacking := [m for m in _METHODS if not callable(getattr(game, m, None))]:
                     raise self._fault(f"has no {lacking[0]}()", f"give it {', '.join(_METHODS)}")
                 self._games.append(game)
@@ -73,18 +79,31 @@ class BatchedEnvironment(Environment):
 
     def _view(self, game: Any, running: bool) -> list[NDArray[np.float32]]:
         layout = self.task.layout
-        shapes = {
-            "get_obs": (layout.n_agents, layout.obs_size),
-            "get_state": (layout.state_size,),
-            "get_avail_actions": (layout.n_agents, layout.n_actions),
-        }
-        view = [self._numbers(f"{m}()", getattr(game, m)(), shape) for m, shape in shapes.items()]
-        if running and not view[-1].any(axis=-1).all():
+        obs = self._numbers("get_obs()", game.get_obs(), (layout.n_agents, layout.obs_size))
+        state = game.get_state() if hasattr(game, "get_state") else None
+        if state is None or np.size(state) != layout.state_size:
+            rebuilt = self._rebuild_state(obs)
+            state = state if rebuilt is None else rebuilt
+        if state is None:
+            fix = "add one, or describe the family's state as the agents' own columns"
+            raise self._fault("has no state() or get_state()", fix)
+        state = self._numbers("its state", state, (layout.state_size,))
+        shape = layout.n_agents, layout.n_actions
+        mask = game.get_avail_actions() if hasattr(game, "get_avail_actions") else np.ones(shape)
+        available = self._numbers("get_avail_actions()", mask, shape)
+        if ((available != 0) & (available != 1)).any():
+            cause = "gives other numbers than 0 and 1 as get_avail_actions()"
+            raise self._fault(cause, "give 1 for an available action, and 0 for any other")
+        if running and not available.any(axis=-1).all():
             raise self._fault("leaves an agent no action", "let one out of play have the first")
-        return view
+        return [obs, state, available]
 
     def _outcome(self, returned: object) -> tuple[float, bool, bool, bool]:
         match returned:
+            case (_, reward, terminated, truncated, Mapping() as info):  # EPyMARL's form
+                flags = {"step()'s terminated": terminated, "step()'s truncated": truncated}
+                ended, cut = (bool(self._numbers(k, value, ())) for k, value in flags.items())
+                return self._outcome((reward, ended or cut, {"episode_limit": not ended, **info}))
             case (reward, done, Mapping() as info):
                 self.has_wins |= "won" in info or "battle_won" in info
                 won = info.get("won", info.get("battle_won", False))
@@ -110,7 +129,7 @@ class BatchedEnvironment(Environment):
         return array
 
     def _fault(self, cause: str, fix: str) -> InputError:
-        return InputError(f"the environment of {self.task.name} {cause}; {fix}")
+        return fault(self.task.name, cause, fix)
 
 
 def check_shapes(tasks: Sequence[Task]) -> None:

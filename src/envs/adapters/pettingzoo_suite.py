@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
+
+from numpy.typing import NDArray
 
 from sd_cql.components.layout import Family, Layout
 from sd_cql.envs.adapters.batched import MOST_STEPS, BatchedEnvironment, check_shapes
@@ -20,6 +22,7 @@ class PettingZooSuite(Suite, ABC):
 
     tasks: ClassVar[Any]  # names; with a family, a mapping to the numbers of agents and enemies
     family: ClassVar[Family | None] = None
+    team_reward: Literal["sum", "mean"] = "mean"
     game_class = ParallelGame
     episode_limit = MOST_STEPS
     knows_step_limits = False
@@ -34,16 +37,30 @@ class PettingZooSuite(Suite, ABC):
             return Task(name, Layout(self.family, *self.tasks[name]), self.episode_limit, self)
         key = type(self), name, repr(self.settings)
         if key not in _FLAT_LAYOUTS:
-            with closing(self.parallel_env(name)) as env:
-                _FLAT_LAYOUTS[key] = flat_layout(env, name)
+            _FLAT_LAYOUTS[key] = self._flat_layout(name)
         return Task(name, _FLAT_LAYOUTS[key], self.episode_limit, self)
 
     def make_env(self, task: Task, n_envs: int, seed: int) -> Environment:
         def make(name: str, own_seed: int) -> ParallelGame:
-            return self.game_class(self.parallel_env(name), task, own_seed)
+            env = self.parallel_env(name)
+            return self.game_class(env, task, own_seed, self.team_reward, is_flat=not self.family)
 
         return BatchedEnvironment(task, n_envs, seed, make)
 
     def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
         check_shapes(tasks)
         return self.builtin_engine()
+
+    def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """The agents' own columns, if the family describes its state as those."""
+        family = task.layout.family
+        own = family.observed_names("own")
+        if [(each.kind, list(each.features)) for each in family.state] != [("ally", own)]:
+            return None
+        if family.state_holds_actions:
+            return None
+        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
+
+    def _flat_layout(self, name: str) -> Layout:
+        with closing(self.parallel_env(name)) as env:
+            return flat_layout(env, name)

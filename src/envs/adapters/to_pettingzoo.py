@@ -69,8 +69,11 @@ class TaskEnv(ParallelEnv):  # type: ignore[misc]
         self._step = step = self._env.step([chosen])
         self._steps += 1
         done, won = bool(step.done[0]), bool(step.won[0])
-        is_cut = self._steps >= self._task.episode_limit and not won
-        is_cut = done and (is_cut if step.truncated is None else bool(step.truncated[0]))
+        if step.truncated is not None:
+            is_cut = done and bool(step.truncated[0])
+        else:
+            is_cut = done and not won and self._steps >= self._task.episode_limit
+            is_cut = is_cut and not self._task.suite.is_defeat(self._task, step.state[0])
         for info in infos.values() if self._env.has_wins else ():
             info["won"] = won
         self.agents = [] if done else agents

@@ -52,6 +52,7 @@ class RoomsSuite(Suite):
         "turn_share": "training",
     }
     refused_elsewhere = ("task_file", "augment")
+    scale_observations = False
     test_policy = "greedy"
     test_caption = "Tested once on each maze of a list, for each seed."
 

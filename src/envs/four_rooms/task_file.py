@@ -10,8 +10,9 @@ from sd_cql.config.values import Range, Settings, convert
 from sd_cql.config.yaml_files import read_yaml
 from sd_cql.envs.four_rooms.mazes import LISTS, ROOM_LINES, SIDE, Lists, Maze, door_cells
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.stored import check_format
+from sd_cql.utils.stored import Format
 
+FORMAT = Format("task file")
 _Line = Annotated[int, Range(0, SIDE - 1)]
 _Door = Annotated[int, Range(0, 2)]
 
@@ -47,7 +48,7 @@ def read_task_file(path: Path) -> Lists:
         raise InputError(
             f"cannot read task_file {path} ({error.strerror}); correct the path, or leave it out"
         ) from None
-    check_format(path, content)
+    FORMAT.check(path, content)
     lists = {n: convert(f"{path}: {n}", content[n], list[_Entry]) for n in LISTS if n in content}
     if not lists:
         raise InputError(f"{path} holds no mazes; give it lists called {', '.join(LISTS)}")

@@ -19,6 +19,7 @@ class NavigationSuite(Suite):
     description = "the cooperative navigation grid"
     engine_name = "navigation"
     task_prefix = "cn"
+    scale_observations = False
     test_policy = "greedy"
 
     def find_task(self, name: str) -> Task:

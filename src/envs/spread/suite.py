@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sd_cql.components.layout import Block, Family
-from sd_cql.envs.adapters.from_pettingzoo import Floats, ParallelGame
+from sd_cql.envs.adapters.from_pettingzoo import ParallelGame
 from sd_cql.envs.adapters.pettingzoo_suite import PettingZooSuite
+from sd_cql.envs.adapters.spaces import Floats
 from sd_cql.envs.base import Task
 from sd_cql.envs.behaviour import Behaviour, Script
 from sd_cql.envs.spread.scripted import Spreaders, noise_levels
@@ -28,6 +29,7 @@ class SpreadGame(ParallelGame):
 
 class SpreadSuite(PettingZooSuite):
     description = "mpe2's simple_spread"
+    scale_observations = False
     task_prefix = "spread"
     tasks: ClassVar[Any] = {f"spread-{count}": (count, count) for count in range(1, 21)}
     family = Family(
@@ -55,7 +57,7 @@ class SpreadSuite(PettingZooSuite):
 
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
         _module()
-        code = source_fingerprint("envs/spread/*.py", "envs/adapters/from_pettingzoo.py")
+        code = source_fingerprint("envs/spread/*.py", "envs/adapters/*.py")
         return Script(Spreaders, noise_levels, f"{code} in mpe2 {version('mpe2')}")
 
 
