@@ -9,5 +9,7 @@ REGISTRY = Registry(
     grid_mpe="envs.navigation.suite:NavigationSuite",
     four_rooms="envs.four_rooms.suite:RoomsSuite",
     mpe="envs.spread.suite:SpreadSuite",
+    lbf="envs.foraging.suite:ForagingSuite",
+    gymma="envs.adapters.gymnasium_suite:GymmaSuite",
     custom="envs.custom.suite:CustomSuite",
 )

@@ -1,0 +1,3 @@
+# Level-Based Foraging, in the lbforaging package.
+env: lbf
+task_set: lbf-expert

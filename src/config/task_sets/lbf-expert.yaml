@@ -1,0 +1,13 @@
+# The split of Hidaoui et al. (openreview.net/forum?id=isWKA4rdXx).
+env: lbf
+train_tasks: [lbf-8-2-2, lbf-10-3-3, lbf-15-3-5, lbf-15-4-5, lbf-16-5-6]
+train_tasks_data_quality:
+  lbf-8-2-2: expert
+  lbf-10-3-3: expert
+  lbf-15-3-5: expert
+  lbf-15-4-5: expert
+  lbf-16-5-6: expert
+test_tasks: [
+  lbf-8-2-2, lbf-10-3-3, lbf-15-3-5, lbf-15-4-5, lbf-16-5-6,
+  lbf-12-4-5, lbf-14-3-3, lbf-17-6-8, lbf-17-8-10]
+offline_data_size: 500
