@@ -26,6 +26,7 @@ update_unit: task_batch # what the optimiser steps on: task_batch, or round (the
 batch_size: 32 # episodes or windows per source task
 sequence_length: 0 # train on windows of this many steps; 0: whole episodes
 normalise_rewards: False # scale each source task's rewards by its largest return
+scale_observations: null # standardise each column; null: the suite decides
 optimizer: adam # or soap, or muon
 weight_decay: 0
 lr: 0.0005

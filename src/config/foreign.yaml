@@ -10,14 +10,34 @@ renamed:
   stop_winrate: medium_winrate
 
 values:
-  learner: {bc_learner: bc, odis_learner: odis, updet_learner: updet, q_learner: qmix, nq_learner: qmix}
+  learner:
+    bc_learner: bc
+    odis_learner: odis
+    updet_learner: updet
+    stairs_learner: stairs
+    hissd_learner: hissd
+    q_learner: qmix
+    nq_learner: qmix
   agent:
-    {mt_bc: transformer, mt_bcr: return_transformer, mt_odis: odis, mt_updet: transformer, n_rnn: rnn}
+    mt_bc: transformer
+    mt_bcr: return_transformer
+    mt_odis: odis
+    mt_updet: transformer
+    mt_stairs: stairs
+    mt_hissd: hissd
+    n_rnn: rnn
   mixer: {mt_qattn: attention, mt_vdn: sum, vdn: sum}
   runner: {mt_episode: null, episode: null, parallel: null}
 
 # An algorithm's file that names one of these learners extends this algorithm.
-bases: {bc_learner: bc_t, odis_learner: odis, updet_learner: updet, q_learner: qmix, nq_learner: qmix}
+bases:
+  bc_learner: bc_t
+  odis_learner: odis
+  updet_learner: updet
+  stairs_learner: stairs
+  hissd_learner: hissd
+  q_learner: qmix
+  nq_learner: qmix
 # And it means this, unless it says otherwise.
 implied:
   q_learner: {td_lambda: 0}

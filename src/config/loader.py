@@ -15,8 +15,8 @@ MAP_KEY = "env_args.map_name"  # PyMARL's way to name a task set of one task; it
 BUDGET_KEY = "budget"  # stands for the settings of a file in budgets/; it is not stored either
 ROLES = ("learner", "agent", "mixer")
 RUN_TYPES = RunSettings.types() | dict.fromkeys((*ROLES, BUDGET_KEY), str | None) | {MAP_KEY: str}
-RUN_TYPES["seed"] |= None
-RUN_TYPES["test_policy"] |= None
+SUITE_DECIDES = ("test_policy", "scale_observations")  # if unset; a `Suite` has each
+RUN_TYPES |= {key: RUN_TYPES[key] | None for key in ("seed", *SUITE_DECIDES)}
 _GROUPS = ("env_args", QUALITY_KEY)
 
 

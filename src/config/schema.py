@@ -109,6 +109,9 @@ class RunSettings(Settings):
     normalise_rewards: bool
     """Scale each source task's rewards so that the largest return from any step on is 20. Not
     online, nor for an agent that reads the return."""
+    scale_observations: bool
+    """Standardise the columns of observations and states by the training episodes. The policy
+    keeps the scaling, so it plays from raw features. Unset, the suite decides."""
     optimizer: Literal["adam", "soap", "muon"]
     """`soap` (Vyas et al., 2024) is Adam in the eigenbasis of each matrix's gradients. `muon` is
     orthogonalised momentum for matrices of 8 or more outputs, and Adam for the rest."""

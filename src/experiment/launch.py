@@ -1,4 +1,4 @@
-"""From a `Config` to a finished run. What can be refused is, before anything is written."""
+"""From a `Config` to a finished run. Every check comes before anything is written."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -14,6 +14,7 @@ from sd_cql.experiment.settings.configure import starting_checkpoint
 from sd_cql.experiment.settings.sizes import check_sizes, memory_errors_explained
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import Start
+from sd_cql.runs.inputs import inputs_of
 from sd_cql.utils.console import Console
 from sd_cql.utils.cores import thread_count
 from sd_cql.utils.errors import InputError
@@ -40,6 +41,7 @@ def run_experiment(
             data=job.data,
             device=job.device.type,
             threads=job.threads,
+            inputs=inputs_of(config, checkpoint.folder if checkpoint else None),
         )
         return run_under_sacred(job, start, others=other_observers(observers or {}, config))
 

@@ -15,6 +15,7 @@ from sd_cql.runs.directory import (
     LOCK,
     MODELS,
     ORIGIN,
+    START,
     SUMMARY,
     Start,
     damaged_files,
@@ -26,7 +27,8 @@ from sd_cql.runs.directory import (
     state_of,
 )
 from sd_cql.runs.identity import changeable_keys
-from sd_cql.runs.logger import incomplete_logs, rewind
+from sd_cql.runs.inputs import inputs_of
+from sd_cql.runs.logger import incomplete_logs, rewind, set_tests_aside
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.console import Console
 from sd_cql.utils.errors import InputError
@@ -35,12 +37,12 @@ from sd_cql.utils.locks import locked
 
 
 def resume(path: Path, overrides: Mapping[str, Any]) -> None:
-    """Whatever can be refused is, before anything in the directory changes."""
+    """Every check comes before anything in the directory changes."""
     folder, console, changes = enclosing_run(path), Console(), dict(overrides)
     if fixed := sorted(changes.keys() - set(changeable_keys())):
         raise InputError(
             f"resume can change only {', '.join(changeable_keys())}; to set {fixed[0]}, "
-            f"go on in a new run with checkpoint_path={folder}"
+            f"{_new_run(folder)}"
         )
     if data := convert("offline_data_folder", changes.get("offline_data_folder"), Path | None):
         changes["offline_data_folder"] = data.absolute()
@@ -64,6 +66,10 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
     config = stored_config(
         start.settings | {"engine": start.engine, "threads": start.threads} | changes
     )
+    if changed := inputs_of(config, None).changes_since(start.inputs):
+        raise InputError(
+            f"{changed[0]} has changed since {folder} started; put it back, or {_new_run(folder)}"
+        )
     own, damaged = last_intact(folder / MODELS)
     task, path = config.train_tasks[0], start.checkpoint
     origin = own or (find_checkpoint(Path(path), task=task) if path else None)
@@ -82,15 +88,27 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
         remove_drafts(folder)
         (folder / SUMMARY).unlink(missing_ok=True)
         rewind(folder, own.step if own else -math.inf)
+        if (version := job.engine.simulator_version) != start.simulator_version:
+            if kept := set_tests_aside(folder, f"simulator-{start.simulator_version}"):
+                console.say(
+                    f"Its earlier tests were played in version {start.simulator_version} of the "
+                    f"simulator, not {version}, so they leave the curve; {kept} keeps them"
+                )
+            start = start.model_copy(update={"simulator_version": version})
+            start.write(folder / START)
         run_under_sacred(job, start, folder)
+
+
+def _new_run(folder: Path) -> str:
+    return f"go on in a new run with checkpoint_path={folder}"
 
 
 def _compare(job: Job, start: Start, folder: Path) -> None:
     """Refuse a job that would put the results of two experiments in one directory."""
-    new_run = f"go on in a new run with checkpoint_path={folder}"
-    if job.engine.simulator_version != start.simulator_version:
+    new_run = _new_run(folder)
+    if job.config.online and job.engine.simulator_version != start.simulator_version:
         raise InputError(
-            f"{folder} was tested in version {start.simulator_version} of the simulator, but this "
+            f"{folder} was trained in version {start.simulator_version} of the simulator, but this "
             f"is version {job.engine.simulator_version}; use the earlier release, or {new_run}"
         )
     for task, data in job.data.items():

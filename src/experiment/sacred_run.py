@@ -133,7 +133,8 @@ def run_under_sacred(
         with closing(logger):
             summary.update(jobs.pop().run(logger))
         _run.info["summary"] = summary
-        result: float | None = summary.get("mean_return", summary["mean_win_rate"]).get("overall")
+        means = summary["mean_win_rate" if summary.get("has_wins", True) else "mean_return"]
+        result: float | None = means.get("overall")
         return result
 
     commit = _commit()

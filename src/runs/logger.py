@@ -20,6 +20,7 @@ from sd_cql.config.schema import Config
 from sd_cql.runs.directory import EPISODES, EVENTS, METRICS
 from sd_cql.runs.summary import TaskResult, has_wins, mean_returns, mean_win_rates
 from sd_cql.utils.errors import InputError
+from sd_cql.utils.files import atomic
 
 ScalarSink = Callable[[str, float, int], None]  # name, value, step
 
@@ -145,6 +146,26 @@ def rewind(folder: Path, step: float) -> None:
     _cut(folder / METRICS, metrics_are_later)
     _cut(folder / EPISODES, episode_is_later)
     shutil.rmtree(folder / EVENTS, ignore_errors=True)
+
+
+def set_tests_aside(folder: Path, label: str) -> Path | None:
+    """Take every test out of the logs. Returns the labelled copy of the metrics that has them."""
+    lines = [each for each in read_metrics(folder) if each]
+    others = [{k: v for k, v in each.items() if not k.startswith("test/")} for each in lines]
+    if others == lines:
+        return None
+    rest = {
+        EPISODES: b"".join(_whole_lines(folder / EPISODES)[:1]),
+        METRICS: "".join(f"{json.dumps(each)}\n" for each in others if len(each) > 1).encode(),
+    }
+    for name, content in rest.items():
+        path = folder / name
+        copy = path.with_suffix(f".{label}{path.suffix}")
+        for target, data in ((copy, b"".join(_whole_lines(path))), (path, content)):
+            if target == path or not target.exists():  # a stop may have come between the two
+                with atomic(target) as draft:
+                    draft.write_bytes(data)
+    return copy
 
 
 def _cut(path: Path, is_later: Callable[[bytes], bool]) -> None:

@@ -13,6 +13,7 @@ from sd_cql.config.loader import (
     MAP_KEY,
     ROLES,
     RUN_TYPES,
+    SUITE_DECIDES,
     Layer,
     file_layer,
     flattened,
@@ -229,7 +230,7 @@ def _build(
     if not classes["learner"].pretrains:
         values["pretrain_steps"] = 0
     suite, sources = suite_for(values), top(layers, "train_tasks")
-    values["test_policy"] = top(layers, "test_policy") or suite.test_policy
+    values |= {key: getattr(suite, key) for key in SUITE_DECIDES if top(layers, key) is None}
     engines = dict.fromkeys(name for cls in envs.REGISTRY.values() for name in cls.engines)
     values["engine"] = choose("engine", top(layers, "engine"), engines)
     values[QUALITY_KEY] = {} if runner == "online" else qualities(layers, lineage, sources, suite)

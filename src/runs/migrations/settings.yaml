@@ -20,6 +20,7 @@ lacking:
     batch_size: 32
     sequence_length: 0
     normalise_rewards: False
+    scale_observations: False
     optimizer: adam
     weight_decay: 0.0
     lr: 0.0005
