@@ -6,6 +6,7 @@ lacking:
     task_set: toy
     train_tasks: []
     test_tasks: []
+    earlier_tasks: []
     offline_data_quality: null
     offline_data_folder: null
     offline_data_name: null
