@@ -230,7 +230,7 @@ def _build(
     if not classes["learner"].pretrains:
         values["pretrain_steps"] = 0
     suite, sources = suite_for(values), top(layers, "train_tasks")
-    values |= {key: getattr(suite, key) for key in SUITE_DECIDES if top(layers, key) is None}
+    values |= {key: getattr(suite, key, False) for key in SUITE_DECIDES if top(layers, key) is None}
     engines = dict.fromkeys(name for cls in envs.REGISTRY.values() for name in cls.engines)
     values["engine"] = choose("engine", top(layers, "engine"), engines)
     values[QUALITY_KEY] = {} if runner == "online" else qualities(layers, lineage, sources, suite)
