@@ -27,7 +27,8 @@ class Team:
             "hidden_state": self.hidden_state,
             "reward": np.asarray(reward, np.float32),  # only bc_r reads it
         }
-        actions, self.hidden_state = self.session.run(None, {k: inputs[k] for k in self.names})
+        outputs = self.session.run(None, {name: inputs[name] for name in self.names})
+        actions, self.hidden_state, self.probabilities = outputs
         return actions
 
 

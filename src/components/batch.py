@@ -1,6 +1,6 @@
 """Episodes on a device, ready for a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from sd_cql.components.entities import Entities, Extras, observation_tokens
 from sd_cql.components.layout import Layout
 from sd_cql.components.packing import Packing, plan_packing
+from sd_cql.components.scaling import scaled_vectors
 from sd_cql.components.tensors import upload
 
 
@@ -53,6 +54,23 @@ class Batch:
     total_steps: int  # in the whole sample
     total_decisions: int  # living agents' steps in the whole sample
     advantages: Tensor | None = None  # [row], if the learner has attached them to its buffer
+    alive: Tensor | None = None  # [row, agent], if the episodes say; see `living`
+    target_return: float | None = None  # agents read what is left of it, not the logged return
+    is_scaled: bool = False
+
+    def scaled(self, scaling: Tensor | None) -> "Batch":
+        """With observations and states in the units of `Agent.scaling`, if they are not yet."""
+        if scaling is None or self.is_scaled:
+            return self
+        obs = scaled_vectors(self.layout, scaling, "obs", self.obs)
+        obs *= (self.living | self.obs.any(-1))[..., None]  # the dead go on seeing zeros
+        state = scaled_vectors(self.layout, scaling, "state", self.state)
+        return replace(self, obs=obs, state=state, is_scaled=True)
+
+    @cached_property
+    def living(self) -> Tensor:
+        """Which agents are in play, [row, agent]."""
+        return self.avail_actions[..., 1:].any(-1) if self.alive is None else self.alive
 
     def step_mean(self, values: Tensor) -> Tensor:
         """This batch's share of the sample's mean of `values`, [step]."""
@@ -98,8 +116,15 @@ class Batch:
 
     @cached_property
     def returns_to_go(self) -> Tensor:
-        """The undiscounted sum of each row's reward and those after it in its episode, [row]."""
+        """The undiscounted sum of each row's reward and those after it in its episode, [row].
+
+        Given a `target_return`, it is what the rewards before each row leave of that, as in play.
+        """
         sums = self.reward.cumsum(0, dtype=torch.float64)
+        if self.target_return is not None:
+            before = sums - self.reward
+            firsts = self.upload(np.repeat(self.padded_rows[:, 0], self.lengths + 1))
+            return (self.target_return - (before - before[firsts])).to(self.reward.dtype)
         finals = self.upload(np.repeat(np.flatnonzero(self._final), self.lengths + 1))
         return (sums[finals] - sums).to(self.reward.dtype) + self.reward
 

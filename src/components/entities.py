@@ -1,5 +1,6 @@
 """The tokeniser: flat observations and states, cut into one feature vector per entity."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -7,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sd_cql.components.layout import Family, Kind, Layout
+from sd_cql.components.layout import Family, Kind, Layout, Vector
 from sd_cql.components.tensors import upload
 
 KINDS: tuple[Kind, ...] = ("own", "enemy", "ally")
+ABSENT = -1e4  # added to an absent entity's attention score; finite, in case all are absent
 
 
 class Entities(NamedTuple):
@@ -35,6 +37,49 @@ def entity_counts(layout: Layout) -> tuple[int, int, int]:
     return 1, layout.n_targets, layout.n_agents - 1
 
 
+def shown(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
+    """Which of these tokens, [..., entity, feature], describe an entity: [..., entity].
+
+    The family's `present` column says. Without one, a token of zeros is unseen or dead.
+    """
+    if (column := family.presence_column(vector, kind)) is not None:
+        return tokens[..., column] > 0
+    return (tokens.abs().sum(-1) > 0) | (kind == "own")
+
+
+def attention_offsets(family: Family, features: Entities) -> Tensor | None:
+    """What hides absent entities from attention, [agent, entity]; None if none is declared.
+
+    Tokens of zeros that no `present` column rules out are attended to, as in UPDeT and ODIS.
+    """
+    return _offsets(family, "obs", KINDS, features)
+
+
+def state_offsets(family: Family, allies: Tensor, enemies: Tensor) -> Tensor | None:
+    """`attention_offsets` for `state_tokens`, [row, entity], allies first."""
+    return _offsets(family, "state", ("ally", "enemy"), (allies, enemies))
+
+
+def _offsets(
+    family: Family, vector: Vector, kinds: Sequence[Kind], parts: Sequence[Tensor]
+) -> Tensor | None:
+    columns = [family.presence_column(vector, kind) for kind in kinds]
+    if all(column is None for column in columns):
+        return None
+    offsets = [
+        part.new_zeros(part.shape[:-1]) if column is None else ABSENT * (part[..., column] <= 0)
+        for column, part in zip(columns, parts, strict=True)
+    ]
+    return torch.cat(offsets, dim=-1).to(parts[0].dtype)
+
+
+def without_absent(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
+    """With zeros for each entity that is declared absent, whatever its slot held."""
+    if family.presence_column(vector, kind) is None:
+        return tokens
+    return tokens.where(shown(family, vector, kind, tokens)[..., None], 0)
+
+
 def split_observation(layout: Layout, obs: Tensor, agents: Tensor | None) -> Entities:
     """Cut observations, [agent step, feature], into entities.
 
@@ -48,7 +93,9 @@ def split_observation(layout: Layout, obs: Tensor, agents: Tensor | None) -> Ent
 
 
 def by_target(layout: Layout, seen: Entities, agents: Tensor | None) -> Entities:
-    """With one enemy token for each action that has a target."""
+    """With one enemy token for each action that has a target, and zeros for the absent."""
+    pairs = zip(KINDS, seen, strict=True)
+    seen = Entities(*(without_absent(layout.family, "obs", kind, each) for kind, each in pairs))
     if not layout.family.healer:
         return seen
     blanks = layout.n_targets - layout.n_enemies
@@ -69,7 +116,7 @@ def _with_patients(layout: Layout, seen: Entities, agents: Tensor) -> Entities:
     padded = torch.nn.functional.pad(allies, (0, 0, 0, count + 2 - layout.n_agents))
     patients = padded.gather(1, places[..., None].expand_as(enemies))
 
-    distances = enemies[..., family.observed_names("enemy").index("distance")]
+    distances = enemies[..., family.observed_names("enemy").index(str(family.roles.distance))]
     is_seen = (enemies != 0).any(-1)
     order = torch.where(is_seen, distances, torch.inf).argsort(dim=1)
     marked = torch.cat([is_seen[..., None].to(own.dtype), enemies[..., 1:]], dim=-1)
@@ -122,18 +169,32 @@ def with_extras(
     if layout.family.attacks:
         attacked = attacked_enemies(layout, previous_actions)
         enemy = torch.cat([enemy, attacked[..., None].to(own.dtype)], dim=-1)
+        enemy = without_absent(layout.family, "obs", "enemy", enemy)
     return Entities(own, enemy, ally)
+
+
+def split_state(layout: Layout, state: Tensor) -> tuple[Tensor, Tensor]:
+    """Cut states, [row, feature], into allies and enemies: [row, entity, feature]."""
+
+    def side(kind: Kind, count: int) -> Tensor:
+        columns = state.index_select(-1, _columns(layout, "state", kind, state.device))
+        tokens = columns.unflatten(-1, (count, layout.family.state_features(kind)))
+        return without_absent(layout.family, "state", kind, tokens)
+
+    return side("ally", layout.n_agents), side("enemy", layout.n_enemies)
+
+
+def state_token_sizes(family: Family) -> tuple[int, int]:
+    """The number of features in each kind of token that `state_tokens` makes."""
+    return family.state_features("ally") + family.compact_actions, family.state_features("enemy")
 
 
 def state_tokens(layout: Layout, state: Tensor, previous_actions: Tensor) -> tuple[Tensor, Tensor]:
     """The allies, each with its previous action, and the enemies: [row, entity, feature]."""
-    allies = state.index_select(-1, _columns(layout, "state", "ally", state.device))
-    enemies = state.index_select(-1, _columns(layout, "state", "enemy", state.device))
+    allies, enemies = split_state(layout, state)
     actions = compact_action(layout.family, previous_actions).to(state.dtype)
-    return (
-        torch.cat([allies.unflatten(-1, (layout.n_agents, -1)), actions], dim=-1),
-        enemies.unflatten(-1, (layout.n_enemies, layout.family.state_features("enemy"))),
-    )
+    allies = torch.cat([allies, actions], dim=-1)
+    return without_absent(layout.family, "state", "ally", allies), enemies
 
 
 def compact_action(family: Family, actions: Tensor) -> Tensor:
@@ -149,6 +210,5 @@ def attacked_enemies(layout: Layout, actions: Tensor) -> Tensor:
 
 
 @cache
-def _columns(layout: Layout, vector: str, kind: Kind, device: torch.device) -> Tensor:
-    columns = layout.obs_columns(kind) if vector == "obs" else layout.state_columns(kind)
-    return upload(np.array(columns, dtype=np.int64), device)
+def _columns(layout: Layout, vector: Vector, kind: Kind, device: torch.device) -> Tensor:
+    return upload(np.array(layout.columns(vector, kind), dtype=np.int64), device)

@@ -17,9 +17,9 @@ class Episodes:
     """An episode of L steps fills L + 1 rows.
 
     Its last row holds the final observation, state and availability; the action there was
-    never played, and the reward is 0. `terminated` is set on the row before, unless the episode
-    was cut short. If the final observation was not logged, the last row repeats the one before,
-    and has no available action.
+    never played, and the reward is 0, or that of a last step whose outcome was not logged.
+    `terminated` is set on the row before, unless the episode was cut short. If the final
+    observation was not logged, the last row repeats the one before, and has no available action.
     """
 
     layout: Layout
@@ -30,6 +30,7 @@ class Episodes:
     actions: NDArray[np.int64]  # [row, agent]
     reward: NDArray[np.float32]  # [row]
     terminated: NDArray[np.bool_]  # [row]
+    alive: NDArray[np.bool_] | None = None  # [row, agent], if the source says; see `living`
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -38,6 +39,11 @@ class Episodes:
     def starts(self) -> NDArray[np.int64]:
         """The first row of each episode."""
         return np.cumsum(self.lengths + 1) - (self.lengths + 1)
+
+    @property
+    def living(self) -> NDArray[np.bool_]:
+        """Which agents are in play, [row, agent]. The others are in no loss."""
+        return living_agents(self.alive, self.avail_actions)
 
     @property
     def has_final(self) -> NDArray[np.bool_]:
@@ -71,7 +77,8 @@ class Episodes:
         """A copy that holds the given episodes, in that order."""
         rows = self.rows(episodes)
         fields = {name: getattr(self, name)[rows] for name in ROW_FIELDS}
-        return Episodes(self.layout, self.lengths[episodes], **fields)
+        alive = None if self.alive is None else self.alive[rows]
+        return Episodes(self.layout, self.lengths[episodes], **fields, alive=alive)
 
     @staticmethod
     def concatenate(parts: Iterable["Episodes"]) -> "Episodes":
@@ -80,6 +87,8 @@ class Episodes:
         if len(waiting) == 1:
             return waiting[0]
         layout, lengths = waiting[0].layout, np.concatenate([each.lengths for each in waiting])
+        is_stated = any(each.alive is not None for each in waiting)
+        alive = np.concatenate([each.living for each in waiting]) if is_stated else None
         stop = int((lengths + 1).sum())
         fields = {
             name: np.empty_like(array, shape=(stop, *array.shape[1:]))
@@ -92,7 +101,7 @@ class Episodes:
                 array[start:stop] = getattr(waiting[-1], name)
             del waiting[-1]
             stop = start
-        return Episodes(layout, lengths, **fields)
+        return Episodes(layout, lengths, **fields, alive=alive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +111,13 @@ class Outcomes:
     returns: NDArray[np.float64]  # [episode]
     lengths: NDArray[np.int64]  # [episode], in steps
     won: NDArray[np.bool_]  # [episode]
+
+
+def living_agents(
+    alive: NDArray[np.bool_] | None, avail_actions: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """`alive`, or else SMAC's convention: an agent with only the first action is out of play."""
+    return np.asarray(avail_actions[..., 1:].any(-1)) if alive is None else alive.copy()
 
 
 def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -1,10 +1,11 @@
 """How a task's flat observations and states split into entities."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 Kind = Literal["own", "enemy", "ally"]
+Vector = Literal["obs", "state"]
 
 
 @dataclass(frozen=True)
@@ -16,18 +17,41 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Roles:
+    """Which columns networks may rely on. A family that lacks one does without.
+
+    Attributes:
+        present: 1 for an ally or enemy that is there, and 0 for an empty slot, which attention,
+            pooling and mixers then leave out. In a block without it, zeros are an unseen entity.
+        unit_types: The own columns that give an agent's type. None takes those named `is_...`.
+        health: An enemy's health, by which a team can focus its attacks.
+        distance: How far an observed entity is.
+        offset: The two axes of an observed entity's position, relative to the observer.
+        position: The two axes of an entity's position in the state.
+    """
+
+    present: str | None = None
+    unit_types: tuple[str, ...] | None = None
+    health: str | None = "health"
+    distance: str | None = "distance"
+    offset: tuple[str, ...] = ("relative_x", "relative_y")
+    position: tuple[str, ...] = ("x", "y")
+
+
+@dataclass(frozen=True)
 class Family:
     """What tasks must share for one network to play them all: everything but the team sizes.
 
     Attributes:
         observation: Blocks in column order. "own" may occur twice; "ally" omits the observer.
         state: Blocks in column order; "ally" covers every agent.
-        fixed_actions: The actions that every task has. An agent whose only available action
-            is the first one is out of play (dead), and takes no part in any loss.
+        fixed_actions: The actions that every task has. Unless the data says who is alive, an
+            agent whose only available action is the first one is out of play.
         attacks: Whether one action per enemy follows the fixed ones.
         state_holds_actions: Whether the state ends with each agent's previous action, one-hot.
         healer: An own feature that marks an agent whose action j targets agent j, not enemy j.
             Allies and enemies then need features of the same meaning.
+        roles: What its columns mean.
     """
 
     name: str
@@ -37,14 +61,18 @@ class Family:
     attacks: bool
     state_holds_actions: bool
     healer: str | None = None
+    roles: Roles = Roles()
+
+    def names(self, vector: Vector, kind: Kind) -> list[str]:
+        """The names of one entity's features in that vector, in the order of its token."""
+        blocks = self.observation if vector == "obs" else self.state
+        return [name for block in blocks if block.kind == kind for name in block.features]
 
     def observed_names(self, kind: Kind) -> list[str]:
-        """The names of one observed entity's features, in the order of its token."""
-        return [name for block in self.observation if block.kind == kind for name in block.features]
+        return self.names("obs", kind)
 
     def state_names(self, kind: Kind) -> list[str]:
-        """The same for an entity in the state."""
-        return [name for block in self.state if block.kind == kind for name in block.features]
+        return self.names("state", kind)
 
     def observed_features(self, kind: Kind) -> int:
         """Features of one observed entity."""
@@ -58,6 +86,42 @@ class Family:
     def compact_actions(self) -> int:
         """Size of an action with all attacks merged into one entry."""
         return len(self.fixed_actions) + self.attacks
+
+    @property
+    def type_columns(self) -> list[int]:
+        """The features of the own token that give the agent's unit type."""
+        types, names = self.roles.unit_types, enumerate(self.observed_names("own"))
+        return [i for i, name in names if (name[:3] == "is_" if types is None else name in types)]
+
+    def presence_column(self, vector: Vector, kind: Kind) -> int | None:
+        """The feature of this kind's tokens that says whether the entity is there, if any does."""
+        names, name = self.names(vector, kind), self.roles.present
+        return names.index(name) if kind != "own" and name is not None and name in names else None
+
+    def check_roles(self) -> None:
+        """Raise ValueError for a stated role that names no column where it is looked for."""
+        others = {*self.observed_names("enemy"), *self.observed_names("ally")}
+        in_state = {*self.state_names("enemy"), *self.state_names("ally")}
+        places = {
+            "present": ("an ally's or enemy's", others | in_state),
+            "unit_types": ("an own", {*self.observed_names("own")}),
+            "health": ("an observed enemy's", {*self.observed_names("enemy")}),
+            "position": ("a state", in_state),
+        }
+        for role, value in asdict(self.roles).items():
+            if not value or value == getattr(Roles, role):
+                continue
+            if role in ("offset", "position") and len(set(value)) != 2:
+                raise ValueError(
+                    f"has roles.{role} of {len(set(value))} columns; name its two axes"
+                )
+            place, known = places.get(role, ("an observed ally's or enemy's", others))
+            for name in [value] if isinstance(value, str) else value:
+                if name not in known:
+                    raise ValueError(
+                        f"has roles.{role} '{name}', which is not {place} column; "
+                        f"choose from {', '.join(sorted(known)) or 'none'}"
+                    )
 
     def name_beside(self, other: "Family") -> str:
         """The name, marked if `other` has it too, as when a user has edited a family."""
@@ -96,6 +160,9 @@ class Layout:
     def state_columns(self, kind: Kind) -> list[int]:
         """Columns of the state that describe entities of one kind, entity by entity."""
         return _columns([(b, self._in_state(b.kind)) for b in self.family.state], kind)
+
+    def columns(self, vector: Vector, kind: Kind) -> list[int]:
+        return self.obs_columns(kind) if vector == "obs" else self.state_columns(kind)
 
     def observed_entities(self) -> list[tuple[str, tuple[str, ...]]]:
         """The observation in column order: each entity's name, with its features."""

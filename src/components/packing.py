@@ -1,7 +1,8 @@
 """Which tokens of a batch need computing, and where each one lies.
 
 Blank tokens (dead or unseen entities) of one kind in one agent step are identical, so one
-stands for all: attention sees it with the logarithm of their number added to its score.
+stands for all: attention sees it with the logarithm of their number added to its score. If the
+family declares them absent, attention does not see it.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +12,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sd_cql.components.entities import KINDS, Entities, Extras, entity_counts, observation_tokens
+from sd_cql.components.entities import (
+    ABSENT,
+    KINDS,
+    Entities,
+    Extras,
+    entity_counts,
+    observation_tokens,
+)
 from sd_cql.components.layout import Layout
 from sd_cql.components.tensors import upload
 
@@ -70,7 +78,11 @@ def blank_tokens(
     parts = []
     for kind, count in zip(KINDS, entity_counts(layout), strict=True):
         shape = *obs.shape[:2], count, layout.family.observed_features(kind)
-        blank = ~(obs[..., layout.obs_columns(kind)] != 0).reshape(shape).any(-1)
+        tokens_of_kind = obs[..., layout.obs_columns(kind)].reshape(shape)
+        if (column := layout.family.presence_column("obs", kind)) is not None:
+            parts.append(tokens_of_kind[..., column] <= 0)
+            continue
+        blank = ~(tokens_of_kind != 0).any(-1)
         if kind == "enemy" and layout.family.attacks:
             attacks = np.arange(len(layout.family.fixed_actions), layout.n_actions)
             blank &= previous_actions[..., None] != attacks
@@ -88,7 +100,7 @@ def plan_packing(
     sizes: list[int] = []
     places, kept, steps, lookups = [], [], [], []
     start = 0
-    for count in entity_counts(layout):
+    for kind, count in zip(KINDS, entity_counts(layout), strict=True):
         columns = slice(start, start + count)
         kind_blank = blank[:, columns]
         blanks_so_far = kind_blank.cumsum(1)
@@ -98,6 +110,8 @@ def plan_packing(
         lookup = np.where(repeat, (lookup * stand_in).sum(1, keepdims=True), lookup)
         members[:, columns] = lookup + sum(sizes)
         log_counts[:, columns][stand_in] = np.log(blanks_so_far[:, -1:][stand_in.any(1)]).ravel()
+        if layout.family.presence_column("obs", kind) is not None:
+            log_counts[:, columns][stand_in] = ABSENT
         log_counts[:, columns][repeat] = -np.inf
         step, entity = np.nonzero(~repeat)
         sizes.append(len(step))

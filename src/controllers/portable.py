@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from sd_cql.components.entities import KINDS, Entities, by_target, with_extras
 from sd_cql.components.layout import Layout
+from sd_cql.components.scaling import scaled_tokens
+from sd_cql.config.schema import TestPolicy
+from sd_cql.controllers.selection import memory_size, select
 from sd_cql.modules.agents.base import Agent
 
 
@@ -23,33 +26,46 @@ class _TracedLayout(Layout):
 
 
 class PortablePolicy(nn.Module):
-    """Plays as `GreedyPolicy` does, for one team.
+    """Plays as `AgentPolicy` does, for one team.
 
-    Its hidden state starts as zeros. It is the agent's, the previous action plus one, and the
-    reward so far.
+    Its hidden state starts as zeros. It is the agent's, the memory of `select`, the previous
+    action plus one, the reward so far, and a column in which a caller may put a random number.
     """
 
-    def __init__(self, agent: Agent, layout: Layout, target_return: float) -> None:
+    def __init__(
+        self, agent: Agent, layout: Layout, mode: TestPolicy, best_return: float | None
+    ) -> None:
         super().__init__()
-        self.agent, self._family, self._target_return = agent, layout.family, target_return
+        self.agent, self._family, self._mode = agent, layout.family, mode
+        self._target_return = agent.asked_return(best_return)
         self._unseen = layout.n_enemies  # for a family whose enemies are only in the state
-        self.hidden_size = agent.hidden_size + 2
+        self._sizes = agent.hidden_size, memory_size(mode)
+        self.hidden_size = sum(self._sizes) + 3
 
     def forward(
         self, obs: Tensor, avail_actions: Tensor, hidden_state: Tensor, reward: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """From [agent, ...] and the last step's reward, to actions and the next hidden state."""
-        layout, extras = self._layout(obs, avail_actions), self.agent.extras
-        agents, hidden = torch.arange(layout.n_agents), hidden_state[:, : self.agent.hidden_size]
-        previous = hidden_state[:, -2].long() - 1
-        earned = hidden_state[:, -1] if reward is None else hidden_state[:, -1] + reward
-        seen = by_target(layout, _split(layout, obs), agents if extras.patients else None)
-        features = with_extras(layout, extras, seen, previous, agents, self._target_return - earned)
-        actions, updated = self.agent.act(features, hidden, avail_actions)
-        living = avail_actions[:, 1:].any(dim=1)
-        actions = actions * living
-        parts = [updated.where(living[:, None], hidden)] if self.agent.hidden_size else []
-        return actions, torch.cat([*parts, actions[:, None].float() + 1, earned[:, None]], dim=1)
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Actions, the next hidden state and probabilities. All but `reward` are [agent, ...]."""
+        layout, agent, extras = self._layout(obs, avail_actions), self.agent, self.agent.extras
+        hidden = hidden_state[:, : self._sizes[0]]
+        memory = hidden_state[:, self._sizes[0] : sum(self._sizes)]
+        previous, earned, given = hidden_state[:, -3:].unbind(1)
+        earned = earned if reward is None else earned + reward
+        agents = torch.arange(layout.n_agents)
+        seen = scaled_tokens(layout.family, agent.scaling, _split(layout, obs))
+        seen = by_target(layout, seen, agents if extras.patients else None)
+        returns = self._target_return - earned
+        features = with_extras(layout, extras, seen, previous.long() - 1, agents, returns)
+
+        living = avail_actions[:, 1:].any(dim=1, keepdim=True)
+        available = torch.cat([avail_actions[:, :1] | ~living, avail_actions[:, 1:]], dim=1)
+        distribution, updated = agent.distribution(features, hidden, available)
+        uniform = given.where(given > 0, torch.rand_like(given))
+        actions, remembered = select(self._mode, distribution, obs, memory, uniform)
+        pairs = zip(self._sizes, (updated, remembered), (hidden, memory), strict=True)
+        kept = [new.where(living, old) for size, new, old in pairs if size]
+        last = torch.stack([actions.float() + 1, earned, torch.zeros_like(given)], dim=1)
+        return actions, torch.cat([*kept, last], dim=1), distribution.log_probabilities.exp()
 
     def _layout(self, obs: Tensor, avail_actions: Tensor) -> Layout:
         family, (n_agents, columns) = self._family, obs.shape

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sd_cql.components.episodes import living_agents
 from sd_cql.components.layout import TaskSpec
 from sd_cql.utils.errors import InputError
 
@@ -55,6 +56,12 @@ class Step:
     won: NDArray[np.bool_]  # [env]
     first: NDArray[np.bool_]  # [env]
     truncated: NDArray[np.bool_] | None = None  # [env]: done, but to be bootstrapped
+    alive: NDArray[np.bool_] | None = None  # [env, agent], if the environment says; see `living`
+
+    @property
+    def living(self) -> NDArray[np.bool_]:
+        """Which agents are in play, [env, agent]. The others have only the first action."""
+        return living_agents(self.alive, self.avail_actions)
 
 
 class Environment(ABC):

@@ -11,32 +11,32 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.layout import Layout
+from sd_cql.config.schema import TestPolicy
 from sd_cql.controllers.portable import PortablePolicy
 from sd_cql.envs.lookup import suite_for
 from sd_cql.modules.base import set_tuned
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.extras import import_extra
-from sd_cql.utils.stored import FORMAT
 from sd_cql.utils.text import plain
 
+_FORMAT = 2  # 1 had no probabilities
 _OPSET = 18
-_OUTPUTS = ["actions", "next_hidden_state"]
+_OUTPUTS = ["actions", "next_hidden_state", "probabilities"]
 _AXES = {
     "obs": {0: "agents", 1: "columns"},
-    "avail_actions": {0: "agents", 1: "n_actions"},
-    **{name: {0: "agents"} for name in ("hidden_state", *_OUTPUTS)},
+    **{name: {0: "agents", 1: "n_actions"} for name in ("avail_actions", "probabilities")},
+    **{name: {0: "agents"} for name in ("hidden_state", "actions", "next_hidden_state")},
 }
 
 
-def onnx_model(checkpoint: Checkpoint) -> bytes:
+def onnx_model(checkpoint: Checkpoint, mode: TestPolicy, seed: int) -> bytes:
     """Refuses an agent whose exported form does not play as it does, at two team sizes."""
     onnx, runtime = (import_extra(name, "export", "export") for name in ("onnx", "onnxruntime"))
     agent, family, settings = checkpoint.load_agent().eval(), checkpoint.family, checkpoint.settings
     set_tuned(agent, False)
     task = suite_for(settings).find_task(settings["train_tasks"][0])
-    target = (task.best_return or 0) if agent.target_return is None else agent.target_return
-    policy, layout = PortablePolicy(agent, task.layout, float(target)), task.layout
+    policy, layout = PortablePolicy(agent, task.layout, mode, task.best_return), task.layout
     added = bool(family.observed_features("enemy"))
     larger = Layout(family, layout.n_agents + 2, layout.n_enemies + added)
     is_fixed = agent.layout is not None or not family.observed_features("ally")
@@ -59,7 +59,8 @@ def onnx_model(checkpoint: Checkpoint) -> bytes:
             session = runtime.InferenceSession(content.getvalue(), options)
             for inputs in (_inputs(policy, each) for each in layouts):
                 found = session.run(None, {name: each.numpy() for name, each in inputs.items()})
-                np.testing.assert_allclose(found[1], policy(**inputs)[1], atol=1e-3)
+                for ours, theirs in zip(policy(**inputs)[1:], found[1:], strict=True):
+                    np.testing.assert_allclose(theirs, ours, atol=1e-3)
     except Exception as error:  # neither library has one error for this
         cause = plain(f"{type(error).__name__}: {error}")[:200]
         raise InputError(
@@ -68,8 +69,12 @@ def onnx_model(checkpoint: Checkpoint) -> bytes:
         ) from error
 
     model = onnx.load_from_string(content.getvalue())
+    for node in model.graph.node:
+        if node.op_type == "RandomUniformLike":
+            node.attribute.append(onnx.helper.make_attribute("seed", float(seed)))
     about = {
-        "format": FORMAT,
+        "format": _FORMAT,
+        "test_policy": mode,
         **{"algorithm": settings["name"], "step": checkpoint.step},
         **{"trained_on": checkpoint.trained_on, "hidden_size": policy.hidden_size},
         "layout": dataclasses.asdict(family),
@@ -82,8 +87,11 @@ def onnx_model(checkpoint: Checkpoint) -> bytes:
 
 def _inputs(policy: PortablePolicy, layout: Layout) -> dict[str, Tensor]:
     generator, count = torch.Generator().manual_seed(0), layout.n_agents
+    obs = torch.rand(count, layout.obs_size, generator=generator)
+    hidden_state = torch.zeros(count, policy.hidden_size)
+    hidden_state[:, -1] = torch.rand(count, generator=generator)
     return {
-        "obs": torch.rand(count, layout.obs_size, generator=generator),
+        "obs": obs,
         "avail_actions": torch.ones(count, layout.n_actions, dtype=torch.bool),
-        "hidden_state": torch.zeros(count, policy.hidden_size),
+        "hidden_state": hidden_state,
     } | ({"reward": torch.zeros(())} if policy.agent.extras.return_to_go else {})

@@ -7,7 +7,7 @@ from pathlib import Path
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.loader import RUN_TYPES, without
 from sd_cql.config.values import convert
-from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.controllers.policy import AgentPolicy, check_task
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import engine_label, find_task, role_of, scoped, suite_for
 from sd_cql.runners.episode_runner import record
@@ -42,11 +42,7 @@ class Player:
             task = self._suite.find_task(name)
         except InputError:
             task = find_task(name)
-        if task.layout.family != (family := self.checkpoint.family):
-            raise InputError(
-                f"this policy was trained on {family.name} tasks, but {task.name} is a "
-                f"{task.layout.family.name} task; choose one like {self.sources[0]}"
-            )
+        check_task(self.agent, self.checkpoint.family, task)
         return task
 
     def pair(self, names: Sequence[str]) -> list[Task]:
@@ -65,7 +61,8 @@ class Player:
 
     def play(self, tasks: Sequence[Task], count: int) -> tuple[list[Episodes], str]:
         """`count` episodes of each task, and the words for the engine that played them."""
-        policy, played = GreedyPolicy(self.agent, self.checkpoint.family), []
+        mode, played = self.checkpoint.settings["test_policy"], []
+        policy = AgentPolicy(self.agent, self.checkpoint.family, mode, self.seed)
         with (
             signals_raise(),
             closing(self._suite.open_engine(self._engine, self.seed, 1, tasks)) as engine,

@@ -21,6 +21,7 @@ def record(env: Environment, team: Policy) -> tuple[Episodes, Outcomes]:
     """Like `play`, and keep every step."""
     # Rows as they happen: their episodes, their steps within those, and their content.
     log: deque[tuple[NDArray[np.int64], NDArray[np.int64], dict[str, NDArray[Any]]]] = deque()
+    is_stated = False  # whether the environment says who is alive
 
     def keep(
         played: NDArray[np.bool_],
@@ -29,6 +30,8 @@ def record(env: Environment, team: Policy) -> tuple[Episodes, Outcomes]:
         actions: NDArray[np.int64],
         after: Step,
     ) -> None:
+        nonlocal is_stated
+        is_stated |= before.alive is not None
         envs = np.flatnonzero(played)
         rows = _seen(before, envs)
         terminated = after.done if after.truncated is None else after.done & ~after.truncated
@@ -48,17 +51,21 @@ def record(env: Environment, team: Policy) -> tuple[Episodes, Outcomes]:
         name: np.empty((counts.sum(), *shape), kind)
         for name, (shape, kind) in row_formats(env.task.layout).items()
     }
+    fields["alive"] = np.empty(fields["actions"].shape, np.bool_)
     # In order of time, so that a replay overwrites the attempt that crashed.
     while log:
         envs, steps, rows = log.popleft()
         inside = steps < counts[envs]
         for name, values in rows.items():
             fields[name][(starts[envs] + steps)[inside]] = values[inside]
+    if not is_stated:
+        del fields["alive"]
     return Episodes(env.task.layout, outcomes.lengths, **fields), outcomes
 
 
 def _seen(step: Step, envs: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
-    return {name: getattr(step, name)[envs] for name in ("obs", "state", "avail_actions")}
+    rows = {name: getattr(step, name)[envs] for name in ("obs", "state", "avail_actions")}
+    return rows if step.alive is None else rows | {"alive": step.alive[envs]}
 
 
 def _run(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from sd_cql.components.entities import observation_tokens
 from sd_cql.components.episodes import Episodes
+from sd_cql.components.scaling import scaled_vectors
 from sd_cql.components.tensors import NO_ACTION
 from sd_cql.envs.base import Task
 from sd_cql.modules.agents.base import Agent
@@ -35,10 +36,10 @@ def skill_vectors(
         for start, length in zip(episodes.starts, episodes.lengths, strict=True):
             previous_actions = torch.full_like(agents, NO_ACTION)
             hidden_state = torch.zeros(len(agents), agent.hidden_size)
-            wanted = task.best_return if agent.target_return is None else agent.target_return
-            returns = torch.full(agents.shape, float(wanted or 0))
+            returns = torch.full(agents.shape, agent.asked_return(task.best_return))
             for row in range(start, start + length):
                 obs = torch.from_numpy(episodes.obs[row])
+                obs = scaled_vectors(layout, agent.scaling, "obs", obs)
                 features = observation_tokens(
                     layout, agent.extras, obs, previous_actions, agents, returns
                 )

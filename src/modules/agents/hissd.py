@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import KINDS, Entities, Extras, token_sizes
+from sd_cql.components.entities import KINDS, Entities, Extras, attention_offsets, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.agents.transformer import TokenAgent
 from sd_cql.modules.layers.encoder import EntityEncoder, PerKind
@@ -73,7 +73,8 @@ class HissdAgent(TokenAgent):
         return [logits, task, own_encoding(skills), skills.enemy], torch.cat([first, second], -1)
 
     def _encode_task(self, features: Entities) -> Tensor:
-        encoded: Tensor = self.task_block(torch.cat(self.task_embedding(features), dim=1))
+        offsets = attention_offsets(self.planner.family, features)
+        encoded: Tensor = self.task_block(torch.cat(self.task_embedding(features), dim=1), offsets)
         return encoded[:, 0]
 
     def _adapted(self, skills: Entities) -> list[Tensor]:

@@ -10,7 +10,7 @@ from sd_cql.config.schema import Config
 from sd_cql.config.values import Width
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.layers.action_scorer import GEOMETRY, mean_in_sight
+from sd_cql.modules.layers.action_scorer import mean_in_sight
 from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.value_heads import MLP
 
@@ -45,11 +45,12 @@ class PooledAgent(Agent):
         self.context = MLP(own + 2 * width, hidden, hidden)
         self.head = nn.Linear(hidden, 1 + family.compact_actions)
 
-        types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
+        types = family.type_columns
         ranked = list(range(enemy))
         if settings.focus_fire and not types:  # the previous target's flag goes too
             names = family.observed_names("enemy")
-            ranked = [i for i, name in enumerate(names) if name not in GEOMETRY]
+            geometry = family.roles.distance, *family.roles.offset
+            ranked = [i for i, name in enumerate(names) if name not in geometry]
             ranked = ranked or list(range(enemy))
         self.target = MLP(len(ranked) + len(types), width, 1) if family.attacks else None
         for name, places in (("_types", types), ("_ranked", ranked)):
@@ -58,8 +59,7 @@ class PooledAgent(Agent):
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
         family = tasks_of(config, "train_tasks")[0].layout.family
-        is_mixed = any(name.startswith("is_") for name in family.observed_names("own"))
-        applies = family.attacks and not is_mixed
+        applies = family.attacks and not family.type_columns
         return {} if applies else {"focus_fire": "it is for attackers of one unit type"}
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:

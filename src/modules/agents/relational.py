@@ -4,25 +4,32 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.distribution import ActionDistribution
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import greedy
 from sd_cql.config.schema import Config
+from sd_cql.config.values import Width
+from sd_cql.envs.lookup import tasks_of
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.agents.pooled import PooledAgent
-from sd_cql.modules.layers.action_scorer import ActionScorer, Scores
+from sd_cql.modules.layers.action_scorer import ActionScorer, Scores, can_focus
 
 
 class RelationalAgent(Agent):
-    """Plays the arg max of log pi + w A, and has no hidden state.
+    """Its policy is the softmax of log pi + w A. It has no hidden state.
 
-    The learner sets w, which is 0 unless the data explores. In play, an attack counts with the
-    whole chance of attacking if its target is the likeliest, so that many similar targets do not
-    lose to one move.
+    The learner sets w, which is 0 unless the data explores. In greedy play, the likeliest target
+    counts with the whole probability of attacking, so that many similar targets do not lose to
+    one move. A Q-learner trains the scores that greedy play ranks, which are not normalised.
     """
 
-    class Settings(PooledAgent.Settings):
-        pass
+    class Settings(Agent.Settings):
+        entity_embed_dim: Width = 32
+        """The width of an entity's token."""
+        feed_forward_dim: Width = 64
+        """The width of the feed-forward layers."""
+        focus_fire: bool = True
+        """Rank targets by what all agents see alike, so that they attack the same one."""
 
     advantage_weight: Tensor  # w
 
@@ -35,7 +42,8 @@ class RelationalAgent(Agent):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        return PooledAgent.unused(config)
+        applies = can_focus(tasks_of(config, "train_tasks")[0].layout.family)
+        return {} if applies else {"focus_fire": "it is for attacks on enemies that have health"}
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         """log pi, as if every action were available."""
@@ -43,16 +51,28 @@ class RelationalAgent(Agent):
         return Scores(kinds.log_softmax(1), targets.log_softmax(1)).flat(), hidden_state
 
     def values(self, batch: Batch) -> Tensor:
-        scores: Scores = self.clone(batch.tokens(self.extras))
-        return scores.log_softmax(batch.at_agent_steps(batch.avail_actions)).flat()
+        available = batch.at_agent_steps(batch.avail_actions)
+        logits, ranks = self._scores(batch.tokens(self.extras), available)
+        return logits if self.score_kind == "logits" else ranks
 
-    def act(
+    def distribution(
         self, features: Entities, hidden_state: Tensor, available: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        kinds, targets = self.clone(features).log_softmax(available)
+    ) -> tuple[ActionDistribution, Tensor]:
+        logits, ranks = self._scores(features, available)
+        scores = logits if self.score_kind == "logits" else ranks
+        distribution = ActionDistribution.of(scores, available, self.score_kind)
+        return distribution._replace(best=greedy(ranks, available)), hidden_state
+
+    def _scores(self, features: Entities, available: Tensor) -> tuple[Tensor, Tensor]:
+        """log pi + w A, and the scores that greedy play ranks: each [agent, action]."""
+        scores: Scores = self.clone(features)
+        log_policy = scores.log_softmax(available)
+        targets = log_policy.targets
         if targets.shape[1]:
-            targets = targets - targets.amax(1, keepdim=True)
-        scores = Scores(kinds, targets).flat()
-        if self.advantage_weight:
-            scores = scores + self.advantage_weight * self.advantages(features).flat()
-        return greedy(scores, available), hidden_state
+            is_open = scores.masks(available).targets
+            targets = (targets - targets.amax(1, keepdim=True)) * is_open
+        logits, ranks = log_policy.flat(), Scores(scores.kinds, targets).flat()
+        if not self.advantage_weight:
+            return logits, ranks
+        advantages = self.advantage_weight * self.advantages(features).flat()
+        return logits + advantages, ranks + advantages

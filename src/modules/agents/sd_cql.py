@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import KINDS, Entities, Extras
+from sd_cql.components.entities import KINDS, Entities, Extras, attention_offsets
 from sd_cql.components.layout import Family
 from sd_cql.components.packing import Packing
 from sd_cql.config.values import Range, Width
@@ -57,17 +57,22 @@ class SkillAgent(TokenAgent):
     def unroll(self, batch: Batch, target_heads: ValueHeads, *, stop_gradient: bool) -> Unrolled:
         """Run whole episodes. `target_heads` read the same encodings as the agent's own heads."""
 
-        def read_out(encoded: Entities, packing: Packing | None) -> list[Tensor]:
+        def read_out(encoded: Entities, packing: Packing | None, *offsets: Tensor) -> list[Tensor]:
             skill = self._skill(encoded)
             live = encoded, packing, skill
             fixed = Entities(*map(Tensor.detach, encoded)), packing, skill.detach()
             with torch.no_grad():
                 target_values = target_heads(*fixed)
-            next_obs = self.decoder(*live) if self.decoder else ()
+            next_obs = self.decoder(*live, *offsets) if self.decoder else ()
             return [self.heads(*(fixed if stop_gradient else live)), target_values, *next_obs]
 
         kinds = len(KINDS) if self.decoder else self._acting_kinds
-        values, target_values, *next_obs = self.encoder.unroll(batch, read_out, kinds=kinds)
+        family = batch.layout.family
+        offsets = None if self.tuned else attention_offsets(family, batch.tokens(self.extras))
+        inputs = () if offsets is None else (offsets,)
+        values, target_values, *next_obs = self.encoder.unroll(
+            batch, read_out, *inputs, kinds=kinds
+        )
         return Unrolled(values, target_values, Entities(*next_obs) if next_obs else None)
 
     def _skill(self, encoded: Entities) -> Tensor:

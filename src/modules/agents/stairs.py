@@ -7,7 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, Extras, entity_counts, token_sizes
+from sd_cql.components.entities import (
+    Entities,
+    Extras,
+    attention_offsets,
+    entity_counts,
+    token_sizes,
+)
 from sd_cql.components.layout import Family
 from sd_cql.config.values import Range
 from sd_cql.modules.agents.transformer import TokenAgent
@@ -44,7 +50,7 @@ class StairsBlock(TransformerBlock):
 
         def apply(tokens: Tensor, offsets: Tensor) -> Tensor:
             asking = tokens if wanted is None else tokens[:, :wanted].contiguous()
-            scores = torch.baddbmm(offsets, asking @ folded.query_key, tokens.mT)
+            scores = torch.baddbmm(offsets[:, None], asking @ folded.query_key, tokens.mT)
             attended = nn.functional.linear(
                 scores.softmax(-1) @ tokens, folded.value_output.T, bias
             )
@@ -73,7 +79,7 @@ class StairsAgent(TokenAgent):
         self.upper = StairsBlock(width, feed_forward)
         self.output = nn.Linear(width, width)
         self.head = TiedHead(family, width)
-        self._width = width
+        self._family, self._width = family, width
         self._slow_interval = settings.slow_history_interval
         self._acting_kinds = acting_kinds(family)
 
@@ -84,7 +90,7 @@ class StairsAgent(TokenAgent):
         slow, fast, age = hidden_state.split([self._width, self._width, 1], dim=-1)
         slow = torch.where(age % self._slow_interval == 0, self.slow_update(fast, slow), slow)
         entities = torch.cat(self.embedding(features), dim=1)
-        offsets = _score_offsets(entities, dropped)
+        offsets = self._offsets(features, entities, dropped)
         outputs = self._encode(self.lower, self.upper, slow, fast, entities, offsets)
         values = self._read(outputs, features.enemy.shape[1])
         return values, torch.cat([slow, outputs[:, 1], age + 1], dim=-1)
@@ -105,14 +111,14 @@ class StairsAgent(TokenAgent):
 
     def _living_steps(self, batch: Batch, dropped: Tensor | None) -> Tensor:
         """Every token depends on the hidden state, so all go through time; but no padding does."""
-        entities = torch.cat(self.embedding(batch.tokens(self.extras)), dim=1)
+        features = batch.tokens(self.extras)
+        entities = torch.cat(self.embedding(features), dim=1)
         widths = batch.widths.tolist()
         wanted = _HIDDEN_TOKENS + sum(entity_counts(batch.layout)[: self._acting_kinds])
         blocks = self.lower.shortened(), self.upper.shortened(wanted)
         slow = fast = entities.new_zeros(widths[0], self._width)
-        steps = zip(
-            entities.split(widths), _score_offsets(entities, dropped).split(widths), strict=True
-        )
+        all_offsets = self._offsets(features, entities, dropped)
+        steps = zip(entities.split(widths), all_offsets.split(widths), strict=True)
         outputs = []
         for time, (now, offsets) in enumerate(steps):
             slow, fast = slow[: len(now)], fast[: len(now)]
@@ -146,10 +152,9 @@ class StairsAgent(TokenAgent):
         values: Tensor = self.head(Entities(own, others[:, :n_enemies], others[:, :0]), None)
         return values
 
-
-def _score_offsets(entities: Tensor, dropped: Tensor | None) -> Tensor:
-    """Minus infinity for each dropped token, and zero for the rest: [agent, 1, token]."""
-    offsets = entities.new_zeros(entities.shape[0], 1, _HIDDEN_TOKENS + entities.shape[1])
-    if dropped is not None:
-        offsets[:, 0, _HIDDEN_TOKENS:].masked_fill_(dropped, -torch.inf)
-    return offsets
+    def _offsets(self, features: Entities, entities: Tensor, dropped: Tensor | None) -> Tensor:
+        """What hides absent and dropped tokens from attention: [agent, token]."""
+        offsets = attention_offsets(self._family, features)
+        offsets = entities.new_zeros(entities.shape[:2]) if offsets is None else offsets
+        offsets = offsets if dropped is None else offsets.masked_fill(dropped, -torch.inf)
+        return nn.functional.pad(offsets, (_HIDDEN_TOKENS, 0))

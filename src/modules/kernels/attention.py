@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sd_cql.components.entities import ABSENT
 from sd_cql.components.packing import Packing
 from sd_cql.modules.kernels import WIDTH
 from sd_cql.modules.kernels.rows import (
@@ -65,7 +66,7 @@ def gather_keys(
     for entity in range(members.shape[1]):
         rows[count] = members[step, entity]
         biases[count] = log_counts[step, entity]
-        count += log_counts[step, entity] >= 0
+        count += log_counts[step, entity] >= ABSENT
     for key in range(count):
         store(keys, key, 0, row_of(tokens, rows[key]))
     if len(hidden_state) == 0:

@@ -11,7 +11,6 @@ from sd_cql.modules.layers.linear import entity_linear
 from sd_cql.modules.layers.places import PlaceAttention, has_places
 from sd_cql.modules.layers.value_heads import MLP
 
-GEOMETRY = ("distance", "relative_x", "relative_y")
 _UNAVAILABLE = -1e4  # finite, so that a softmax over no available target has a gradient
 
 
@@ -39,11 +38,16 @@ class Scores(NamedTuple):
         return Scores(*(each.where(mask, _UNAVAILABLE).log_softmax(1) for each, mask in pairs))
 
 
+def can_focus(family: Family) -> bool:
+    """Whether enemies are attacked, and show their health."""
+    return family.attacks and family.roles.health in family.observed_names("enemy")
+
+
 class ActionScorer(nn.Module):
     """Scores the kinds from the agent's own token and the mean enemy and ally in sight.
 
     A target is scored from its token and that context. With `focus_fire`, if enemies have a
-    `health` column, it is scored from what all agents see alike, so that they choose alike. A team
+    health column, it is scored from what all agents see alike, so that they choose alike. A team
     of several types adds the agent's type, the distance and the target's slot: its units differ in
     reach, and the slot breaks ties alike.
 
@@ -63,13 +67,13 @@ class ActionScorer(nn.Module):
         self.kinds = nn.Linear(hidden, family.compact_actions)
         self.places = PlaceAttention(family, width) if has_places(family) else None
 
-        types = [i for i, name in enumerate(family.observed_names("own")) if name.startswith("is_")]
-        hidden_names = GEOMETRY[1:] if types else GEOMETRY
+        types, roles = family.type_columns, family.roles
+        hidden_names = roles.offset if types else (roles.distance, *roles.offset)
         shared = [i for i, name in enumerate(names) if name not in hidden_names]
         for name, columns in (("_types", types), ("_shared", shared)):
             self.register_buffer(name, torch.tensor(columns, dtype=torch.int64), persistent=False)
         self.focused_target = self.target = None
-        if family.attacks and focus_fire and "health" in names:
+        if focus_fire and can_focus(family):
             self.focused_target = MLP(len(shared) + len(types) + bool(types), width, 1)
         elif family.attacks:
             self.target = _TargetInContext(width, hidden)

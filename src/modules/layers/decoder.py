@@ -21,8 +21,17 @@ class ObservationDecoder(nn.Module):
         self.block = TransformerBlock(width, feed_forward_width)
         self.output = PerKind((width,) * 3, tuple(map(family.observed_features, KINDS)))
 
-    def forward(self, encoded: Entities, packing: Packing | None, skill: Tensor) -> Entities:
-        """From encodings, packed or not, and [agent, skill] to [agent, entity, feature]."""
+    def forward(
+        self,
+        encoded: Entities,
+        packing: Packing | None,
+        skill: Tensor,
+        offsets: Tensor | None = None,
+    ) -> Entities:
+        """From encodings, packed or not, and [agent, skill] to [agent, entity, feature].
+
+        Without a packing, `attention_offsets` tell which entities are absent.
+        """
         if packing is not None:
             return self._packed(encoded, skill, packing)
         skill = skill[:, None]
@@ -31,7 +40,7 @@ class ObservationDecoder(nn.Module):
             for part in encoded[1:]
         )
         tokens = torch.cat(self.embedding(Entities(skill.relu(), *others)), dim=1)
-        decoded = self.block(tokens).split([part.shape[1] for part in encoded], dim=1)
+        decoded = self.block(tokens, offsets).split([part.shape[1] for part in encoded], dim=1)
         predicted: Entities = self.output(Entities(*decoded))
         return predicted
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, Extras, token_sizes
+from sd_cql.components.entities import Entities, Extras, attention_offsets, token_sizes
 from sd_cql.components.layout import Family
 from sd_cql.modules.base import Tunable
 from sd_cql.modules.layers.linear import entity_linear
@@ -36,7 +36,7 @@ class EntityEncoder(Tunable):
 
     def __init__(self, family: Family, width: int, feed_forward_width: int, extras: Extras) -> None:
         super().__init__()
-        self.width = width
+        self.family, self.width = family, width
         self.extras = extras
         self.embedding = PerKind(token_sizes(family, extras), (width,) * 3)
         self.block = TransformerBlock(width, feed_forward_width)
@@ -50,7 +50,9 @@ class EntityEncoder(Tunable):
         `context` holds one more token for each entity, to attend to.
         """
         parts = [*self.embedding(features), *context, hidden_state[:, None]]
-        outputs = self.output(self.block(torch.cat(parts, dim=1)))
+        if (offsets := attention_offsets(self.family, features)) is not None:
+            offsets = nn.functional.pad(offsets.repeat(1, 2) if context else offsets, (0, 1))
+        outputs = self.output(self.block(torch.cat(parts, dim=1), offsets))
         encoded = outputs.split([part.shape[1] for part in parts], dim=1)
         return Entities(*encoded[: len(features)]), encoded[-1][:, 0]
 

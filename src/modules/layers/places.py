@@ -6,7 +6,6 @@ from torch.nn import functional
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
 
-_OFFSET = ("relative_x", "relative_y")
 _ROUNDS = 3
 _UNSEEN = -1e4
 
@@ -14,7 +13,8 @@ _UNSEEN = -1e4
 def has_places(family: Family) -> bool:
     """Whether enemies are not attacked, and both they and allies have an offset."""
     sides = family.observed_names("enemy"), family.observed_names("ally")
-    return not family.attacks and all(set(_OFFSET) <= set(names) for names in sides)
+    offset = set(family.roles.offset)
+    return bool(offset) and not family.attacks and all(offset <= set(names) for names in sides)
 
 
 class PlaceAttention(nn.Module):
@@ -26,8 +26,9 @@ class PlaceAttention(nn.Module):
 
     def __init__(self, family: Family, width: int) -> None:
         super().__init__()
-        self._place_axes = [family.observed_names("enemy").index(name) for name in _OFFSET]
-        self._ally_axes = [family.observed_names("ally").index(name) for name in _OFFSET]
+        offset = family.roles.offset
+        self._place_axes = [family.observed_names("enemy").index(name) for name in offset]
+        self._ally_axes = [family.observed_names("ally").index(name) for name in offset]
         self.first, self.score = nn.Linear(1, width), nn.Linear(width, 1)
         self.rounds = nn.ModuleList(
             nn.ModuleList(nn.Linear(width, width) for _ in range(4)) for _ in range(_ROUNDS)

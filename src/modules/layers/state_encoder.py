@@ -15,11 +15,14 @@ class StateEncoder(nn.Module):
         # A bias here would shift all of a query's scores alike, and so get no gradient.
         self.key = nn.Linear(width, attention_width, bias=False)
 
-    def forward(self, allies: Tensor, enemies: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, allies: Tensor, enemies: Tensor, offsets: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The embedded entities, allies first, and how much each attends to each.
 
         From [row, entity, feature] to [row, entity, width] and [row, entity, entity].
+        `state_offsets` hide absent entities.
         """
         entities = torch.cat([self.ally(allies), self.enemy(enemies)], dim=1)
         scores = self.query(entities) @ self.key(entities).mT * self.key.out_features**-0.5
-        return entities, scores.softmax(-1)
+        return entities, (scores if offsets is None else scores + offsets[:, None]).softmax(-1)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from sd_cql.components.entities import split_state
 from sd_cql.components.layout import Family, Kind, Layout
 from sd_cql.modules.layers.linear import entity_linear
 
@@ -15,7 +16,7 @@ _FAR = 100  # the distance to an opponent that is not there, in the same units
 class StateValue(nn.Module):
     """An MLP on each side's mean entity, and on a learnt vector for the source of the episode.
 
-    If both sides have `x` and `y` columns, each entity also reads how near its opponents are.
+    If both sides have a position, each entity also reads how near its opponents are.
     """
 
     def __init__(self, family: Family, n_sources: int) -> None:
@@ -56,7 +57,7 @@ class StateValue(nn.Module):
 
 def state_entities(layout: Layout, state: Tensor, unit: float) -> list[Tensor]:
     """Allies and enemies, [row, entity, feature], with distances in multiples of `unit`."""
-    sides = _sides(layout, state)
+    sides = list(split_state(layout, state))
     if not _is_located(layout.family):
         return sides
     distances = (_distances(layout.family, sides) / unit).clamp(max=_FAR)
@@ -73,19 +74,13 @@ def usual_distance(layout: Layout, state: Tensor) -> float:
     """The median distance from an ally to the nearest enemy; 1 if there is none to measure."""
     if not _is_located(layout.family):
         return 1
-    nearest = _distances(layout.family, _sides(layout, state)).amin(2)
+    nearest = _distances(layout.family, list(split_state(layout, state))).amin(2)
     return float(nearest[nearest.isfinite()].median().nan_to_num()) or 1
 
 
-def _sides(layout: Layout, state: Tensor) -> list[Tensor]:
-    return [
-        state[:, layout.state_columns(side)].unflatten(1, (n, layout.family.state_features(side)))
-        for side, n in zip(_SIDES, (layout.n_agents, layout.n_enemies), strict=True)
-    ]
-
-
 def _is_located(family: Family) -> bool:
-    return all({"x", "y"} <= set(family.state_names(side)) for side in _SIDES)
+    axes = set(family.roles.position)
+    return bool(axes) and all(axes <= set(family.state_names(side)) for side in _SIDES)
 
 
 def _present(entities: Tensor) -> Tensor:
@@ -96,7 +91,7 @@ def _present(entities: Tensor) -> Tensor:
 def _distances(family: Family, sides: list[Tensor]) -> Tensor:
     """[row, ally, enemy]; infinite if either is blank."""
     allies, enemies = (
-        each[..., [family.state_names(side).index(axis) for axis in "xy"]]
+        each[..., [family.state_names(side).index(axis) for axis in family.roles.position]]
         for side, each in zip(_SIDES, sides, strict=True)
     )
     distances = torch.hypot(*(allies[:, :, None] - enemies[:, None]).unbind(-1))

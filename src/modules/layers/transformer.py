@@ -22,9 +22,9 @@ class TransformerBlock(nn.Module):
         self._scale: float = width**-0.5
 
     def forward(self, tokens: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """From [agent, token, width] to the same. `offsets`, [agent, 1, token], add to scores."""
+        """From [agent, token, width] to the same. `offsets`, [agent, token], add to scores."""
         scores = self.query(tokens) @ self.key(tokens).transpose(1, 2) * self._scale
-        scores = scores if offsets is None else scores + offsets
+        scores = scores if offsets is None else scores + offsets[:, None]
         attended = self.attention_output(scores.softmax(-1) @ self.value(tokens))
         first = self.first_norm(tokens + attended)
         second: Tensor = self.second_norm(first + self.feed_forward(first))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import state_tokens
+from sd_cql.components.entities import state_offsets, state_token_sizes, state_tokens
 from sd_cql.components.layout import Family
 from sd_cql.config.values import Width
 from sd_cql.modules.layers.state_encoder import StateEncoder
@@ -23,22 +23,22 @@ class AttentionMixer(Mixer):
     def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         width, hidden = settings.hypernet_embed, settings.mixing_embed_dim
-        sizes = (
-            family.state_features("ally") + family.compact_actions,
-            family.state_features("enemy"),
-        )
-        self.encoder = StateEncoder(*sizes, width, settings.attn_embed_dim)
+        self.encoder = StateEncoder(*state_token_sizes(family), width, settings.attn_embed_dim)
         self.first_weight = MLP(2 * width, width, hidden)
         self.first_bias = nn.Linear(width, hidden)
         self.second_weight = MLP(width, width, hidden)
         self.state_value = MLP(width, hidden, 1)
 
     def forward(self, values: Tensor, batch: Batch, rows: Tensor) -> Tensor:
-        entities, attention = self.encoder(
-            *state_tokens(batch.layout, batch.state[rows], batch.previous_actions[rows])
-        )
+        tokens = state_tokens(batch.layout, batch.state[rows], batch.previous_actions[rows])
+        offsets = state_offsets(batch.layout.family, *tokens)
+        entities, attention = self.encoder(*tokens, offsets)
         allies = entities[:, : batch.layout.n_agents]
-        summary = (attention.mean(1)[..., None] * entities).sum(1)
+        if offsets is None:
+            weights = attention.mean(1)
+        else:  # the mean over the entities that are there
+            weights = (offsets.softmax(1)[..., None] * attention).sum(1)
+        summary = (weights[..., None] * entities).sum(1)
 
         joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
         first, second = self.first_weight(joined).abs(), self.second_weight(summary).abs()
