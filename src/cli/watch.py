@@ -44,7 +44,9 @@ def run(words: Sequence[str]) -> int:
 def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
     from sd_cql.experiment.playback import Player  # imports torch
 
-    player = Player(arguments.path, arguments.seed, arguments.engine, arguments.load_step)
+    player = Player(
+        arguments.path, arguments.seed, arguments.engine, arguments.load_step, arguments.task
+    )
     task = player.task(arguments.task or player.sources[0])
     name = task.name
     if count := task.n_initial_states:

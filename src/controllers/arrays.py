@@ -35,7 +35,8 @@ def step_of_arrays(
         raise InputError(f"reward has shape {rewards.shape}; give one number for each team")
 
     is_single = seen.ndim == 2
-    seen, available = (each[None] if is_single else each for each in (seen, available))
+    if is_single:
+        seen, available = seen[None], available[None]
     no = np.zeros(len(seen), np.bool_)
     rewards = np.broadcast_to(rewards, no.shape).astype(np.float32)
     step = Step(seen, seen[:, 0, :0], available, rewards, no, no, no, alive=living)

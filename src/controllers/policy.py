@@ -1,7 +1,5 @@
 """The one controller: an agent network with the memory that it needs to play."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -137,7 +135,7 @@ class AgentPolicy:
         self._previous_actions = actions.copy()
         return actions
 
-    def _uniform(self, shape: Any) -> NDArray[np.float32]:
+    def _uniform(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         if self._mode == "greedy":
             return np.zeros(shape, np.float32)
         return self._generator.random(shape, np.float32)

@@ -1,4 +1,4 @@
-"""What `skills` and `watch` share: playing a run's policy, and keeping the episodes."""
+"""Playing a run's policy outside its run: for `load_policy`, `skills` and `watch`."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.loader import RUN_TYPES, without
+from sd_cql.config.schema import Seed, TestPolicy
 from sd_cql.config.values import convert
 from sd_cql.controllers.policy import AgentPolicy, check_task
 from sd_cql.envs.base import Task
@@ -17,15 +18,36 @@ from sd_cql.utils.signals import signals_raise
 from sd_cql.utils.text import choose, plain
 
 
+def load_policy(
+    run_dir: Path, step: object, mode: object, seed: object, task: object
+) -> AgentPolicy:
+    """The arguments are a user's. `task` is what a checkpoint of PyMARL's plays."""
+    number, name = (
+        convert("load_step", step, RUN_TYPES["load_step"]),
+        convert("task", task, str | None),
+    )
+    checkpoint = find_checkpoint(run_dir, number, "run_dir", task=name)
+    agent, settings, best_return = checkpoint.load_agent(), checkpoint.settings, None
+    if agent.extras.return_to_go:
+        best_return = suite_for(settings).find_task(settings["train_tasks"][0]).best_return
+    rule = convert("test_policy", settings["test_policy"] if mode is None else mode, TestPolicy)
+    return AgentPolicy(agent, checkpoint.family, rule, convert("seed", seed, Seed), best_return)
+
+
 class Player:
     """A run's policy. The other arguments are flags, as they were typed."""
 
     def __init__(
-        self, run_dir: Path, seed: str | None, engine: str | None, step: str | None
+        self,
+        run_dir: Path,
+        seed: str | None,
+        engine: str | None,
+        step: str | None,
+        task: str | None = None,
     ) -> None:
         self.seed: int = convert("--seed", seed or 0, RUN_TYPES["seed"]) or 0
         load_step = convert("--load-step", step or 0, RUN_TYPES["load_step"])
-        self.checkpoint = find_checkpoint(run_dir, load_step, "the run", "--load-step")
+        self.checkpoint = find_checkpoint(run_dir, load_step, "the run", "--load-step", task)
         settings = self.checkpoint.settings
         self._suite = suite_for(without(settings, scoped("machine", "output", "engine")))
         self._suite.scene_class()  # refuses a suite that has none
