@@ -18,13 +18,17 @@ class ActionDistribution(NamedTuple):
     best: Tensor  # [agent]: the action of greedy play
 
     @classmethod
-    def of(cls, scores: Tensor, available: Tensor, kind: ScoreKind) -> Self:
+    def of(
+        cls, scores: Tensor, available: Tensor, kind: ScoreKind, ranks: Tensor | None = None
+    ) -> Self:
         """The softmax of `scores`, [agent, action], over the available actions.
 
-        Values are standardised first, so that the unit of the reward does not matter.
+        Values are standardised first, so that the unit of the reward does not matter. The best
+        action has the highest score, or the highest of `ranks` if they are given.
         """
         logits = _standardised(scores, available) / _TEMPERATURE if kind == "values" else scores
-        return cls(mask_unavailable(logits, available).log_softmax(1), greedy(scores, available))
+        best = greedy(scores if ranks is None else ranks, available)
+        return cls(mask_unavailable(logits, available).log_softmax(1), best)
 
     def sample(self, uniform: Tensor) -> Tensor:
         """The action at the quantile `uniform`, [agent], in [0, 1)."""

@@ -61,7 +61,7 @@ def test_every_battle_agent_plays_the_same_actions_at_any_size(tmp_path, monkeyp
             fields = ("obs", "avail_actions", "actions", "reward")
             np.savez(f"{algorithm}+{task}", **{name: getattr(episode, name) for name in fields})
             names.append(f"{algorithm}+{task}")
-    assert kinds >= {*agents.REGISTRY} - {"grid"}
+    assert kinds >= {*agents.REGISTRY} - {"grid", "rnn_ns"}
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "examples"))
     shown = subprocess.run([sys.executable, "-c", REPLAY, *names], capture_output=True, text=True)
     lines = [line.split() for line in shown.stdout.splitlines()]

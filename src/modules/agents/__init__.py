@@ -14,5 +14,6 @@ REGISTRY = Registry(
     pooled="modules.agents.pooled:PooledAgent",
     relational="modules.agents.relational:RelationalAgent",
     rnn="modules.agents.rnn:RnnAgent",
+    rnn_ns="modules.agents.rnn:UnsharedAgent",
     grid="modules.agents.grid:GridAgent",
 )

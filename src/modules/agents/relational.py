@@ -7,7 +7,6 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.distribution import ActionDistribution
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
-from sd_cql.components.tensors import greedy
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Width
 from sd_cql.envs.lookup import tasks_of
@@ -51,28 +50,23 @@ class RelationalAgent(Agent):
         return Scores(kinds.log_softmax(1), targets.log_softmax(1)).flat(), hidden_state
 
     def values(self, batch: Batch) -> Tensor:
-        available = batch.at_agent_steps(batch.avail_actions)
-        logits, ranks = self._scores(batch.tokens(self.extras), available)
-        return logits if self.score_kind == "logits" else ranks
+        return self._scores(batch.tokens(self.extras), batch.at_agent_steps(batch.avail_actions))[0]
 
     def distribution(
         self, features: Entities, hidden_state: Tensor, available: Tensor
     ) -> tuple[ActionDistribution, Tensor]:
-        logits, ranks = self._scores(features, available)
-        scores = logits if self.score_kind == "logits" else ranks
-        distribution = ActionDistribution.of(scores, available, self.score_kind)
-        return distribution._replace(best=greedy(ranks, available)), hidden_state
+        scores, ranks = self._scores(features, available)
+        return ActionDistribution.of(scores, available, self.score_kind, ranks), hidden_state
 
     def _scores(self, features: Entities, available: Tensor) -> tuple[Tensor, Tensor]:
-        """log pi + w A, and the scores that greedy play ranks: each [agent, action]."""
+        """Its logits or values, and what greedy play ranks: each [agent, action]."""
         scores: Scores = self.clone(features)
-        log_policy = scores.log_softmax(available)
-        targets = log_policy.targets
+        kinds, targets = log_policy = scores.log_softmax(available)
         if targets.shape[1]:
-            is_open = scores.masks(available).targets
-            targets = (targets - targets.amax(1, keepdim=True)) * is_open
-        logits, ranks = log_policy.flat(), Scores(scores.kinds, targets).flat()
-        if not self.advantage_weight:
-            return logits, ranks
-        advantages = self.advantage_weight * self.advantages(features).flat()
-        return logits + advantages, ranks + advantages
+            targets = targets - targets.amax(1, keepdim=True)
+        weight = self.advantage_weight
+        added = weight * self.advantages(features).flat() if weight else 0
+        if self.score_kind == "logits":
+            return log_policy.flat() + added, Scores(kinds, targets).flat() + added
+        values = Scores(scores.kinds, targets).flat() + added
+        return values, values
