@@ -27,8 +27,8 @@ class Team:
             "hidden_state": self.hidden_state,
             "reward": np.asarray(reward, np.float32),  # only bc_r reads it
         }
-        outputs = self.session.run(None, {name: inputs[name] for name in self.names})
-        actions, self.hidden_state, self.probabilities = outputs
+        wanted = ["actions", "next_hidden_state"]  # "probabilities" is a third output
+        actions, self.hidden_state = self.session.run(wanted, {k: inputs[k] for k in self.names})
         return actions
 
 
