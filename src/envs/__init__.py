@@ -10,6 +10,7 @@ REGISTRY = Registry(
     four_rooms="envs.four_rooms.suite:RoomsSuite",
     mpe="envs.spread.suite:SpreadSuite",
     lbf="envs.foraging.suite:ForagingSuite",
+    overcooked="envs.overcooked.suite:OvercookedSuite",
     gymma="envs.adapters.gymnasium_suite:GymmaSuite",
     custom="envs.custom.suite:CustomSuite",
 )

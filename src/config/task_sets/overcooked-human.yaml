@@ -1,0 +1,13 @@
+# The 76 games that people played for Carroll et al. (2019). See docs/overcooked.md.
+env: overcooked
+train_tasks: [
+  overcooked-cramped, overcooked-asymmetric, overcooked-ring, overcooked-forced, overcooked-circuit]
+train_tasks_data_quality:
+  overcooked-cramped: human
+  overcooked-asymmetric: human
+  overcooked-ring: human
+  overcooked-forced: human
+  overcooked-circuit: human
+test_tasks: [
+  overcooked-cramped, overcooked-asymmetric, overcooked-ring, overcooked-forced, overcooked-circuit]
+offline_data_size: 0

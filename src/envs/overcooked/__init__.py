@@ -1,0 +1,1 @@
+"""Overcooked: two cooks make onion soup, and the data comes from people."""
