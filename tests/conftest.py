@@ -3,10 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from sd_cql.runs.logger import import_tensorboard
-
-import_tensorboard()  # before a test module imports onnx, which loads protobuf its own way
-
 
 @pytest.fixture(scope="session")
 def reference_data():

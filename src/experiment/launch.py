@@ -19,6 +19,7 @@ from sd_cql.utils.console import Console
 from sd_cql.utils.cores import thread_count
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import can_write_in
+from sd_cql.utils.machine import gpu_fault
 from sd_cql.utils.signals import signals_raise
 
 
@@ -28,7 +29,8 @@ def run_experiment(
     """Train or evaluate, with Sacred's flags. Returns the run directory and the summary."""
     checkpoint = check_start(config)
     with prepared(config, checkpoint, Console()) as job:
-        from sd_cql.experiment.sacred_run import other_observers, run_under_sacred  # slow
+        from sd_cql.experiment.observers import added_observers  # Sacred is slow to import
+        from sd_cql.experiment.sacred_run import run_under_sacred
 
         folder = data_folder(config)
         start = Start(
@@ -43,7 +45,7 @@ def run_experiment(
             threads=job.threads,
             inputs=inputs_of(config, checkpoint.folder if checkpoint else None),
         )
-        return run_under_sacred(job, start, others=other_observers(observers or {}, config))
+        return run_under_sacred(job, start, added=added_observers(observers or {}, config))
 
 
 def check_start(config: Config) -> Checkpoint | None:
@@ -79,6 +81,8 @@ def prepared(
 ) -> Iterator[Job]:
     """The job, with its engine open and its data read. If `resumed`, the checkpoint is its own."""
     notes = check_sizes(config)
+    if config.use_cuda and (fault := gpu_fault()):
+        notes.append(f"Running on the CPU: {fault}")
     with memory_errors_explained(), opened_engine(config) as engine:
         for line in (
             *config.warnings,

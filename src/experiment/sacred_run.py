@@ -1,128 +1,42 @@
 """Running a job as a Sacred experiment. Sacred records the settings; it does not parse them."""
 
-import importlib.util
 import logging
-import pkgutil
 import random
-import shutil
 import subprocess
-import threading
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from sd_cql.config.schema import Config
 from sd_cql.experiment.jobs import Job
-from sd_cql.runs.directory import LOCK, Start, earlier_attempts, write_start
-from sd_cql.runs.logger import Logger, import_tensorboard
-from sd_cql.utils.errors import InputError
-from sd_cql.utils.extras import import_extra
-from sd_cql.utils.files import atomic, can_write_in
-from sd_cql.utils.locks import locked
-
-if not hasattr(pkgutil, "find_loader"):  # Sacred calls it, and Python 3.14 drops it
-    vars(pkgutil)["find_loader"] = importlib.util.find_spec
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", message=".*pkg_resources")
-    import sacred
-    from sacred.observers import FileStorageObserver
-    from sacred.observers.mongo import MongoObserver, parse_mongo_db_arg
+from sd_cql.experiment.observers import AddedObserver, OwnObserver, sacred, transcript_text
+from sd_cql.runs.directory import EVENTS, Start, earlier_attempts
+from sd_cql.runs.logger import Logger
+from sd_cql.utils.text import plain
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_MONGO_SECONDS = 5
-
-
-class _Observer(FileStorageObserver):  # type: ignore[misc]
-    """Sacred's files, written whole or not at all, in a new folder or in a resumed run's."""
-
-    def __init__(self, job: Job, start: Start, resumed: Path | None, held: ExitStack) -> None:
-        runs = resumed.parent if resumed else job.config.local_results_path / "sacred"
-        # Last in priority, so that any other observer numbers its runs itself.
-        super().__init__(str(runs), priority=-1, copy_sources=False)
-        self._start, self._resumed, self._held = start, resumed, held
-        self._origin, self._transcript = job.origin, job.console.transcript
-        self._writing = threading.Lock()  # the heartbeat has a thread of its own
-
-    def _make_run_dir(self, _id: Any) -> None:
-        if self._resumed:
-            self.dir = str(self._resumed)
-            (self._resumed / "metrics.json").unlink(missing_ok=True)  # Logger fills it again
-        else:
-            super()._make_run_dir(None)
-            folder = Path(self.dir)
-            self._held.enter_context(locked(folder / LOCK, f"{folder} is in use; run this again"))
-            try:
-                write_start(folder, self._start, self._origin)
-            except OSError:
-                shutil.rmtree(folder, ignore_errors=True)
-                raise
-
-    def save_cout(self) -> None:
-        """Sacred's own capture ends before a stopped run's last words."""
-        self.cout = _text(self._transcript)
-        super().save_cout()
-
-    def save_json(self, obj: Any, filename: str) -> None:
-        with self._writing, atomic(Path(self.dir, filename)) as draft:
-            super().save_json(obj, draft.name)
-
-
-def other_observers(flags: Mapping[str, str], config: Config) -> list[Any]:
-    """What Sacred's -F and -m add, once it is known that they can write."""
-    observers = []
-    if "--file_storage" in flags:
-        folder = Path(flags["--file_storage"]).expanduser()
-        if not can_write_in(folder):
-            raise InputError(f"cannot write to {folder}; point -F to a writable folder")
-        if folder.resolve() != (config.local_results_path / "sacred").resolve():
-            observers.append(FileStorageObserver(str(folder)))
-    if "--mongo_db" in flags:
-        pymongo = import_extra("pymongo", "mongo", "-m")
-        try:
-            observers.append(MongoObserver(**parse_mongo_db_arg(flags["--mongo_db"])))
-            with pymongo.timeout(_MONGO_SECONDS):
-                observers[-1].runs.find_one()
-        # Sacred raises AttributeError for an address that it cannot parse.
-        except (AttributeError, ValueError, pymongo.errors.PyMongoError) as error:
-            raise InputError(
-                "-m cannot use that database; start it, or correct the address, as in "
-                "-m HOST:PORT:DB"
-            ) from error
-    return observers
 
 
 def run_under_sacred(
-    job: Job, start: Start, resumed: Path | None = None, others: Sequence[Any] = ()
+    job: Job, start: Start, resumed: Path | None = None, added: Sequence[AddedObserver] = ()
 ) -> tuple[Path, dict[str, Any]]:
     """Run the job in a new `sacred/<id>` folder, or in `resumed`, which the caller has locked.
 
     Returns the folder and the summary.
     """
-    config = job.config
-    if config.use_tensorboard:
-        import_tensorboard()
-    sacred.SETTINGS.DISCOVER_SOURCES = "none"
-    sacred.SETTINGS.HOST_INFO.INCLUDE_CPU_INFO = False  # takes seconds
-    sacred.SETTINGS.HOST_INFO.INCLUDE_GPU_INFO = False  # fails where the driver is broken
-
-    # Sacred's own git look-up fails without git, and in a repository without a commit.
-    experiment = sacred.Experiment(config.name, interactive=True, save_git_info=False)
-    experiment.logger = logging.getLogger(__name__)
-    experiment.logger.handlers = [logging.NullHandler()]  # errors are reported in one line
-    experiment.logger.propagate = False
+    config, console, device = job.config, job.console, job.device
     held = ExitStack()
-    observer = _Observer(job, start, resumed, held)
-    experiment.observers += [*others, observer]
-    transcript = job.console.transcript
-    experiment.captured_out_filter = lambda _: _text(transcript)
+    observer = OwnObserver(job, start, resumed, held)
+    experiment = _experiment(config.name)
+    experiment.observers += [*added, observer]
+    experiment.captured_out_filter = lambda _: transcript_text(console.transcript)
     experiment.add_config(start.settings)
-    earlier = earlier_attempts(resumed) if resumed else []
+    commit = _commit()
+    attempt = {"commit": commit, "device": device.type, "threads": job.threads}
+    attempt |= {"earlier_attempts": earlier_attempts(resumed) if resumed else []}
     summary: dict[str, Any] = {}
     jobs = [job]  # Sacred keeps `main` for good, and would keep the data with it
     del job
@@ -130,37 +44,62 @@ def run_under_sacred(
     def main(_run: Any) -> float | None:
         _run.info["commit"] = commit
         logger = Logger(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
-        with closing(logger):
+        try:
             summary.update(jobs.pop().run(logger))
+        finally:
+            fault = logger.close()
+        if fault:
+            console.say(f"Warning: {logger.folder / EVENTS} is incomplete ({fault})")
         _run.info["summary"] = summary
         means = summary["mean_win_rate" if summary.get("has_wins", True) else "mean_return"]
         result: float | None = means.get("overall")
         return result
 
-    commit = _commit()
-    attempt = {"commit": commit, "device": jobs[0].device.type, "threads": jobs[0].threads}
     experiment.main(main)
-    with held, _generators_kept():
-        experiment.run(
-            options={"--capture": "no"}, meta_info={**attempt, "earlier_attempts": earlier}
-        )
+    try:
+        with held, _seeded(config.seed, device):
+            experiment.run(options={"--capture": "no"}, meta_info=attempt)
+    finally:
+        for each in (each for each in added if each.fault):
+            cause = plain(f"{type(each.fault).__name__}: {each.fault}")[:120]
+            console.say(
+                f"Warning: the copy that {each.flag} keeps is incomplete ({cause}); "
+                f"{observer.dir} has the whole record"
+            )
     return Path(observer.dir), summary
 
 
-def _text(lines: Sequence[str]) -> str:
-    """A path may be no Unicode."""
-    return "".join(f"{line}\n" for line in lines).encode(errors="replace").decode()
+def _experiment(name: str) -> Any:
+    sacred.SETTINGS.DISCOVER_SOURCES = "none"
+    sacred.SETTINGS.HOST_INFO.INCLUDE_CPU_INFO = False  # takes seconds
+    sacred.SETTINGS.HOST_INFO.INCLUDE_GPU_INFO = False  # fails where the driver is broken
+    # Sacred's own git look-up fails without git, and in a repository without a commit.
+    experiment = sacred.Experiment(name, interactive=True, save_git_info=False)
+    experiment.logger = logging.getLogger(__name__)
+    experiment.logger.handlers = [logging.NullHandler()]  # errors are reported in one line
+    experiment.logger.propagate = False
+    return experiment
 
 
 @contextmanager
-def _generators_kept() -> Iterator[None]:
-    """Sacred seeds the global generators, which are the caller's."""
-    states = random.getstate(), np.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_available() else ()
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators, and give the caller's states back afterwards.
+
+    Sacred's own seeding is turned off: it starts CUDA even for a run on the CPU, after which a
+    forked process cannot use it.
+    """
+    states, sacreds = (random.getstate(), np.random.get_state()), sacred.run.set_global_seed
+    gpus = [torch.cuda.current_device()] if device.type == "cuda" else []
+    sacred.run.set_global_seed = lambda _: None
     try:
         with torch.random.fork_rng(gpus):
+            for seed_one in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+                seed_one(seed)
+            if gpus:
+                torch.cuda.manual_seed(seed)
             yield
     finally:
+        sacred.run.set_global_seed = sacreds
         random.setstate(states[0])
         np.random.set_state(states[1])
 

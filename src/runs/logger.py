@@ -6,20 +6,16 @@ import json
 import os
 import re
 import shutil
-import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from sd_cql.config.schema import Config
 from sd_cql.runs.directory import EPISODES, EVENTS, METRICS
+from sd_cql.runs.events import EventWriter
 from sd_cql.runs.summary import TaskResult, has_wins, mean_returns, mean_win_rates
-from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 
 ScalarSink = Callable[[str, float, int], None]  # name, value, step
@@ -39,9 +35,7 @@ class Logger:
         self.folder = folder
         self.latest: dict[str, float] = {}
         self._sink = sink
-        self._events = None
-        if use_tensorboard:
-            self._events = import_tensorboard().Logger(str(folder / EVENTS))
+        self._events = EventWriter(folder / EVENTS) if use_tensorboard else None
         if not _whole_lines(folder / EPISODES):
             self._append_rows([_EPISODE_COLUMNS])
         for metrics in filter(None, read_metrics(folder)):
@@ -76,17 +70,16 @@ class Logger:
             with (self.folder / name).open("ab") as file:
                 os.fsync(file.fileno())
 
-    def close(self) -> None:
-        if self._events:
-            with suppress(OSError):  # a full disk has been reported already
-                self._events.__del__()  # its only way to close
+    def close(self) -> str | None:
+        """Returns the cause if TensorBoard's events are incomplete."""
+        return self._events.close() if self._events else None
 
     def _pass_on(self, step: int, metrics: Mapping[str, float]) -> None:
         self.latest |= metrics
         for name, value in metrics.items():
             self._sink(name, value, step)
-            if self._events:
-                self._events.log_value(name, value, step)
+        if self._events:
+            self._events.write(step, metrics)
 
     def _append_rows(self, rows: Sequence[Sequence[object]]) -> None:
         text = io.StringIO()
@@ -189,28 +182,5 @@ def _parse_line(line: bytes) -> dict[str, Any]:
     return {}
 
 
-def import_tensorboard() -> Any:
-    """The tensorboard_logger module, on any version of protobuf."""
-    # Its generated messages are too old for protobuf's compiled back end, chosen at first import.
-    variable = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
-    was_unset = variable not in os.environ
-    os.environ.setdefault(variable, "python")
-    # It imports scipy.misc, which SciPy 2 drops, for images alone.
-    stand_in = None if find_spec("scipy.misc") else ModuleType("scipy.misc")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # it uses deprecated parts of scipy and protobuf
-            if stand_in:
-                sys.modules["scipy.misc"] = stand_in
-            import tensorboard_logger
-    except TypeError:
-        raise InputError(
-            "tensorboard-logger cannot work with the protobuf that this process has loaded; "
-            f"set {variable}=python before starting Python, or pass use_tensorboard=False"
-        ) from None
-    finally:
-        if stand_in:
-            del sys.modules["scipy.misc"]
-        if was_unset:
-            del os.environ[variable]
-    return tensorboard_logger
+def import_tensorboard() -> None:
+    """To be deleted."""

@@ -22,7 +22,7 @@ from sd_cql.runs.settings import stored_config
 from tests.release.playing import played, stored_steps
 
 HERE = Path(__file__).parent
-FIRST, SECOND = HERE / "4641f11", HERE / "0d39d6a"
+FIRST, SECOND = HERE / "format_1", HERE / "0d39d6a"  # the first is from commit 4641f11
 CHECKPOINTS = sorted(HERE.glob("*/checkpoints/*"))
 STOPPED = [FIRST / "stopped", *sorted(SECOND.glob("stopped/*"))]
 RUN = Path("results/sacred/1")
@@ -124,7 +124,7 @@ def test_an_old_run_pools_with_a_new_seed_of_its_settings():
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("*/data/*/*/*")), ids=label)
-def test_a_dataset_holds_the_episodes_that_its_card_describes(folder):
+def test_a_dataset_holds_the_episodes_that_its_release_read(folder):
     root, task, quality = folder.parents[2], folder.parents[1].name, folder.parent.name
     run = sd_cql.train(
         "bc_t",
@@ -133,7 +133,9 @@ def test_a_dataset_holds_the_episodes_that_its_card_describes(folder):
         **{"offline_data_folder": root, "offline_data_quality": quality},
     )
     data, card = read_json(run / "summary.json")["data"][task], read_metadata(folder)
-    assert (data["episodes"], data["fingerprint"]) == (card.episodes, card.fingerprint)
+    rows = (root.parent / "rows.jsonl").read_text().splitlines()
+    then = next(filter(None, (json.loads(row)["summary"]["data"].get(task) for row in rows)))
+    assert (data["episodes"], data["fingerprint"]) == (card.episodes, then["fingerprint"])
 
 
 def test_an_exported_policy_plays_as_its_checkpoint():

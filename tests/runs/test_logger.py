@@ -1,4 +1,5 @@
 import math
+import os
 import subprocess
 import sys
 
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 
 from sd_cql.components.episodes import Outcomes
-from sd_cql.runs.logger import EPISODES, METRICS, Logger, rewind
+from sd_cql.runs import events
+from sd_cql.runs.logger import EPISODES, METRICS, Logger, read_metrics, rewind, set_tests_aside
 from sd_cql.runs.summary import TaskResult
+from tests.runs.events import read_events
 
 ENTRIES = [(-4, "train"), (0, "train"), (4, "train"), (4, "test"), (10, "train"), (10, "test")]
 
@@ -62,10 +65,44 @@ def test_a_damaged_line_loses_no_other(tmp_path):
     assert (write(tmp_path, []), (tmp_path / METRICS).read_bytes()) == (expected, content)
 
 
-def test_tensorboard_loads_without_scipy_misc():
-    program = (
-        "import sys, scipy; sys.modules['scipy.misc'] = None\n"
-        "from sd_cql.runs.logger import import_tensorboard\n"
-        "print(import_tensorboard().Logger.__name__)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Logger\n"
+def test_tests_that_are_set_aside_leave_the_logs_and_stay_in_a_copy(tmp_path):
+    write(tmp_path, ENTRIES)
+    before = {name: (tmp_path / name).read_text() for name in (METRICS, EPISODES)}
+    assert set_tests_aside(tmp_path, "old").read_text() == before[METRICS]
+    assert set_tests_aside(tmp_path, "old") is None
+    assert (tmp_path / "episodes.old.csv").read_text() == before[EPISODES]
+    assert [each["step"] for each in read_metrics(tmp_path)] == [-4, 0, 4, 10]
+    assert (tmp_path / EPISODES).read_text() == before[EPISODES].splitlines(True)[0]
+
+
+def test_two_runs_at_once_keep_their_own_events_and_outlive_the_writer(tmp_path):
+    def logger(name):
+        (tmp_path / name).mkdir()
+        return Logger(tmp_path / name, lambda *_: None, use_tensorboard=True)
+
+    first, second = logger("a"), logger("b")
+    first.scalars(-3, {"train/loss": 0.5})
+    second.scalars(300, {"train/loss": 2})
+    assert first.close() is None
+    assert read_events(tmp_path / "a") == [(-3, "train/loss", 0.5)]
+    assert read_events(tmp_path / "b") == [(300, "train/loss", 2)]
+    events._server().kill()
+    events._SERVERS[os.getpid()].wait()
+    second.scalars(301, {"train/loss": 1})
+    assert "has stopped" in second.close()
+    assert len(read_metrics(tmp_path / "b")) == 2
+
+
+def test_tensorboard_leaves_the_callers_protobuf_alone(tmp_path):
+    program = """
+import os, sys, pathlib
+from google.protobuf import descriptor_pb2
+from sd_cql.runs.logger import Logger
+before = dict(os.environ)
+logger = Logger(pathlib.Path(), lambda *_: None, use_tensorboard=True)
+logger.scalars(1, {"train/loss": 3})
+assert logger.close() is None
+assert "tensorboard_logger" not in sys.modules and dict(os.environ) == before
+"""
+    subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=tmp_path, check=True)
+    assert read_events(tmp_path) == [(1, "train/loss", 3)]
