@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sd_cql.controllers.policy import GreedyPolicy
+    from sd_cql.controllers.policy import AgentPolicy
     from sd_cql.envs.base import Environment
 
 PathLike = str | os.PathLike[str]
@@ -68,13 +68,18 @@ def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
     register(convert("task_set", task_set, str), make)
 
 
-def load_policy(run_dir: PathLike, *, load_step: int = 0) -> "GreedyPolicy":
+def load_policy(
+    run_dir: PathLike,
+    *,
+    load_step: int = 0,
+    test_policy: str | None = None,
+    seed: int = 0,
+    task: str | None = None,
+) -> "AgentPolicy":
     """The policy of a run, on the CPU: its latest checkpoint, or that of `load_step`."""
-    from sd_cql.controllers.policy import GreedyPolicy
-    from sd_cql.runs.checkpoints import find_checkpoint
+    from sd_cql.experiment import playback
 
-    checkpoint = find_checkpoint(Path(run_dir).expanduser(), load_step)
-    return GreedyPolicy(checkpoint.load_agent(), checkpoint.family)
+    return playback.load_policy(Path(run_dir).expanduser(), load_step, test_policy, seed, task)
 
 
 def train(

@@ -102,10 +102,11 @@ class Suite(ABC):
         """The user's functions and classes that this suite calls. They identify the experiment."""
         return ()
 
-    def native_obs_size(self, task: Task) -> int:
+    def native_obs_size(self, task: Task) -> int | None:
         """The width of an observation in the environment's own package.
 
-        The layout holds its first columns. Any others are always zero.
+        The layout holds its first columns. Any others are always zero. None if the layout's
+        columns are not the package's.
         """
         return task.layout.obs_size
 

@@ -74,7 +74,9 @@ class BatchedEnvironment(Environment):
         done, won, truncated = flags
         obs, state, available = map(np.stack, zip(*self._views, strict=True))
         first = np.full(self.n_envs, self._steps == 0)
-        self._shown = Step(obs, state, available != 0, reward, done, won, first, truncated)
+        says = isinstance(self._games[0], ParallelGame)
+        alive = np.array([game.get_alive() for game in self._games]) if says else None
+        self._shown = Step(obs, state, available != 0, reward, done, won, first, truncated, alive)
         return self._shown
 
     def _view(self, game: Any, running: bool) -> list[NDArray[np.float32]]:

@@ -92,6 +92,9 @@ class ParallelGame:
     def get_avail_actions(self) -> NDArray[np.bool_]:
         return self._available
 
+    def get_alive(self) -> NDArray[np.bool_]:
+        return self._alive
+
     def get_state(self) -> Floats | None:
         """The environment's own, if it has one. A flat layout's starts with all observations."""
         state = _state(self.env)
@@ -130,6 +133,7 @@ class ParallelGame:
         layout = self._task.layout
         self._obs = np.zeros((layout.n_agents, layout.obs_size), np.float32)
         self._available = np.zeros((layout.n_agents, layout.n_actions), np.bool_)
+        self._alive = np.array([name in present for name in self._names])
         for agent, (name, space) in enumerate(zip(self._names, self._spaces, strict=True)):
             if name not in present:
                 self._available[agent, 0] = True

@@ -36,6 +36,9 @@ class ForagingSuite(Suite):
         environment_class()  # a missing package is refused before any training
         return self.builtin_engine()
 
+    def native_obs_size(self, task: Task) -> None:
+        return None
+
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour:
         environment_class()
         code = source_fingerprint("envs/foraging/*.py", "envs/adapters/batched.py")

@@ -32,6 +32,9 @@ class OvercookedSuite(Suite):
         recordings_folder()  # a missing package is refused before any training
         return self.builtin_engine()
 
+    def native_obs_size(self, task: Task) -> None:
+        return None
+
     def recordings(self, task: Task) -> Recordings:
         from sd_cql.envs.overcooked.package import recordings_folder
         from sd_cql.envs.overcooked.recordings import read_games
