@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from sd_cql.components.batch import Batch, Transitions
     from sd_cql.envs.scene import Scene
+    from sd_cql.envs.world_model import WorldModel
 
 # What a setting changes. The default, "task", is the tasks themselves and so their generated data.
 # machine, output: no result. engine, test: a policy's score. training: its weights.
@@ -50,6 +51,7 @@ class Suite(ABC):
     refused_elsewhere: Sequence[str] = ()  # its other settings get a warning in other suites
     knows_step_limits = True
     scale_observations = True  # the setting's default; False where features are of order 1
+    has_world_model = False  # it overrides `world_model`
     team_reward: Literal["sum", "mean"] | None = None  # if each agent earns its own reward
     # How a policy plays in tests by default: "greedy" where a benchmark's published protocol is.
     test_policy: Literal["greedy", "sample", "auto"] = "auto"
@@ -139,6 +141,10 @@ class Suite(ABC):
 
     def relabel(self, steps: "Transitions", generator: "torch.Generator") -> "Transitions":
         """Logged steps as they would have been with other goals. Reaching one earns 1, and ends."""
+        raise NotImplementedError
+
+    def world_model(self, logs: Mapping[Task, Episodes]) -> "WorldModel":
+        """A model of its tasks that is yet to be fitted to these episodes."""
         raise NotImplementedError
 
     def scene_class(self) -> "type[Scene]":
