@@ -28,6 +28,8 @@ class Roles:
         distance: How far an observed entity is.
         offset: The two axes of an observed entity's position, relative to the observer.
         position: The two axes of an entity's position in the state.
+        strength: What an agent contributes, and what a place needs in all. The own, ally and enemy
+            blocks must each have it.
     """
 
     present: str | None = None
@@ -36,6 +38,7 @@ class Roles:
     distance: str | None = "distance"
     offset: tuple[str, ...] = ("relative_x", "relative_y")
     position: tuple[str, ...] = ("x", "y")
+    strength: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,13 +103,16 @@ class Family:
 
     def check_roles(self) -> None:
         """Raise ValueError for a stated role that names no column where it is looked for."""
-        others = {*self.observed_names("enemy"), *self.observed_names("ally")}
+        own, enemies = {*self.observed_names("own")}, {*self.observed_names("enemy")}
+        allies = {*self.observed_names("ally")}
+        others = enemies | allies
         in_state = {*self.state_names("enemy"), *self.state_names("ally")}
         places = {
             "present": ("an ally's or enemy's", others | in_state),
-            "unit_types": ("an own", {*self.observed_names("own")}),
-            "health": ("an observed enemy's", {*self.observed_names("enemy")}),
+            "unit_types": ("an own", own),
+            "health": ("an observed enemy's", enemies),
             "position": ("a state", in_state),
+            "strength": ("an own, ally and enemy", own & allies & enemies),
         }
         for role, value in asdict(self.roles).items():
             if not value or value == getattr(Roles, role):

@@ -23,39 +23,61 @@ _PARTS: tuple[tuple[Vector, Kind], ...] = (
     ("state", "enemy"),
     ("state", "ally"),
 )
-_VALUES_AT_ONCE = 2**20
+_MOST_VALUES = 2**23  # of one task's observations that are measured
+_ALIKE = 4  # columns of one name are pooled if that widens none of them more than this
 _FARTHEST_MEAN = 2  # from zero, in standard deviations, of a column whose zeros mean "unseen"
+
+Columns = dict[tuple[Vector, Kind, str], NDArray[np.float32]]
 
 
 def fit_scaling(sources: Sequence[Episodes]) -> Tensor:
-    """From what living agents observed, and from the states. Entities that are absent count not.
-
-    Columns of one name share their statistics, so that a difference between two entities keeps
-    its meaning. So do the axes of an offset, which is never shifted, and those of a position.
-    Columns that hold only 0 and 1 stay as they are.
-    """
-    family = sources[0].layout.family
-    columns: dict[tuple[Vector, str], _Moments] = defaultdict(_Moments)
+    """From the states and from what living agents observed, leaving out absent entities."""
+    family, found = sources[0].layout.family, defaultdict(list)
     for episodes in sources:
         for vector, kind, tokens in _tokens(episodes):
             for name, values in zip(family.names(vector, kind), tokens.T, strict=True):
-                columns[vector, name].add(values)
-
-    roles, pairs = family.roles, []
-    for vector, kind in _PARTS:
-        for name in family.names(vector, kind):
-            column = columns[vector, name]
-            axes = next((each for each in (roles.offset, roles.position) if name in each), (name,))
-            spread = max(columns[vector, axis].deviation for axis in axes)
-            if name == roles.present or all(columns[vector, axis].is_flag for axis in axes):
-                pairs.append((0.0, 1.0))
-            elif name in roles.offset or not spread:
-                pairs.append((0.0, max(columns[vector, axis].size for axis in axes)))
-            else:
-                # Where zeros stand for an unseen entity, a usual one must not be moved onto them.
-                kept = _FARTHEST_MEAN * spread * _zeros_mean_unseen(family, vector, name)
-                pairs.append((column.mean - np.clip(column.mean, -kept, kept), spread))
+                found[vector, kind, name].append(values)
+    columns: Columns = {key: np.concatenate(parts) for key, parts in found.items()}
+    pairs = [
+        _shift_and_scale(family, columns, vector, kind, name)
+        for vector, kind in _PARTS
+        for name in family.names(vector, kind)
+    ]
     return torch.tensor(pairs, dtype=torch.float32).T.contiguous()
+
+
+def _shift_and_scale(
+    family: Family, columns: Columns, vector: Vector, kind: Kind, name: str
+) -> tuple[float, float]:
+    """Columns of one name and a like spread are treated alike, so their differences keep a meaning.
+
+    Distances keep theirs too: the axes of an offset or a position have one scale. An offset or a
+    strength is never shifted. A column of zeros and ones stays as it is.
+    """
+    roles = family.roles
+    kinds = [each for each in KINDS if len(columns.get((vector, each, name), ()))]
+
+    def pooled(axis: str, chosen: Sequence[Kind] = kinds) -> NDArray[np.float64]:
+        parts = [columns.get((vector, each, axis), []) for each in chosen]
+        return np.concatenate([[], *parts], dtype=np.float64)
+
+    pair = roles.offset if vector == "obs" else roles.position
+    is_fixed = name == roles.strength or (vector == "obs" and name in pair)
+    if not (is_fixed or name in pair) and any(
+        pooled(name).std() > _ALIKE * pooled(name, [each]).std() for each in kinds
+    ):
+        kinds = [kind]
+    axes = [pooled(axis, kinds) for axis in (pair if name in pair else [name])]
+    axes, values = [each for each in axes if len(each)], pooled(name, kinds)
+    if name == roles.present or not len(values) or np.isin(np.concatenate(axes), (0, 1)).all():
+        return 0, 1
+    mean, spread = values.mean(), max(each.std() for each in axes)
+    if is_fixed or spread <= abs(mean) * np.finfo(np.float32).eps:
+        return 0, max(np.sqrt(np.square(each).mean()) for each in axes)
+    if any(each != "own" and family.presence_column(vector, each) is None for each in kinds):
+        # Zeros stand for an unseen entity, so a usual one must not be moved onto them.
+        mean -= np.clip(mean, -_FARTHEST_MEAN * spread, _FARTHEST_MEAN * spread)
+    return mean, spread
 
 
 def scaled_tokens(family: Family, scaling: Tensor | None, seen: Entities) -> Entities:
@@ -90,24 +112,16 @@ def _scaled(family: Family, scaling: Tensor, vector: Vector, kind: Kind, tokens:
     return ((tokens - shift) / scale).where(shown(family, vector, kind, tokens)[..., None], 0)
 
 
-def _zeros_mean_unseen(family: Family, vector: Vector, name: str) -> bool:
-    sides: tuple[Kind, ...] = ("enemy", "ally")
-    return any(
-        name in family.names(vector, kind) and family.presence_column(vector, kind) is None
-        for kind in sides
-    )
-
-
 def _tokens(episodes: Episodes) -> Iterator[tuple[Vector, Kind, NDArray[np.float32]]]:
-    """The entities that are there, [entity, feature], a few rows at a time."""
-    layout, steps, living = episodes.layout, episodes.step_rows, episodes.living
-    count = len(steps) * layout.n_agents * layout.obs_size // _VALUES_AT_ONCE + 1
-    for rows in np.array_split(steps, count):
-        flat = {"obs": episodes.obs[rows][living[rows]], "state": episodes.state[rows]}
-        for vector, kind in _PARTS:
-            if len(columns := _columns(layout, vector, kind, torch.device("cpu"))):
-                tokens = torch.from_numpy(flat[vector])[:, columns]
-                yield vector, kind, tokens[shown(layout.family, vector, kind, tokens)].numpy()
+    """The entities that are there, [entity, feature], in a fixed sample of the steps."""
+    layout, rows = episodes.layout, episodes.step_rows
+    if len(rows) > (most := _MOST_VALUES // (layout.n_agents * layout.obs_size) + 1):
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
+    flat = {"obs": episodes.obs[rows][episodes.living[rows]], "state": episodes.state[rows]}
+    for vector, kind in _PARTS:
+        if len(columns := _columns(layout, vector, kind, torch.device("cpu"))):
+            tokens = torch.from_numpy(flat[vector])[:, columns]
+            yield vector, kind, tokens[shown(layout.family, vector, kind, tokens)].numpy()
 
 
 @cache
@@ -115,36 +129,3 @@ def _columns(layout: Layout, vector: Vector, kind: Kind, device: torch.device) -
     """[entity, feature]; no entities if the kind has no features."""
     columns = np.array(layout.columns(vector, kind), np.int64)
     return upload(columns.reshape(-1, len(layout.family.names(vector, kind)) or 1), device)
-
-
-class _Moments:
-    """Of one column. Sums are taken about its first value, so a large mean costs no precision."""
-
-    def __init__(self) -> None:
-        self.is_flag = True
-        self._count, self._origin, self._sum, self._squares = 0, 0.0, 0.0, 0.0
-
-    def add(self, values: NDArray[np.float32]) -> None:
-        if len(values) and not self._count:
-            self._origin = float(values[0])
-        self.is_flag &= bool(((values == 0) | (values == 1)).all())
-        offsets = values.astype(np.float64) - self._origin
-        self._count += len(values)
-        self._sum += float(offsets.sum())
-        self._squares += float(offsets @ offsets)
-
-    @property
-    def mean(self) -> float:
-        return self._origin + self._sum / max(self._count, 1)
-
-    @property
-    def deviation(self) -> float:
-        """The standard deviation; 0 if it is mere rounding error."""
-        variance = self._squares / max(self._count, 1) - (self.mean - self._origin) ** 2
-        deviation = float(np.sqrt(max(variance, 0)))
-        return deviation if deviation > abs(self.mean) * np.finfo(np.float32).eps else 0.0
-
-    @property
-    def size(self) -> float:
-        """The root mean square."""
-        return float(np.hypot(self.mean, self.deviation))
