@@ -1,4 +1,5 @@
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -74,3 +75,19 @@ def test_other_threads_can_train():
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(block).result() == signal.getsignal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_signal_that_arrives_in_a_finaliser_is_not_lost(goes_on):
+    class Handle:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    def work():
+        Handle()
+        for _ in range(3000 * goes_on):
+            time.sleep(0.01)
+        assert not goes_on
+
+    with pytest.raises(Interrupted, match="SIGTERM"), signals_raise():
+        work()
