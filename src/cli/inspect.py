@@ -15,7 +15,13 @@ from sd_cql.utils.console import show
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import absolute
 from sd_cql.utils.text import plain
-from sd_cql.viz.dataset_stats import DatasetStats, dataset_stats, describe, describe_columns
+from sd_cql.viz.dataset_stats import (
+    DatasetStats,
+    dataset_stats,
+    describe,
+    describe_columns,
+    shared_episodes,
+)
 
 MOST_PANELS = 60
 
@@ -58,6 +64,8 @@ def run(words: Sequence[str]) -> int:
             show(describe(sound[-1]) + "\n\n")
     for task in dict.fromkeys(each.task for each in sound):
         show(describe_columns(task.name, task.layout) + "\n\n")
+    for line in shared_episodes(sound):
+        show(line + "\n")
     if sound:
         show(f"Passed every check: {len(sound)} of {len(paths)}\n")
     if sound and arguments.out:

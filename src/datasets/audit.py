@@ -1,9 +1,9 @@
-"""What a user should know of data that was read: what was left out, and what looks wrong."""
+"""What a user should know of data that was read: its copies, and what looks wrong."""
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +14,23 @@ from sd_cql.datasets.formats.reading import Selection
 from sd_cql.datasets.metadata import METADATA_FILE
 from sd_cql.utils.text import counted
 
-_MOST_NAMED = 5
-_RETURN_MARGIN = 1.5  # an enemy that recovers can pay out more than the best return
+# Multiples of the best return. An enemy that recovers pays more than it, and so does a drawn
+# army where rewards are scaled by another one.
+_USUAL_MARGIN, _LARGEST_MARGIN = 1.5, 2.5
 
 
-def doubts(selection: Selection, episodes: Episodes, best_return: float | None) -> Iterator[str]:
+class Limits(Protocol):
+    @property
+    def episode_limit(self) -> int: ...
+    @property
+    def best_return(self) -> float | None: ...
+
+
+def doubts(selection: Selection, episodes: Episodes, task: Limits) -> Iterator[str]:
     """`episodes` are those of `selection`."""
     runs, returns = selection.runs, episodes.returns
     by_run = np.split(returns, np.cumsum([run.count for run in runs])[:-1])
     for run, own in zip(runs, by_run, strict=True):
-        if run.unread:
-            yield left_out(run.unread)
         stated = run.metadata.return_mean if run.metadata and run.count == run.total else None
         if stated is not None and not math.isclose(stated, own.mean(), rel_tol=1e-3, abs_tol=1e-3):
             yield (
@@ -43,8 +49,7 @@ def doubts(selection: Selection, episodes: Episodes, best_return: float | None) 
                 f"the medium data earns more than the expert data ({by_run[0].mean():.2f} against "
                 f"{by_run[1].mean():.2f}); check that the folders are not swapped"
             )
-    yield from _copies(selection, episodes)
-    yield from implausible(selection.task.episode_limit, best_return, episodes.lengths, returns)
+    yield from implausible(task, episodes.lengths, returns)
     if missing := int((~episodes.has_final).sum()):
         yield no_final(missing)
     if not episodes.terminated.any() and episodes.lengths.min() < selection.task.episode_limit:
@@ -52,29 +57,24 @@ def doubts(selection: Selection, episodes: Episodes, best_return: float | None) 
 
 
 def implausible(
-    limit: int, best_return: float | None, lengths: NDArray[np.int64], returns: NDArray[np.float64]
+    task: Limits, lengths: NDArray[np.int64], returns: NDArray[np.float64]
 ) -> Iterator[str]:
+    limit, best_return = task.episode_limit, task.best_return
     if lengths.max() > limit:
         yield (
             f"an episode has {lengths.max():,} steps, past the task's limit of {limit:,}; "
             "check that the data is of this task"
         )
-    if best_return and returns.max() > _RETURN_MARGIN * best_return:
+    if best_return and (
+        returns.mean() > _USUAL_MARGIN * best_return
+        or returns.max() > _LARGEST_MARGIN * best_return
+    ):
         yield (
             f"an episode earns {returns.max():.2f}, but the task pays about {best_return:g} at "
             "most; check the rewards' scale"
         )
     if not returns.any():
         yield "every episode's return is 0; check the 'reward' array"
-
-
-def left_out(paths: Sequence[Path]) -> str:
-    names = ", ".join(map(str, paths[:_MOST_NAMED]))
-    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
-    return (
-        f"not read: {names}{more}; choose a run folder with offline_data_name, and name its "
-        "files part_0.h5, part_1.h5, ..."
-    )
 
 
 def no_final(count: int) -> str:
@@ -93,13 +93,9 @@ def pool_fingerprint(selection: Selection) -> str:
     return digest.hexdigest()[:16]
 
 
-def _copies(selection: Selection, episodes: Episodes) -> Iterator[str]:
-    seen: dict[bytes, Path] = {}
-    start = 0
-    for part in (each for run in selection.runs for each in run.parts):
-        stop = start + int((part.lengths + 1).sum())
-        digest = hashlib.sha256(episodes.state[start:stop].data)
-        digest.update(episodes.actions[start:stop].data)
-        if (first := seen.setdefault(digest.digest(), part.path)) != part.path:
-            yield f"{part.path} holds the same episodes as {first}; remove it if it is a copy"
-        start = stop
+def copies(hashes: Sequence[Hashable]) -> str | None:
+    """How many episodes repeat an earlier one, given each one's hash; None if none does."""
+    if not (count := len(hashes) - len(set(hashes))):
+        return None
+    share = f"{count:,} of {len(hashes):,} episodes ({count / len(hashes):.0%})"
+    return f"{share} {'is a copy' if count == 1 else 'are copies'} of another, identical one"

@@ -12,24 +12,41 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import TaskSpec
 from sd_cql.datasets.formats.reading import Selection, select_run
-from sd_cql.datasets.metadata import fingerprint
+from sd_cql.datasets.metadata import Metadata, fingerprint, read_metadata
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.stored import FORMAT
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 def cache_entry(task: TaskSpec, quality: str, recipe: Mapping[str, object]) -> Path | None:
     """The run folder for data made by `recipe`, or None if the user has no cache folder."""
-    key = repr([FORMAT, task, quality, recipe])
+    key = repr([Metadata.FORMAT.version, task, quality, recipe])
+    root = cache_folder()
+    return root and root / task.name / quality / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def cache_folder() -> Path | None:
+    """Where the entries lie, as <task>/<quality>/<key>; None if the user has no home folder."""
     try:
-        root = _cache_root()
-    except RuntimeError:  # no home folder
+        root = os.environ.get("SD_CQL_CACHE") or platformdirs.user_cache_dir("sd-cql", False)
+        return Path(root).expanduser() / "datasets"
+    except RuntimeError:
         return None
-    return root / "datasets" / task.name / quality / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def entries_of(task: str, quality: str) -> dict[Path, Metadata]:
+    """Every entry of this task and quality, whatever release or recipe made it."""
+    entries: dict[Path, Metadata] = {}
+    root = cache_folder()
+    for entry in sorted((root / task / quality).glob("[!.]*")) if root else ():
+        with suppress(InputError):
+            entries |= {entry: card} if (card := read_metadata(entry)) else {}
+    return entries
 
 
 def read_entry(entry: Path, task: TaskSpec) -> Episodes | None:
@@ -53,9 +70,3 @@ def remove_abandoned_drafts(entry: Path) -> None:
         for draft in entry.parent.glob(".*.draft"):
             if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                 shutil.rmtree(draft, ignore_errors=True)
-
-
-def _cache_root() -> Path:
-    if chosen := os.environ.get("SD_CQL_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "sd-cql"

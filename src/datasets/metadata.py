@@ -3,17 +3,20 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from sd_cql.components.episodes import ROW_FIELDS, Episodes
-from sd_cql.utils.stored import Stored
+from sd_cql.utils.stored import Format, Stored
 
 METADATA_FILE = "card.json"
 
 
 class Metadata(Stored, frozen=True, strict=True):
     """Optional when reading: ODIS's own datasets have none."""
+
+    FORMAT: ClassVar[Format] = Format("dataset card")
 
     map: str
     engine: str
@@ -29,7 +32,7 @@ class Metadata(Stored, frozen=True, strict=True):
 def fingerprint(episodes: Episodes) -> str:
     """A hash of the content, whatever files it was read from."""
     digest = hashlib.sha256()
-    for name in ("lengths", *ROW_FIELDS):
+    for name in ("lengths", *ROW_FIELDS, *["alive"] * (episodes.alive is not None)):
         array = np.ascontiguousarray(getattr(episodes, name))
         digest.update(f"{name}{array.shape}".encode())
         digest.update(array.data)
@@ -40,3 +43,14 @@ def read_metadata(run: Path) -> Metadata | None:
     """That of a run folder, if it has any."""
     path = run / METADATA_FILE
     return Metadata.read(path, "restore or delete it") if os.path.exists(path) else None  # noqa: PTH110
+
+
+def episode_hashes(episodes: Episodes) -> list[bytes]:
+    """A hash of what each episode's steps show and play. Copies have the same one."""
+    hashes = []
+    for start, length in zip(episodes.starts.tolist(), episodes.lengths.tolist(), strict=True):
+        digest = hashlib.sha256()
+        for array in (episodes.obs, episodes.actions, episodes.reward):
+            digest.update(array[start : start + length].tobytes())
+        hashes.append(digest.digest())
+    return hashes

@@ -27,4 +27,5 @@ class SourceData:
             "return_mean": float(self.episodes.returns.mean()),
             "fingerprint": self.fingerprint,
             "simulator_version": self.simulator_version,
-        } | ({"pool": self.pool} if self.pool else {})
+            "pool": self.pool,
+        }

@@ -1,7 +1,8 @@
 """Checking a dataset from end to end, a little at a time, and saying what it holds."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,19 +11,16 @@ from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Layout
-from sd_cql.datasets.audit import implausible, left_out, no_final
+from sd_cql.datasets.audit import copies, implausible, no_final
 from sd_cql.datasets.footprint import row_bytes
-from sd_cql.datasets.formats.folders import unread
-from sd_cql.datasets.formats.parts import count_episodes, measure
-from sd_cql.datasets.formats.reading import RunSelection, Selection, count_run
-from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
+from sd_cql.datasets.formats.parts import count_episodes
+from sd_cql.datasets.formats.reading import count_run, read_in_pieces
+from sd_cql.datasets.metadata import METADATA_FILE, Metadata, episode_hashes, read_metadata
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import engine_label
 from sd_cql.envs.scene import scenes_of
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import counted, plain
-
-BYTES_AT_ONCE = 256 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,7 @@ class DatasetStats:
     lengths: NDArray[np.int64]  # [episode], in steps
     cut_short: int
     wins: int | None  # inferred; None if the episodes do not show them
+    hashes: list[bytes]  # [episode]
     warnings: list[str]
 
     @property
@@ -66,21 +65,23 @@ def dataset_stats(path: Path, task: Task) -> DatasetStats:
     else:
         metadata, counts = read_metadata(path.parent), {path: count_episodes(path, task)}
     returns, lengths, wins, cut_short, without_final = [], [], [], 0, 0
+    hashes: list[bytes] = []
     for file, count in counts.items():
-        for episodes in _pieces(file, count, task):
+        for episodes in read_in_pieces(file, count, task):
             returns.append(episodes.returns)
             lengths.append(episodes.lengths)
+            hashes += episode_hashes(episodes)
             cut_short += len(episodes) - int(episodes.terminated.sum())
             without_final += int((~episodes.has_final).sum())
             wins.append(None if without_final else _wins(task, episodes))
     total = None if None in wins else sum(filter(None, wins))
     joined = np.concatenate(returns), np.concatenate(lengths)
-    warnings = list(implausible(task.episode_limit, task.best_return, joined[1], joined[0]))
+    warnings = list(implausible(task, joined[1], joined[0]))
     if without_final:
         warnings.append(no_final(without_final))
-    if path.is_dir() and (files := [each for each in unread(path, counts) if each.is_file()]):
-        warnings.append(left_out(files))
-    return DatasetStats(path, task, metadata, list(counts), *joined, cut_short, total, warnings)
+    return DatasetStats(
+        path, task, metadata, list(counts), *joined, cut_short, total, hashes, warnings
+    )
 
 
 def describe(found: DatasetStats) -> str:
@@ -104,6 +105,8 @@ def describe(found: DatasetStats) -> str:
         "length": f"mean {lengths.mean():.1f}, median {np.median(lengths):g}, "
         f"from {lengths.min()} to {lengths.max()}; {found.cut_short:,} cut short",
     }
+    if repeated := copies(found.hashes):
+        rows["copies"] = repeated
     if found.metadata and found.path.is_dir() and not found.fits_metadata:
         rows["warning"] = (
             f"{METADATA_FILE} describes other data: {counted(found.metadata.episodes, 'episode')} "
@@ -112,6 +115,17 @@ def describe(found: DatasetStats) -> str:
     lines = [f"  {name:<8}  {text}" for name, text in rows.items()]
     lines += [f"  warning   {text}" for text in found.warnings]
     return "\n".join(map(plain, [f"{found.task.name}: {found.path}", *lines]))
+
+
+def shared_episodes(datasets: Sequence[DatasetStats]) -> Iterator[str]:
+    """A line for each dataset that repeats episodes of an earlier one."""
+    first: dict[bytes, Path] = {}
+    for found in datasets:
+        sources = Counter(first.setdefault(each, found.path) for each in found.hashes)
+        del sources[found.path]
+        for source, count in sources.items():
+            share = f"{count:,} of its {len(found.hashes):,}"
+            yield plain(f"Warning: {found.path} holds the same episodes as {source}: {share}")
 
 
 def describe_columns(name: str, layout: Layout) -> str:
@@ -124,16 +138,6 @@ def describe_columns(name: str, layout: Layout) -> str:
         lines.append(f"  {columns:<9} {entity:<9} {', '.join(features)}")
         start = last + 1
     return "\n".join(map(plain, lines))
-
-
-def _pieces(file: Path, count: int, task: Task) -> Iterator[Episodes]:
-    most_rows = max(1, BYTES_AT_ONCE // row_bytes(task.layout))
-    for first in range(0, count, most_rows):
-        for part in measure(file, np.arange(first, min(first + most_rows, count))):
-            pieces = np.cumsum(part.lengths + 1) // most_rows
-            for piece in np.unique(pieces):
-                run = RunSelection(file.parent, None, [part.select(pieces == piece)])
-                yield Selection(task, [run]).read()
 
 
 def _wins(task: Task, episodes: Episodes) -> int | None:

@@ -63,7 +63,7 @@ def test_the_default_is_the_data_that_a_run_would_generate(name, policy):
 def test_the_script_and_the_seed(capsys):
     assert collect("3m", "--script", "--quality", "Medium") == 0
     assert collect("3M", "--script", "--quality", "medium", "--name", "0", "with", "seed=1") == 0
-    assert "will read a there, unless offline_data_name=0" in capsys.readouterr().out
+    assert "so train with offline_data_name=0" in capsys.readouterr().out
     first, second = (read_metadata(Path("dataset/3m/medium", name)) for name in "a0")
     assert first.policy == second.policy
     assert first.policy.startswith("script")

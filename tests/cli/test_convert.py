@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from sd_cql.cli.main import main
+from sd_cql.components.episodes import ranges
 from sd_cql.datasets.formats.foreign import streams
 from sd_cql.datasets.formats.reading import select
 from sd_cql.datasets.metadata import fingerprint
@@ -51,18 +52,20 @@ def converted(quality):
 
 
 def assert_same_steps(found, expected):
-    assert found.lengths.tolist() == expected.lengths.tolist()
-    for name in ("obs", "state", "avail_actions", "actions", "reward"):
-        assert (getattr(found, name) == getattr(expected, name))[expected.step_rows].all()
+    """The episode that was cut short ends a step early, and is not terminal."""
+    assert (expected.lengths - found.lengths).tolist() == [0, 0, 1, 0]
+    rows = ranges(found.starts, expected.lengths)
+    for name in ("obs", "state", "avail_actions", "actions", "reward", "terminated"):
+        assert (getattr(found, name)[rows] == getattr(expected, name)[expected.step_rows]).all()
 
 
 def test_a_vault_converts_and_trains(capsys):
     assert main(["convert", str(VAULT)]) == 0
     shown = capsys.readouterr().out
     assert f"4 episodes, mean return {logged().returns.mean():.2f}" in shown
-    assert "the last 1 rows" in shown
+    assert "after the last ending" in shown
     assert_same_steps(converted("good"), logged())
-    assert not converted("good").has_final.any()
+    assert converted("good").has_final.tolist() == [False, False, True, False]
     assert main(["inspect", "dataset"]) == 0
     assert main(["with", "offline_data_quality=Good", "t_max=2", "test_tasks=none"]) == 0
     assert "already exists" in refusal(["convert", str(VAULT / "Good")], capsys)
@@ -113,7 +116,7 @@ def test_padded_files(program, capsys):
     assert "add --quality" in refusal(["convert", "3m.h5"], capsys)
     assert main(["convert", "3m.h5", "--quality=Mixed"]) == 0
     assert (
-        "previous actions" if program == "icq" else "not read: probs"
+        "previous actions" if program == "icq" else "not read: actions_onehot, probs"
     ) in capsys.readouterr().out
     assert fingerprint(converted("mixed")) == fingerprint(episodes)
 
@@ -123,9 +126,13 @@ def test_padded_files(program, capsys):
     [
         ("rewards", lambda each: each * [1, 2, 3], "--team-reward"),
         ("actions", lambda each: each + 0.5, "continuous"),
-        ("actions", lambda each: each + 9, "unavailable in row 0"),
+        ("actions", lambda each: each + 9, "outside the range 0 to 8 in row 0"),
         ("observations", lambda each: each[..., 1:], "correct --task"),
-        ("state", lambda each: np.vstack([each[1:], np.nan * each[:1]]), "infinity in row 11"),
+        (
+            "state",
+            lambda each: each * np.where(np.arange(12) == 9, np.nan, 1)[:, None],
+            "infinity in row 9",
+        ),
         ("state", lambda each: each[1:], "unequal lengths"),
         ("state", lambda each: each.astype(object), "not an array of numbers"),
     ],

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from sd_cql.cli.main import main
+from sd_cql.datasets.formats import reading
 from sd_cql.envs.lookup import find_task
 from sd_cql.viz import dataset_stats as surveys
 from sd_cql.viz.histograms import histograms
@@ -69,7 +70,7 @@ def test_a_card_gives_the_win_rate_only_of_the_data_that_it_describes(inspect):
 def test_the_size_of_a_piece_changes_nothing(monkeypatch, seed):
     episodes = random_episodes(12, seed)
     save(PART, padded(episodes))
-    monkeypatch.setattr(surveys, "BYTES_AT_ONCE", 7 ** (seed + 3))
+    monkeypatch.setattr(reading, "BYTES_AT_ONCE", 7 ** (seed + 3))
     found = surveys.dataset_stats(PART.parent, TASK)
     assert np.array_equal(found.lengths, episodes.lengths)
     assert np.array_equal(found.returns, episodes.returns)
@@ -83,6 +84,14 @@ def test_the_names_cover_the_columns_that_the_networks_read(name):
     assert len(kinds) == layout.obs_size
     for kind in ("own", "enemy", "ally"):
         assert [n for n, each in enumerate(kinds) if each == kind] == layout.obs_columns(kind)
+
+
+def test_copies_are_counted_within_a_dataset_and_between_two(inspect):
+    save(PART, padded(EPISODES.select(np.array([0, 1, 0, 0]))))
+    save(Path("data/3m/expert/part_0.h5"), padded(EPISODES.select(np.arange(1, 10))))
+    shown = inspect("data").out
+    assert "2 of 4 episodes (50%) are copies" in shown
+    assert "medium/run holds the same episodes as data/3m/expert: 1 of its 4" in shown
 
 
 def test_one_faulty_dataset_hides_no_other(inspect):

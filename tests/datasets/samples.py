@@ -78,7 +78,7 @@ def write(run, episodes, task=TASK, engine="builtin", simulator_version=1, **opt
 
 
 def assert_same(actual, expected):
-    for name in ("lengths", *ROW_FIELDS):
+    for name in ("lengths", "alive", *ROW_FIELDS):
         np.testing.assert_array_equal(
             getattr(actual, name), getattr(expected, name), err_msg=name, strict=True
         )

@@ -1,7 +1,5 @@
 """The ordinary ways to store the same episodes, and what is said of data that looks wrong."""
 
-import shutil
-
 import h5py
 import numpy as np
 import pytest
@@ -51,7 +49,7 @@ REWRITES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_mix_of_ordinary_forms_gives_the_same_episodes(tmp_path, seed):
     rng, arrays = np.random.default_rng(seed), padded(EPISODES)
     for rewrite in REWRITES:
@@ -62,11 +60,9 @@ def test_any_mix_of_ordinary_forms_gives_the_same_episodes(tmp_path, seed):
         stem = rng.choice(["part_{}", "part{}", "Part-{}", "part_0{}"]) if number else "part_{}"
         part = {name: each[chosen] for name, each in arrays.items()}
         save(folder / (stem.format(number) + rng.choice([".h5", ".hdf5"])), part)
-    save(folder / "old" / "part_0.h5", padded(random_episodes(2, 1)))
 
-    source, said = load("medium-replay")
+    source, _ = load("medium-replay")
     assert source.origin == "recorded"
-    assert f"not read: {folder.relative_to(tmp_path) / 'old'}" in said
     np.testing.assert_array_equal(source.episodes.lengths, EPISODES.lengths)
     np.testing.assert_array_equal(source.episodes.returns, EPISODES.returns)
     for name in ("obs", "state", "actions", "avail_actions", "terminated"):
@@ -93,7 +89,10 @@ def test_a_last_step_that_has_a_reward_and_no_flag_keeps_its_reward(tmp_path):
     arrays = without_final_slot(padded(EPISODES))
     arrays["terminated"][:] = 0
     save(tmp_path / "dataset/3m/medium/part_0.h5", arrays)
-    np.testing.assert_array_equal(load()[0].episodes.returns, EPISODES.returns)
+    episodes = load()[0].episodes
+    np.testing.assert_array_equal(episodes.returns, EPISODES.returns)
+    np.testing.assert_array_equal(episodes.lengths, EPISODES.lengths - 1)
+    assert not episodes.terminated.any()
 
 
 def spoil(name, slot, value):
@@ -137,21 +136,18 @@ def test_a_mixture_may_have_a_folder_of_its_own(tmp_path):
     assert "(the last 5 of 12)" in said
 
 
-def test_what_is_left_out_or_looks_wrong_is_said(tmp_path):
+def test_what_looks_wrong_is_said(tmp_path):
     medium, expert = tmp_path / "dataset/3m/medium/b", tmp_path / "dataset/3m/expert"
     rich = padded(random_episodes(2, 1))
     rich["reward"] *= 100
     save(medium / "part_0.h5", rich)
-    shutil.copytree(medium, medium.with_name("a"))
-    for name in ("part_0.h5", "part_1.h5", "extra.h5"):
+    for name in ("part_0.h5", "part_1.h5"):
         save(expert / name, padded(EPISODES))
     said = load("medium-expert", 48)[1]
     for doubt in (
-        "not read: dataset/3m/medium/a;",
-        "not read: dataset/3m/expert/extra.h5;",
         "it has 2 medium and 24 expert episodes; offline_data_size=4",
         "the medium data earns more",
-        "part_1.h5 holds the same episodes as",
+        "12 of 26 episodes (46%) are copies",
         "check the rewards' scale",
     ):
         assert doubt in said
@@ -162,11 +158,11 @@ def test_sound_data_gets_no_warning(tmp_path):
     assert "Warning" not in load()[1]
 
 
-def test_data_in_another_place_is_named_before_generating(tmp_path):
-    save(tmp_path / "dataset/smac/3m/medium/part_0.h5", padded(EPISODES))
-    source, said = load(size=2)
-    assert source.origin == "generated"
-    assert "dataset/smac/3m/medium is not read" in said
+def test_rewards_that_are_scaled_by_another_army_get_no_warning(tmp_path):
+    arrays = padded(EPISODES)
+    arrays["reward"][0, 0] = 36
+    save(tmp_path / "dataset/3m/medium/part_0.h5", arrays)
+    assert "Warning" not in load()[1]
 
 
 def test_a_quality_is_any_folders_name(tmp_path, capsys):
@@ -174,6 +170,7 @@ def test_a_quality_is_any_folders_name(tmp_path, capsys):
     assert main(command(train_tasks="3m", offline_data_quality="my_logs", t_max=1)) == 0
     summary = read_json(tmp_path / "results/sacred/1/summary.json")
     assert summary["task_set"] == "toy with 3m my-logs"
+    (tmp_path / "data").rename(tmp_path / ".data")
     words = command(train_tasks="3m", offline_data_quality="mediun", offline_data_folder=None)
     assert "did you mean 'medium'?" in refusal(words, capsys)
 

@@ -91,12 +91,33 @@ def test_medium_expert_takes_the_last_of_each_half(run, size, medium, expert):
     assert_same(read(run, "medium-expert", size=size), Episodes.concatenate(halves))
 
 
-def test_the_last_run_is_read_unless_one_is_named(run):
+def test_of_several_runs_one_must_be_named(run):
     save_in_parts(run, 1)
     save(run.with_name("earlier") / "part_0.h5", padded(random_episodes(2)))
-    assert len(read(run)) == 24
+    save(run.parent / "part_0.h5", padded(random_episodes(3)))
+    save(run / "old" / "part_0.h5", padded(random_episodes(4)))
+    assert "4 datasets: its own parts (.), earlier, run, run/old; " in refusal(run)
+    assert "2 datasets: earlier, run; " in refusal(run, run_name="earlier,run")
+    for name, count in {".": 3, "run/old": 4, "run": 24, "of_another_task, run": 24}.items():
+        assert len(read(run, run_name=name)) == count
     assert len(read(run, run_name="earlier")) == 2
     assert "did you mean 'earlier'?" in refusal(run, run_name="earlyer")
+
+
+@pytest.mark.parametrize("name", ["extra.h5", "part_1.h5.gz", "part_1.h5.crdownload"])
+def test_data_beside_the_parts_is_never_left_out(run, name):
+    save_in_parts(run, 1)
+    (run / "part_0 (1).h5").write_bytes((run / "part_0.h5").read_bytes())
+    assert len(read(run)) == 24
+    save(run / name, padded(random_episodes(2)))
+    assert f"{name} would be left out" in refusal(run)
+
+
+def test_a_mixture_that_could_be_two_things_is_refused(run):
+    for count, quality in enumerate(("medium/a", "expert/a", "medium-expert/b"), 2):
+        save(run.parents[1] / quality / "part_0.h5", padded(random_episodes(count)))
+    assert "or a mixture of" in refusal(run, quality="medium-expert")
+    assert [len(read(run, "medium-expert", run_name=name)) for name in "ab"] == [5, 4]
 
 
 def test_stray_files_are_ignored(run):

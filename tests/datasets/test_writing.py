@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 import pytest
 
+from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.formats import writing
 from sd_cql.datasets.formats.reading import Selection, select, select_run
 from sd_cql.datasets.metadata import fingerprint, read_metadata
 from sd_cql.utils.errors import InputError
-from tests.datasets.samples import TASK, assert_same, padded, random_episodes, write
+from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 
 EPISODES = random_episodes(40)
 
@@ -98,6 +99,7 @@ def test_nothing_is_overwritten(tmp_path):
 def test_a_killed_write_leaves_no_dataset(tmp_path):
     script = """
 import os, pathlib, sys
+from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.formats import writing
 from tests.datasets.samples import random_episodes, write
 writing.Metadata.write = lambda *arguments: os._exit(9)
@@ -111,3 +113,14 @@ write(pathlib.Path(sys.argv[1]), random_episodes(4))
         select(tmp_path, TASK, "medium")
     write(run, EPISODES)
     assert_same(select(tmp_path, TASK, "medium").read(), EPISODES)
+
+
+def test_who_is_alive_is_stored_and_a_part_without_it_implies_it(tmp_path):
+    plain = random_episodes(5)
+    alive = plain.avail_actions[..., 1:].any(-1) | (plain.reward > 0.5)[:, None]
+    stated = replace(plain, alive=alive)
+    assert write(tmp_path / "run", stated).fingerprint != fingerprint(plain)
+    assert_same(Selection(TASK, [select_run(tmp_path / "run", TASK)]).read(), stated)
+    save(tmp_path / "run/part_1.h5", padded(plain))
+    both = Selection(TASK, [select_run(tmp_path / "run", TASK)]).read()
+    assert_same(both, Episodes.concatenate([stated, plain]))

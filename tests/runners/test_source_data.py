@@ -20,7 +20,7 @@ from sd_cql.utils import fingerprints
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 
-FIVE = find_task("5m")
+FIVE, NAVIGATION = find_task("5m"), find_task("cn-2")
 BOTH = [(TASK, "medium"), (FIVE, "medium")]
 
 
@@ -64,6 +64,66 @@ def test_a_default_folder_with_some_tasks_is_an_error():
         load(BOTH)
     with pytest.raises(InputError, match="lacks 3m/expert;"):
         load([(TASK, "medium-expert")])
+
+
+@pytest.mark.parametrize(
+    ("place", "advice"),
+    [
+        ("dataset/3m/expert/run/part_0.h5", "offline_data_quality=expert"),
+        ("datasets/3m/medium/part_0.h5", "offline_data_folder=datasets,"),
+        ("my-logs/3M/good/run/part_0.h5", "offline_data_folder=my-logs,"),
+        ("ODIS/dataset/3m/medium/run/part_0.h5", "offline_data_folder=ODIS/dataset,"),
+        ("dataset/smac/3m/medium/part_0.h5", "offline_data_folder=dataset/smac,"),
+        ("dataset/three_marines/medium/part_0.h5", "sd-cql convert"),
+        ("dataset/part_0.h5", "sd-cql convert"),
+        ("data/3m_medium.npz", "sd-cql convert"),
+        ("vaults/og_marl/smac_v1/3m.vlt/Good/manifest.ocdbt", "sd-cql convert"),
+        ("3m.h5", "sd-cql convert"),
+    ],
+)
+def test_data_is_not_generated_beside_a_sign_of_the_users_own(place, advice):
+    save(Path(place), {})
+    with pytest.raises(InputError, match="offline_data_folder=generated") as caught:
+        load()
+    assert advice in str(caught.value)
+    assert (
+        load(folder=Path("generated"), sources=[(NAVIGATION, "medium")])[0][0].origin == "generated"
+    )
+
+
+@pytest.mark.parametrize("link", ["dataset", "datasets", "dataset/3m", "dataset/3m/medium/run"])
+def test_a_dangling_link_is_refused(link):
+    Path(link).parent.mkdir(parents=True, exist_ok=True)
+    Path(link).symlink_to("/unmounted/disk")
+    with pytest.raises(InputError, match=f"{link} is a link to /unmounted/disk"):
+        load()
+
+
+def test_data_of_other_things_is_no_sign():
+    for place in ("data/mnist/train.npz", "dataset/3m_vs_4m/medium/part_0.h5", "weights.npz"):
+        save(Path(place), {})
+    for _ in range(2):  # nor is the cache, which lies in the working directory
+        assert load()[0][0].origin == "generated"
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_resumed_run_finds_its_data_among_folders_that_came_later(shuffle):
+    put_recorded("dataset"), put_recorded("dataset", FIVE)
+    earlier = {each.task.name: each.summary() for each in load(BOTH, shuffle=shuffle)[0]}
+    for name in ("a", "z"):
+        write(Path("dataset/3m/medium", name), random_episodes(30, seed=5))
+    again, _ = load(BOTH, shuffle=shuffle, earlier=earlier)
+    assert {each.task.name: each.summary() for each in again} == earlier
+
+
+@pytest.mark.parametrize("quality", ["expert", "medium-expert"])
+def test_a_resumed_run_finds_data_that_an_earlier_release_cached(monkeypatch, quality):
+    sources = [(NAVIGATION, quality)]
+    [first], _ = load(sources)
+    monkeypatch.setattr(generation, "DATA_SEED", 99)
+    assert load(sources)[0][0].fingerprint != first.fingerprint
+    put_recorded("datasets", NAVIGATION)
+    assert load(sources, earlier={"cn-2": first.summary()})[0][0].summary() == first.summary()
 
 
 def test_a_given_folder_never_falls_back():

@@ -17,7 +17,8 @@ def read_endings(
 ) -> tuple[NDArray[np.int64], Flags]:
     """Each episode's steps, and whether one more slot holds its final observation.
 
-    It has none if its last filled slot was played: that slot has the end flag, or a reward.
+    It has none if its last filled slot has the end flag. A last slot with a reward and no flag
+    was played and cut short: it serves as the final one, so that nothing counts as terminal.
     """
 
     def refuse(faulty: Flags, fault: str) -> None:
@@ -44,14 +45,17 @@ def read_endings(
     rewarded = rewards[every, last] != 0
     refuse(counts < 2 - flag_on_last, "fewer than two slots are filled")
     repeated = flag_on_last & (rewards[every, last] == rewards[every, last - 1])
-    lost = rewarded & np.where(flag_before, ~repeated, ~flag_on_last & flag_before.any())
+    doubtful = ~flag_on_last & flag_before.any()  # other episodes have a final slot
+    if "truncated" in file:
+        doubtful &= ~read(file["truncated"], episodes)[every, last].all(-1)
+    lost = rewarded & np.where(flag_before, ~repeated, doubtful)
     if lost.any():
         raise InputError(
             f"{path}: episode {episodes[lost.argmax()]} has a reward in its last filled slot, "
             "which comes after its last step; if that slot was played, set 'terminated' there "
             "alone, and otherwise set its reward to 0"
         )
-    has_final = flag_before | ~(flag_on_last | rewarded)
+    has_final = flag_before | ~flag_on_last
     return counts - has_final, has_final
 
 

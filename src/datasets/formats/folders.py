@@ -1,15 +1,18 @@
 """Finding the files of ODIS's layout: <root>/<task>/<quality>/<run>/part_<k>.h5."""
 
+import filecmp
 import re
 from collections.abc import Collection
 from pathlib import Path
+
+import h5py
 
 from sd_cql.datasets.metadata import METADATA_FILE
 from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import spelling
 
 PART_SUFFIXES = (".h5", ".hdf5", ".pkl")
-_OTHER_DATA = (".hdf", ".he5", ".npy", ".npz", ".pickle", ".pt", ".gz", ".zip")
+OWN_PARTS = "."  # as a run's name: the parts that lie straight in a quality's folder
 _DEEPEST = 4  # dataset, task, quality, run
 _PART = re.compile(r"part([-_ ]?)([0-9]+)", re.IGNORECASE)
 
@@ -19,7 +22,10 @@ def find_folder(root: Path, *names: str) -> Path | None:
     for name in names:
         if not (root / name).is_dir():
             entries = _entries(root) if root.is_dir() else []
-            alike = [e for e in entries if spelling(e.name) == spelling(name) and e.is_dir()]
+            alike = [entry for entry in entries if spelling(entry.name) == spelling(name)]
+            for entry in alike:
+                check_link(entry)
+            alike = [entry for entry in alike if entry.is_dir()]
             if len(alike) > 1:
                 raise InputError(f"{alike[0]} and {alike[1]} both stand for {name}; rename one")
             if not alike:
@@ -29,20 +35,43 @@ def find_folder(root: Path, *names: str) -> Path | None:
     return root
 
 
+def candidate_runs(folder: Path) -> list[Path]:
+    """The runs of one task and quality: the folder itself if it has parts, and its subfolders."""
+    runs = [run for entry in _entries(folder) if entry.is_dir() for run in find_runs(entry, 1)]
+    return [folder, *runs] if _part_files(folder) else runs
+
+
 def find_run(folder: Path, run_name: str | None) -> Path:
-    """The named run of one task and quality; or else its own parts, or its last run by name."""
-    runs = {entry.name: entry for entry in _entries(folder) if entry.is_dir()}
+    """The only run of one task and quality, or the one that `run_name` names.
+
+    `run_name` may list several names with commas. "." names the folder's own parts.
+    """
+    runs = {run.relative_to(folder).as_posix(): run for run in candidate_runs(folder)}
     if run_name:
-        if run_name not in runs:
+        listed = [run_name] if run_name in runs else map(str.strip, run_name.split(","))
+        if not (named := {name: runs[name] for name in listed if name in runs}):
             fix = suggest(run_name, runs) if runs else "leave offline_data_name unset"
             raise InputError(f"{folder} has no run '{run_name}' (offline_data_name); {fix}")
-        return runs[run_name]
-    for run in () if _has_parts(folder) else reversed(runs.values()):
-        if _holds_data(run):
-            return run
-    if not runs or _holds_data(folder):
-        return folder
-    return runs[max(runs)]  # `find_parts` says what it lacks
+        runs = named
+    for entry in () if run_name else _entries(folder):
+        check_link(entry)
+    if len(runs) > 1:
+        names = ", ".join("its own parts (.)" if name == OWN_PARTS else name for name in runs)
+        raise InputError(
+            f"{folder} holds {len(runs)} datasets: {names}; choose one, as in "
+            f"offline_data_name={max(runs)}, or move the others away"
+        )
+    subfolders = [entry for entry in _entries(folder) if entry.is_dir()]
+    return next(iter(runs.values()), subfolders[-1] if subfolders else folder)
+
+
+def check_link(path: Path) -> None:
+    """Refuse a link whose target is gone, as when a disk is not mounted."""
+    if path.is_symlink() and not path.exists():
+        raise InputError(
+            f"{path} is a link to {path.readlink()}, which does not exist; "
+            "restore that, or remove the link"
+        )
 
 
 def find_parts(run: Path) -> list[Path]:
@@ -52,7 +81,10 @@ def find_parts(run: Path) -> list[Path]:
     """
     files = _part_files(run)
     if not files:
-        raise InputError(f"{run} has no part_0.h5; copy the dataset's parts into it")
+        raise InputError(
+            f"{run} has no part_0.h5; copy the dataset's parts into it, or write them with "
+            "sd-cql convert"
+        )
     matches = {file: found for file in files if (found := _PART.fullmatch(file.stem))}
     numbered: dict[int, Path] = {}
     for file, found in matches.items():
@@ -71,21 +103,20 @@ def find_parts(run: Path) -> list[Path]:
     return [numbered[number] for number in sorted(numbered)]
 
 
-def unread(folder: Path, read: Collection[Path]) -> list[Path]:
-    """The files and folders of data in `folder`, other than those that are `read`."""
-    parts = _part_files(folder)
-    return [
-        entry
-        for entry in _entries(folder)
-        if entry not in read
-        and (
-            bool(find_runs(entry))
-            if entry.is_dir()
-            else entry in parts
-            or entry.suffix.lower() in _OTHER_DATA
-            or (entry.suffix.lower() not in PART_SUFFIXES and bool(_PART.match(entry.name)))
-        )
-    ]
+def check_all_read(run: Path, parts: Collection[Path]) -> None:
+    """Refuse a run with a data file beside its parts, or with a part that is packed or partial."""
+    stems = {part.stem.lower() for part in parts}
+    for entry in _entries(run):
+        stem, *suffixes = entry.name.lower().split(".")
+        if entry in parts or stem in stems or entry.is_dir():
+            continue
+        is_named = _PART.fullmatch(stem) and any(f".{each}" in PART_SUFFIXES for each in suffixes)
+        is_data = entry.suffix.lower() in PART_SUFFIXES and h5py.is_hdf5(entry)
+        if is_named or (is_data and not any(filecmp.cmp(entry, each, False) for each in parts)):
+            raise InputError(
+                f"{entry} would be left out of its dataset; make it a part named "
+                f"part_{len(parts)}.h5, or move it away"
+            )
 
 
 def find_runs(folder: Path, depth: int = _DEEPEST) -> list[Path]:

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.components.episodes import ROW_FIELDS
+from sd_cql.components.episodes import living_agents
 from sd_cql.components.layout import Layout, TaskSpec
 from sd_cql.datasets.formats.endings import faulty_episode, read_endings
 from sd_cql.datasets.formats.hdf5 import REPLACE, blocks, check_array, opened, read
@@ -36,22 +36,34 @@ class Part:
     episodes: NDArray[np.int64]  # their places in the file, ascending
     lengths: NDArray[np.int64]  # in steps
     has_final: NDArray[np.bool_]  # the final observation was logged
+    has_alive: bool = False  # the file says which agents are in play
 
     def select(self, chosen: NDArray[Any]) -> "Part":
-        return Part(self.path, self.episodes[chosen], self.lengths[chosen], self.has_final[chosen])
+        return Part(
+            self.path,
+            self.episodes[chosen],
+            self.lengths[chosen],
+            self.has_final[chosen],
+            self.has_alive,
+        )
 
     def read_into(self, rows: dict[str, NDArray[Any]]) -> None:
-        """Fill arrays of `row_formats` that have exactly as many rows as these episodes."""
+        """Fill arrays of `row_formats`, and any `alive`, with exactly these episodes' rows."""
         with opened(self.path) as file:
             for name, target in rows.items():
                 start = 0
-                for block in blocks(file[name], self.episodes):
+                for block in blocks(file[name], self.episodes) if name in file else ():
                     values = self._read_rows(file[name], block)
                     if target.ndim == 1 and values.shape[1] > 1:
                         values = self._for_the_team(name, values)
                     stored = target[start : start + len(values)]
                     self._store(name, values.reshape(stored.shape), stored, start)
                     start += len(values)
+        if self.has_alive:
+            absent, available = ~rows["alive"], rows["avail_actions"]
+            rows["actions"][absent], available[absent] = 0, np.arange(available.shape[-1]) == 0
+        elif "alive" in rows:
+            rows["alive"][:] = living_agents(None, rows["avail_actions"])
         self._check_endings(rows)
         self._check_actions(rows)
         rows["avail_actions"][self._last_rows()[~self.has_final]] = False
@@ -92,7 +104,7 @@ class Part:
         self._refuse(misplaced, "'terminated' is set outside the last filled slot but one")
         rows["terminated"][last] = False
         rows["terminated"][last[~self.has_final] - 1] = True  # there is nothing to bootstrap from
-        rows["reward"][last] = 0
+        rows["reward"][last[rows["terminated"][last - 1]]] = 0
 
     def _check_actions(self, rows: dict[str, NDArray[Any]]) -> None:
         actions, available, last = rows["actions"], rows["avail_actions"], self._last_rows()
@@ -126,7 +138,8 @@ def count_episodes(path: Path, task: TaskSpec) -> int:
     """Check that a file has every array, in the task's shapes. Reads no data."""
     shapes = {name: shape for name, (shape, _) in row_formats(task.layout).items()}
     with opened(path) as file:
-        shapes |= {"filled": ()} if "filled" in file else {}
+        shapes |= {name: () for name in ("filled", "truncated") if name in file}
+        shapes |= {"alive": shapes["actions"]} if "alive" in file else {}
         missing = [name for name in shapes if not isinstance(file.get(name), h5py.Dataset)]
         if missing:
             raise InputError(
@@ -138,7 +151,7 @@ def count_episodes(path: Path, task: TaskSpec) -> int:
         episodes, slots = file[frame].shape[:2]
         if not episodes or not slots:
             raise InputError(f"{path} holds no episodes; {REPLACE}")
-        for name in ROW_FIELDS:
+        for name in shapes:
             if file[name].shape[:2] != (episodes, slots):
                 raise InputError(
                     f"{path}: '{name}' has shape {file[name].shape}, but '{frame}' has "
@@ -159,4 +172,5 @@ def measure(path: Path, episodes: NDArray[np.int64]) -> Iterator[Part]:
     """These episodes of a file, block by block."""
     with opened(path) as file:
         for block in blocks(file["reward"], episodes):
-            yield Part(path, episodes[block], *read_endings(path, file, episodes[block]))
+            endings = read_endings(path, file, episodes[block])
+            yield Part(path, episodes[block], *endings, has_alive="alive" in file)

@@ -4,8 +4,8 @@
 then fills arrays of exactly that size.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import TaskSpec
 from sd_cql.datasets.footprint import check_memory, row_bytes
-from sd_cql.datasets.formats.folders import find_folder, find_parts, find_run, unread
+from sd_cql.datasets.formats.folders import check_all_read, find_folder, find_parts, find_run
 from sd_cql.datasets.formats.parts import Part, count_episodes, measure, row_formats
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
 from sd_cql.datasets.qualities import shares
 from sd_cql.utils.errors import InputError
+
+BYTES_AT_ONCE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,6 @@ class RunSelection:
     metadata: Metadata | None
     parts: Sequence[Part]
     total: int = 0  # episodes in the folder
-    unread: Sequence[Path] = ()  # other data in it or beside it
 
     @property
     def count(self) -> int:
@@ -59,6 +60,8 @@ class Selection:
             name: np.empty((int((lengths + 1).sum()), *shape), kind)
             for name, (shape, kind) in row_formats(self.task.layout).items()
         }
+        if any(part.has_alive for run in self.runs for part in run.parts):
+            rows["alive"] = np.empty(rows["actions"].shape, np.bool_)
         start = 0
         for run in self.runs:
             for part in run.parts:
@@ -81,28 +84,47 @@ def select(
     rng: np.random.Generator | None = None,
 ) -> Selection:
     """Choose `size` episodes (all if below 1): the last ones, or a random subset given `rng`."""
-    runs = []
-    for folder, count in quality_folders(root, task.name, quality, size).items():
-        run = select_run(find_run(folder, run_name), task, count, rng)
-        beside = [] if run_name or run.folder == folder else unread(folder, [run.folder])
-        runs.append(replace(run, unread=[*run.unread, *beside]))
-    if len(runs) > 1 and (whole := find_folder(root, task.name, quality)):
-        runs[0] = replace(runs[0], unread=[*runs[0].unread, whole])
+    counts = _only_choice(folder_choices(root, task.name, quality, size), run_name)
+    runs = [select_run(find_run(each, run_name), task, n, rng) for each, n in counts.items()]
     selection = Selection(task, runs)
     check_memory(selection.n_bytes, f"the {quality} data in {root / task.name}")
     return selection
 
 
-def quality_folders(root: Path, task: str, quality: str, size: int) -> dict[Path, int | None]:
-    """How many episodes to take from each folder; None is all. The folders may not exist.
+def folder_choices(root: Path, task: str, quality: str, size: int) -> list[dict[Path, int | None]]:
+    """Each way to make up a quality: how many episodes to take from which folder; None is all.
 
-    A mixture comes from its halves, or else from a folder of its own.
+    A mixture comes from its halves, or from a folder of its own. If there is no way, the one
+    choice names folders that do not exist.
     """
     wanted = shares(quality, size)
     found = {name: find_folder(root, task, name) for name in wanted}
-    if not all(found.values()) and (whole := find_folder(root, task, quality)):
-        return {whole: size if size > 0 else None}
-    return {found[name] or root / task / name: count for name, count in wanted.items()}
+    halves = {found[name] or root / task / name: count for name, count in wanted.items()}
+    if quality in wanted or not (whole := find_folder(root, task, quality)):
+        return [halves]
+    return [{whole: size if size > 0 else None}, *[halves] * all(found.values())]
+
+
+def _only_choice(
+    choices: list[dict[Path, int | None]], run_name: str | None
+) -> dict[Path, int | None]:
+    if run_name and len(choices) > 1:
+        choices = [each for each in choices if all(_has_run(e, run_name) for e in each)] or choices
+    if len(choices) > 1:
+        whole, halves = (" and ".join(map(str, each)) for each in choices)
+        raise InputError(
+            f"the data could be {whole}, or a mixture of {halves}; name the runs of one with "
+            "offline_data_name, or move the other away"
+        )
+    return choices[0]
+
+
+def _has_run(folder: Path, run_name: str) -> bool:
+    try:
+        find_run(folder, run_name)
+    except InputError:
+        return False
+    return True
 
 
 def count_run(folder: Path, task: TaskSpec) -> tuple[Metadata | None, dict[Path, int]]:
@@ -114,6 +136,7 @@ def count_run(folder: Path, task: TaskSpec) -> tuple[Metadata | None, dict[Path,
             "move it to its own map's folder"
         )
     counts = {path: count_episodes(path, task) for path in find_parts(folder)}
+    check_all_read(folder, counts)
     total = sum(counts.values())
     if metadata and total < metadata.episodes:
         raise InputError(
@@ -147,4 +170,15 @@ def select_run(
                 n_rows += int((part.lengths + 1).sum())
                 check_memory(n_rows * per_row, what)
         first += count
-    return RunSelection(folder, metadata, parts, total, unread(folder, counts))
+    return RunSelection(folder, metadata, parts, total)
+
+
+def read_in_pieces(file: Path, count: int, task: TaskSpec) -> Iterator[Episodes]:
+    """The `count` episodes of a part, put through training's checks a few at a time."""
+    most_rows = max(1, BYTES_AT_ONCE // row_bytes(task.layout))
+    for first in range(0, count, most_rows):
+        for part in measure(file, np.arange(first, min(first + most_rows, count))):
+            pieces = np.cumsum(part.lengths + 1) // most_rows
+            for piece in np.unique(pieces):
+                run = RunSelection(file.parent, None, [part.select(pieces == piece)])
+                yield Selection(task, [run]).read()

@@ -16,6 +16,7 @@ from sd_cql.components.layout import TaskSpec
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, fingerprint
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
+from sd_cql.utils.signals import stop_if_signalled
 
 PART_EPISODES = 2000
 _CHUNK_EPISODES = 16
@@ -49,7 +50,8 @@ def write_dataset(
         with atomic(run) as draft:
             draft.mkdir()
             for piece in filter(len, [episodes] if isinstance(episodes, Episodes) else episodes):
-                slots = max(min(task.episode_limit, _MOST_PADDING), int(piece.lengths.max())) + 1
+                limit = task.episode_limit if task.episode_limit <= _MOST_PADDING else 0
+                slots = max(limit, int(piece.lengths.max())) + 1
                 for first in range(0, len(piece), PART_EPISODES):
                     chosen = np.arange(first, min(first + PART_EPISODES, len(piece)))
                     path = draft / f"part_{next(numbers)}.h5"
@@ -71,6 +73,7 @@ def write_dataset(
                 fingerprint=marks[0] if len(marks) == 1 else joined,
             )
             metadata.write(draft / METADATA_FILE)
+            stop_if_signalled()
     except OSError as error:
         cause = " ".join(str(error).split())
         raise InputError(f"cannot write {run} ({cause}); choose another folder") from error
@@ -83,11 +86,16 @@ def _write_part(
     """Chunks that hold only padding are never written: HDF5 reads them as zeros."""
     chunk = (min(_CHUNK_EPISODES, len(chosen)), min(_CHUNK_SLOTS, slots))
     content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
+    has_tails = bool(episodes.reward[episodes.starts + episodes.lengths].any())
     with h5py.File(content, "w") as file:
         for first in range(0, len(chosen), _CHUNK_EPISODES):
             block = episodes.select(chosen[first : first + _CHUNK_EPISODES])
             filled = np.arange(block.lengths.max() + 1) <= block.lengths[:, None]
-            for name, rows in _odis_rows(block).items():
+            arrays = _odis_rows(block)
+            if has_tails:
+                arrays["truncated"] = np.array(block.reward != 0, np.uint8)[:, None]
+                arrays["truncated"][block.step_rows] = 0
+            for name, rows in arrays.items():
                 if name not in file:
                     file.create_dataset(
                         name,
@@ -103,7 +111,9 @@ def _write_part(
 
 
 def _odis_rows(episodes: Episodes) -> dict[str, NDArray[Any]]:
+    stated = {} if episodes.alive is None else {"alive": episodes.alive.astype(np.uint8)}
     return {
+        **stated,
         "obs": episodes.obs,
         "state": episodes.state,
         "actions": episodes.actions[..., None],

@@ -1,17 +1,25 @@
 """The `family` section of a task set, which describes tasks of a user's own."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
-from sd_cql.components.layout import Block, Family
+from sd_cql.components.layout import Block, Family, Roles
 from sd_cql.config.values import Count, Range, Section, is_null
 from sd_cql.utils.errors import suggest
-from sd_cql.utils.stored import FORMAT, check_format
+from sd_cql.utils.stored import Format
 
+FORMAT = Format("family")
 _MEANS = ("source", "unseen", "overall")  # a run's metrics use these names for means over tasks
 
 
@@ -63,39 +71,67 @@ class Sizes(Section):
     enemies: Annotated[int, Range(0, 256)] = 0
 
 
+class RolesSection(Section):
+    """See `Roles`."""
+
+    present: _Label | None = Roles.present
+    unit_types: list[_Label] | None = None
+    health: _Label | None = Roles.health
+    distance: _Label | None = Roles.distance
+    offset: list[_Label] | None = Field(list(Roles.offset))
+    position: list[_Label] | None = Field(list(Roles.position))
+
+    @property
+    def roles(self) -> Roles:
+        types = None if self.unit_types is None else tuple(self.unit_types)
+        axes = tuple(self.offset or ()), tuple(self.position or ())
+        return Roles(self.present, types, self.health, self.distance, *axes)
+
+
 class FamilySection(Section):
-    format: Count = FORMAT
+    format: Count = FORMAT.version
     name: Annotated[str, AfterValidator(_title)]
     observation: Annotated[_Blocks, BeforeValidator(partial(_blocks, ("own", "ally", "enemy")))]
-    state: Annotated[_Blocks, BeforeValidator(partial(_blocks, ("ally", "enemy")))]
+    state: Annotated[_Blocks, BeforeValidator(partial(_blocks, ("ally", "enemy")))] | None = None
     actions: _Labels
     enemy_actions: bool = False
     state_holds_actions: bool = False
+    roles: RolesSection | None = None
     tasks: Annotated[dict[str, Sizes], BeforeValidator(_by_name)]
 
     @property
     def entities(self) -> Family:
-        vectors: list[Any] = [self.observation, self.state]
+        own = [name for block in self.observation for name in block.get("own", ())]
+        vectors: list[Any] = [self.observation, self.state or [{"ally": own}]]
         observation, state = (
             tuple(Block(kind, tuple(names)) for each in blocks for kind, names in each.items())
             for blocks in vectors
         )
         flags = self.enemy_actions, self.state_holds_actions
-        return Family(self.name, observation, state, tuple(self.actions), *flags)
+        roles = self.roles.roles if self.roles else Roles()
+        return Family(self.name, observation, state, tuple(self.actions), *flags, roles=roles)
+
+    @model_serializer(mode="wrap")
+    def _without_unstated(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A run stores the description as it was written, whichever release reads it."""
+        return {key: value for key, value in dump(self).items() if value is not None}
 
     @model_validator(mode="before")
     @classmethod
     def _check_format(cls, section: object) -> object:
-        check_format("family", section)
+        FORMAT.check("family", section)
         return section
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         family = self.entities
+        family.check_roles()
         if family.compact_actions < 2:
             raise ValueError("leaves an agent no choice; list at least two actions")
         if family.attacks and not family.observed_features("enemy"):
             raise ValueError("has enemy_actions; add an 'enemy' block to its observation")
+        if self.state_holds_actions and not self.state:
+            raise ValueError("has state_holds_actions but no state; describe it, or drop that key")
         has_enemies = bool(family.observed_features("enemy") or family.state_features("enemy"))
         for name, sizes in self.tasks.items():
             if bool(sizes.enemies) != has_enemies:

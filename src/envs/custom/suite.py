@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
 from sd_cql.components.layout import Layout
 from sd_cql.config.schema import Config
 from sd_cql.config.yaml_files import read_named
@@ -60,6 +62,14 @@ class CustomSuite(Suite):
     def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
         check_shapes(tasks)
         return Engine("registered", f"the environment registered for {self.name}", self.make_env)
+
+    def user_code(self) -> list[Any]:
+        return [REGISTERED[self.name][1]] if self.name in REGISTERED else []
+
+    def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        if self.settings.family is None or self.settings.family.state:
+            return None
+        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
 
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:
         if config.offline_data_folder is None and not (config.evaluate or config.online):

@@ -1,59 +1,84 @@
 """The episodes of a run's source tasks: read from disk, or else generated and cached."""
 
-from collections.abc import Callable, Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import starmap
+from itertools import product, starmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.schema import Config
-from sd_cql.datasets.audit import doubts, pool_fingerprint
+from sd_cql.datasets.audit import copies, doubts, pool_fingerprint
+from sd_cql.datasets.cache import entries_of, read_entry
 from sd_cql.datasets.footprint import check_memory, row_bytes, usual_rows
-from sd_cql.datasets.formats.folders import find_folder, find_runs
-from sd_cql.datasets.formats.reading import Selection, quality_folders, select
-from sd_cql.datasets.metadata import fingerprint
+from sd_cql.datasets.formats.folders import candidate_runs
+from sd_cql.datasets.formats.reading import Selection, folder_choices, select, select_run
+from sd_cql.datasets.metadata import episode_hashes, fingerprint
 from sd_cql.datasets.qualities import shares
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import all_suites, tasks_of
 from sd_cql.experiment.data.generate import FULL_SIZE, behaviour_of, cached
+from sd_cql.experiment.data.place import DEFAULT_FOLDER, GENERATED, choose_folder, look_in
 from sd_cql.runners.source_data import SourceData
-from sd_cql.utils.errors import InputError, suggest
-from sd_cql.utils.text import plain, spelling
+from sd_cql.utils.errors import InputError
+from sd_cql.utils.text import plain
 
-DEFAULT_FOLDER = Path("dataset")
+Say = Callable[[str], None]
+Sources = Sequence[tuple[Task, str]]  # each task with its quality
+Summaries = Mapping[str, Mapping[str, Any]]  # each task's `SourceData.summary`
 
 
 def load_sources(
-    sources: Sequence[tuple[Task, str]],
+    sources: Sources,
     *,
     folder: Path | None,
     size: int,
     shuffle: bool,
     run_name: str | None,
     seed: int,
-    say: Callable[[str], None],
+    say: Say,
+    earlier: Summaries | None = None,
 ) -> list[SourceData]:
-    """The data of each task at its quality. `seed` only chooses a shuffled subset."""
-    root = choose_folder([(task.name, quality) for task, quality in sources], folder, size)
-    if root is not None:
-        return _read(sources, root, size, run_name, seed if shuffle else None, say)
+    """The data of each task at its quality. `seed` only chooses a shuffled subset.
+
+    `earlier` describes the data that a run started on. That data is taken wherever it is still
+    found, whatever has appeared beside it since.
+    """
+    names = [(task.name, quality) for task, quality in sources]
+    rng = np.random.default_rng(seed) if shuffle else None
+    if earlier and all(name in earlier for name, _ in names):
+        root, missing, _ = look_in(folder, names, size)
+        if not missing and (selections := _on_disk(sources, root, size, rng, earlier)):
+            return _read(sources, selections, shuffle, say)
+        if folder in (None, Path(GENERATED)):
+            if loaded := _in_cache(sources, size, earlier, say):
+                return loaded
+            if missing and all(each["origin"] == "generated" for each in earlier.values()):
+                folder = Path(GENERATED)
+    if place := choose_folder(names, folder, size):
+        selections = [
+            select(place, task, quality, size=size, run_name=run_name, rng=rng)
+            for task, quality in sources
+        ]
+        check_memory(sum(each.n_bytes for each in selections), f"the source tasks in {place}")
+        return _read(sources, selections, shuffle, say)
     if run_name:
         raise InputError(
             f"offline_data_name is '{run_name}', but {DEFAULT_FOLDER.resolve()} has no source "
             "task; set offline_data_folder, or unset offline_data_name to train on generated data"
         )
-    _check_can_generate(sources, size)
-    if shuffle:
-        say("Warning: offline_data_shuffle has no effect on generated data")
-    if nearby := _nearby_data({spelling(task.name) for task, _ in sources}):
-        wanted = DEFAULT_FOLDER / sources[0][0].name / sources[0][1]
-        say(plain(f"Warning: {nearby} is not read; this run looks for {wanted}"))
-    return [_generated(task, quality, size, say) for task, quality in sources]
+    recorded = {task.name: _recorded(task, quality, size, rng, say) for task, quality in sources}
+    if others := [each for each in sources if not recorded[each[0].name]]:
+        _check_can_generate(others, size)
+        if shuffle:
+            say("Warning: offline_data_shuffle has no effect on generated data")
+    return [recorded[t.name] or _generated(t, quality, size, say) for t, quality in sources]
 
 
-def sources_of(config: Config, say: Callable[[str], None]) -> list[SourceData]:
+def sources_of(config: Config, say: Say, earlier: Summaries | None = None) -> list[SourceData]:
     qualities = config.train_tasks_data_quality
     return load_sources(
         [(task, qualities[task.name]) for task in tasks_of(config, "train_tasks")],
@@ -63,6 +88,7 @@ def sources_of(config: Config, say: Callable[[str], None]) -> list[SourceData]:
         run_name=config.offline_data_name,
         seed=config.seed,
         say=say,
+        earlier=earlier,
     )
 
 
@@ -75,84 +101,80 @@ def data_folder(config: Config) -> Path | None:
     return folder.resolve() if folder else None
 
 
-def choose_folder(
-    sources: Iterable[tuple[str, str]], folder: Path | None, size: int
-) -> Path | None:
-    """Where to read these tasks at these qualities; None to generate them.
+def _on_disk(
+    sources: Sources, root: Path, size: int, rng: np.random.Generator | None, earlier: Summaries
+) -> list[Selection] | None:
+    """Among all the runs in `root`, those with the earlier episodes. None if each has one run."""
+    ways = [
+        [
+            dict(zip(runs, counts.values(), strict=True))
+            for counts in folder_choices(root, task.name, quality, size)
+            for runs in product(*map(candidate_runs, counts))
+        ]
+        for task, quality in sources
+    ]
+    if all(len(each) == 1 for each in ways):
+        return None
+    selections = []
+    for (task, _), own in zip(sources, ways, strict=True):
+        for counts in own:
+            drawn = copy.deepcopy(rng)
+            with suppress(InputError):
+                found = Selection(task, [select_run(e, task, n, drawn) for e, n in counts.items()])
+                if fingerprint(found.read()) == earlier[task.name]["fingerprint"]:
+                    selections.append(found)
+                    rng = drawn
+                    break
+    return selections if len(selections) == len(sources) else None
 
-    A given `folder` must hold every source. Otherwise `dataset/` is read if it holds every
-    source, and the data is generated if it holds none.
-    """
-    root = DEFAULT_FOLDER if folder is None else folder.expanduser()
-    try:
-        root = (folder is None and find_folder(Path(), root.name)) or root
-        wanted = [each for source in sources for each in quality_folders(root, *source, size)]
-        missing = [each.relative_to(root).as_posix() for each in wanted if not each.is_dir()]
-    except OSError as error:
-        raise InputError(
-            f"cannot read {root} ({error.strerror}); check offline_data_folder and permissions"
-        ) from None
-    if not missing:
-        return root
-    if folder is not None:
-        raise _missing_from_folder(root, missing)
-    if len(missing) < len(wanted):
-        raise InputError(
-            f"{root.resolve()} has some source tasks but lacks {', '.join(missing)}; add them, "
-            "or move that folder away to train on generated data alone"
+
+def _in_cache(sources: Sources, size: int, earlier: Summaries, say: Say) -> list[SourceData] | None:
+    """The earlier episodes of every task, even if this release would generate others."""
+    loaded = []
+    for task, quality in sources:
+        known = earlier[task.name]
+        matches = (
+            SourceData(task, quality, each, "generated", mark, known.get("simulator_version"))
+            for each in _cached_candidates(task, quality, size, known["fingerprint"])
+            if (mark := fingerprint(each)) == known["fingerprint"]
         )
-    return None
+        if known["origin"] != "generated" or not (found := next(matches, None)):
+            return None
+        loaded.append(found)
+    for each in loaded:
+        summary = _summary(each.episodes, "generated")
+        say(f"{each.task.name} {each.quality}: read the same {summary} from the cache")
+    return loaded
 
 
-def _missing_from_folder(root: Path, missing: list[str]) -> InputError:
-    if not root.is_dir():
-        return InputError(
-            f"offline_data_folder {root} is not a folder; correct it, or unset it to generate data"
-        )
-    fix = "it must hold <task>/<quality>/<run>/part_0.h5 for every source task"
-    task, quality = missing[0].split("/")
-    if (own := find_folder(root, task)) and (others := [e.name for e in own.glob("[!.]*/")]):
-        fix = suggest(quality, others, f"add it, or set offline_data_quality={min(others)}")
-    for near in (root / DEFAULT_FOLDER, *root.resolve().parents[:3]):
-        if (near / missing[0]).is_dir():
-            fix = f"did you mean {near}?"
-    return InputError(f"offline_data_folder {root} lacks {', '.join(missing)}; {fix}")
-
-
-def _nearby_data(tasks: set[str]) -> Path | None:
-    """Any data of these tasks where a user may expect it to be found."""
-    for name in (DEFAULT_FOLDER.name, "datasets", "data"):
-        with suppress(InputError):
-            for run in find_runs(root, 5) if (root := find_folder(Path(), name)) else ():
-                if any(task in spelling(str(run)) for task in tasks):
-                    return run
-    return None
+def _cached_candidates(task: Task, quality: str, size: int, mark: str) -> Iterator[Episodes]:
+    counts = _counts(task, quality, size)
+    entries = [
+        [
+            entry
+            for entry, card in entries_of(task.name, name).items()
+            if (card.episodes == count if len(counts) > 1 else card.fingerprint == mark)
+        ]
+        for name, count in counts.items()
+    ]
+    for halves in product(*entries):
+        if all(read := [read_entry(entry, task) for entry in halves]):
+            yield Episodes.concatenate(filter(None, read))
 
 
 def _read(
-    sources: Sequence[tuple[Task, str]],
-    root: Path,
-    size: int,
-    run_name: str | None,
-    shuffle_seed: int | None,
-    say: Callable[[str], None],
+    sources: Sources, selections: Sequence[Selection], shuffled: bool, say: Say
 ) -> list[SourceData]:
-    rng = None if shuffle_seed is None else np.random.default_rng(shuffle_seed)
-    selections = [
-        select(root, task, quality, size=size, run_name=run_name, rng=rng)
-        for task, quality in sources
-    ]
-    check_memory(sum(each.n_bytes for each in selections), f"the source tasks in {root}")
     origins = [_origin(each) for each in selections]
     loaded = []
     for (task, quality), selection, (origin, version) in zip(
         sources, selections, origins, strict=True
     ):
         episodes = selection.read()
-        is_subset = rng and any(run.count < run.total for run in selection.runs)
+        is_subset = shuffled and any(run.count < run.total for run in selection.runs)
         marks = fingerprint(episodes), version, pool_fingerprint(selection) if is_subset else None
         loaded.append(SourceData(task, quality, episodes, origin, *marks))
-        which = "the last" if rng is None else "a random"
+        which = "a random" if shuffled else "the last"
         folders = " and ".join(
             f"{run.folder} (all {run.total:,})"
             if run.count == run.total
@@ -160,12 +182,30 @@ def _read(
             for run in selection.runs
         )
         say(plain(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}"))
-        for doubt in doubts(selection, episodes, task.best_return):
+        if repeated := copies(episode_hashes(episodes)):
+            say(f"{task.name} {quality}: {repeated}")
+        for doubt in doubts(selection, episodes, task):
             say(plain(f"Warning: {task.name}: {doubt}"))
     if len({source.origin for source in loaded}) > 1:
         generated = ", ".join(each.task.name for each in loaded if each.origin == "generated")
         say(f"Warning: this run mixes recorded data with generated data ({generated})")
     return loaded
+
+
+def _recorded(
+    task: Task, quality: str, size: int, rng: np.random.Generator | None, say: Say
+) -> SourceData | None:
+    """The recordings that are a task's default data, if its suite has any."""
+    if (recordings := task.suite.recordings(task)) is None:
+        return None
+    episodes, pool = recordings.episodes, None
+    if 0 < size < (total := len(episodes)):
+        pool = fingerprint(episodes) if rng else None
+        kept = np.sort(rng.choice(total, size, replace=False)) if rng else np.arange(total)[-size:]
+        episodes = episodes.select(kept)
+    summary = _summary(episodes, "recorded")
+    say(plain(f"{task.name} {quality}: using {summary} of {recordings.description}"))
+    return SourceData(task, quality, episodes, "recorded", fingerprint(episodes), None, pool)
 
 
 def _origin(selection: Selection) -> tuple[str, int | None]:
@@ -191,7 +231,7 @@ def _counts(task: Task, quality: str, size: int) -> dict[str, int]:
     return {name: count or full for name, count in shares(quality, size).items()}
 
 
-def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
+def _check_can_generate(sources: Sources, size: int) -> None:
     n_bytes = 0
     for task, quality in sources:
         behaviour_of(task)
@@ -200,7 +240,7 @@ def _check_can_generate(sources: Sequence[tuple[Task, str]], size: int) -> None:
     check_memory(n_bytes, "the generated data")
 
 
-def _generated(task: Task, quality: str, size: int, say: Callable[[str], None]) -> SourceData:
+def _generated(task: Task, quality: str, size: int, say: Say) -> SourceData:
     notes = []
 
     def load(name: str, count: int) -> Episodes:

@@ -1,18 +1,17 @@
 """Writing new datasets of one task into a folder of ODIS's layout."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.footprint import check_memory, row_bytes, usual_rows
-from sd_cql.datasets.formats.folders import find_run
 from sd_cql.datasets.formats.reading import Selection, select_run
 from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.behaviour import Behaviour
 from sd_cql.envs.lookup import engine_label
+from sd_cql.experiment.data.drafts import drafted, rivals
 from sd_cql.experiment.data.generate import play_dataset
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import can_write_in
@@ -74,10 +73,9 @@ class Collection:
     ) -> None:
         folder = self.folder(quality)
         self.root.mkdir(parents=True, exist_ok=True)
-        # Drafted outside the task's folder, because ODIS's loader takes hidden runs too.
-        with tempfile.TemporaryDirectory(".draft", ".", self.root) as drafts:
+        with drafted(folder, self.root) as draft:
             metadata = write_dataset(
-                Path(drafts, quality),
+                draft,
                 self.task,
                 episodes,
                 engine=engine,
@@ -86,12 +84,10 @@ class Collection:
                 seed=self.seed,
                 win_rate=win_rate,
             )
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            Path(drafts, quality).rename(folder)
         self.say(
             f"{folder}: {metadata.episodes:,} episodes, mean return {metadata.return_mean:.2f}, "
             + ("played" if win_rate is None else f"{win_rate:.0%} won")
             + f" in {engine_label(engine, simulator_version)} ({policy})"
         )
-        if (read := find_run(folder.parent, None)) != folder:
-            self.say(f"Training will read {read.name} there, unless offline_data_name={self.name}")
+        for line in rivals(folder):
+            self.say(f"  {line}")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sd_cql.components.layout import Roles
 from sd_cql.config.yaml_files import read_yaml
 from sd_cql.envs.custom.family import FamilySection
 from sd_cql.envs.lookup import suite_for
@@ -65,12 +66,22 @@ def test_other_ways_to_type_it(tmp_path, old, new):
         ("agents: 5", "agents: 0", "fires-5.agents must be a whole number from 1 to 256"),
         (", enemies: 5", "", "fires-5.enemies=0; set 1 or more"),
         ("enemies: 5", "enemies: 0", "set 1 or more"),
+        ("  tasks:", "  roles: {health: hp}\n  tasks:", "roles.health 'hp', which is not"),
+        ("  tasks:", "  roles: {presence: x}\n  tasks:", "did you mean 'present'?"),
         ("offline_data_folder: fires-data", "", "set offline_data_folder"),
     ],
 )
 def test_a_fault_is_named(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         configure(None, None, {"task_set": edited(tmp_path, old, new)})
+
+
+def test_roles_are_stated_or_have_their_usual_names(tmp_path):
+    assert FIRES.entities.roles == Roles()
+    stated = "  roles: {present: burning, unit_types: [position], offset: null}\n  tasks:"
+    family = read_suite(edited(tmp_path, "  tasks:", stated)).settings.family
+    assert family.entities.roles == Roles("burning", ("position",), offset=())
+    assert FamilySection.read(family.to_dict()) == family
 
 
 def test_the_family_may_have_any_name(tmp_path):

@@ -1,184 +1,280 @@
-"""Opening a Vault, an HDF5 file or an .npz file as a stream of rows over time."""
+"""Cutting a log's arrays into chunks of whole episodes."""
 
 import math
-import zipfile
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from sd_cql.datasets.formats.endings import read_endings
-from sd_cql.datasets.formats.hdf5 import REPLACE, blocks, check_array, opened
+from sd_cql.components.layout import TaskSpec
+from sd_cql.datasets.formats.foreign.containers import Log
+from sd_cql.datasets.formats.foreign.roles import BOUNDS, FLAGS, ROLES
+from sd_cql.datasets.formats.hdf5 import MOST_SLOTS
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.extras import import_extra
 from sd_cql.utils.memory import require_memory
-from sd_cql.utils.stored import read_json
 
-Rows = dict[str, NDArray[Any]]  # each [row, ...]
-
-VAULT_FILES = ("metadata.json", "manifest.ocdbt")
-SUFFIXES = (".h5", ".hdf5", ".npz")
+Rows = dict[str, NDArray[Any]]  # by role, each [row, ...]
+Numbers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+SEEN = ("obs", "state", "avail_actions")
 _CHUNK_BYTES = 32 << 20
-_NAMES = {  # ours, and what else each array is called
-    "obs": ("observations", "observation", "o"),
-    "state": ("states", "infos.state", "s"),
-    "avail_actions": ("available_actions", "legals", "infos.legals", "action_mask"),
-    "actions": ("action", "a"),
-    "reward": ("rewards", "r"),
-    "terminated": ("terminals", "terminations", "dones", "done", "d"),
-    "truncated": ("truncations", "timeouts"),
-}
-_OPTIONAL = ("avail_actions", "truncated")
+_RESETS = "an episode's last next observation is the following episode's first, so it is not used"
 
 
-class Stream(NamedTuple):
-    """Rows are steps, but for those that an array `final` marks as final observations."""
+class Chunk(NamedTuple):
+    """Whole episodes, as they were logged."""
 
-    total: int
-    unit: str  # of `total`
-    chunks: Iterator[tuple[int, Rows]]  # each with its share of `total`
-    unread: list[str]  # arrays
-
-
-@contextmanager
-def open_stream(path: Path) -> Iterator[Stream]:
-    with ExitStack() as stack:
-        with _explained(path):
-            if path.is_dir():
-                stream = _vault(path)
-            elif path.suffix.lower() == ".npz":
-                stream = _npz(path, stack)
-            else:
-                stream = _hdf5(path, stack.enter_context(opened(path)))
-
-        def chunks() -> Iterator[tuple[int, Rows]]:
-            with _explained(path):
-                yield from stream.chunks
-
-        yield stream._replace(chunks=chunks())
+    steps: Rows  # each flag is [step, agent]
+    lengths: Numbers  # [episode]
+    finals: Rows  # what was seen after each episode's last step
+    has_final: Flags  # [episode]: its row in `finals` was logged
+    places: Numbers  # [step, axis]: each step's row, or its episode and slot
 
 
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # a damaged archive can raise almost anything
-        raise InputError(f"{path} is cut short, damaged or of another format; {REPLACE}") from error
+@dataclass(frozen=True)
+class Reading:
+    """A log that is being read: the array in each role, and what was filled in or left out."""
+
+    path: Path
+    task: TaskSpec
+    names: Mapping[str, str]
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def refuse(self, cause: str, fix: str) -> NoReturn:
+        """`{role}` in either text stands for that role's array."""
+        message = f"{cause}; {fix}"
+        for role in ROLES:
+            message = message.replace(f"{{{role}}}", self.names.get(role, role))
+        raise InputError(f"{self.path}: {message}")
+
+    def refuse_any(self, faulty: Flags, places: Numbers | None, cause: str, fix: str) -> None:
+        """`faulty` is [row, ...]. Without `places`, its rows are the log's."""
+        if faulty.any():
+            row = int(np.unravel_index(faulty.argmax(), faulty.shape)[0])
+            *episode, step = [row] if places is None else places[row]
+            place = f"episode {episode[0]:,}, step {step:,}" if episode else f"row {step:,}"
+            self.refuse(f"{cause} in {place}", fix)
+
+    def flags(self, role: str, values: NDArray[Any], places: Numbers | None) -> Flags:
+        """From the team's flags or each agent's to [row, agent]."""
+        n_agents, shape = self.task.layout.n_agents, values.shape[1:]
+        if shape not in ((), (1,), (1, 1), (n_agents,), (n_agents, 1)):
+            cause = f"a step of '{{{role}}}' has shape {shape}"
+            self.refuse(cause, "give one flag, or one for each agent")
+        cause = f"'{{{role}}}' holds a value other than 0 or 1"
+        self.refuse_any((values != 0) & (values != 1), places, cause, "save it as true and false")
+        return np.broadcast_to(values.reshape(len(values), -1) != 0, (len(values), n_agents))
 
 
-def _matched(path: Path, stored: Collection[str]) -> tuple[dict[str, str], list[str]]:
-    """The stored name of each of our arrays, and the other stored names."""
-    found: dict[str, str] = {}
-    for ours, names in _NAMES.items():
-        if len(given := [name for name in stored if name.lower() in (ours, *names)]) > 1:
-            raise InputError(f"{path} has both '{given[0]}' and '{given[1]}'; keep one")
-        if not given and ours not in _OPTIONAL:
-            raise InputError(f"{path} has no array '{ours}' (or {', '.join(names)}); add it")
-        found |= {ours: given[0]} if given else {}
-    return found, sorted(set(stored) - {*found.values(), "filled", "actions_onehot"})
-
-
-def _spans(path: Path, shapes: dict[str, tuple[int, ...]]) -> tuple[int, Iterator[slice]]:
-    """The number of rows that all arrays have, and those of each chunk."""
-    if len({shape[:1] for shape in shapes.values()}) > 1:
-        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
-        raise InputError(f"{path} has arrays of unequal lengths ({listed}); give each a row a step")
-    width, rows = sum(math.prod(shape[1:]) for shape in shapes.values()), shapes["obs"][0]
-    require_memory(8 * width, f"a row of {path}", "row")
-    size = max(_CHUNK_BYTES // (4 * width), 1)
-    return rows, (slice(start, min(start + size, rows)) for start in range(0, rows, size))
-
-
-def _vault(path: Path) -> Stream:
-    """OG-MARL's Vaults are Zarr arrays of [1, time, ...] in an OCDBT store."""
-    tensorstore = import_extra("tensorstore", "vault", "reading a Vault")
-    metadata: Any = read_json(path / VAULT_FILES[0], REPLACE)
-    if not str(metadata.get("version")).startswith("1."):
-        raise InputError(f"{path} is no Vault of version 1.x; save it with flashbax 0.1")
-
-    def array(name: str) -> Any:
-        store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{path.resolve()}/"}}
-        spec = {"driver": "zarr", "kvstore": store | {"path": name}}
-        return tensorstore.open(spec, read=True, write=False).result()
-
-    names, unread = _matched(path, list(_leaves(metadata["structure_shape"])))
-    arrays = {ours: array(f"{name}.") for ours, name in names.items()}
-    if arrays["obs"].shape[0] != 1:
-        raise InputError(f"{path} logs several environments side by side; save each on its own")
-    length = int(array("vault_index").read().result().item())  # the arrays declare far more
-    rows, spans = _spans(path, {name: (length, *each.shape[2:]) for name, each in arrays.items()})
-    chunks = (
-        (
-            span.stop - span.start,
-            {name: each[0, span].read().result() for name, each in arrays.items()},
-        )
-        for span in spans
+def chunks(reading: Reading, log: Log) -> Iterator[Chunk]:
+    """Arrays are [time, ...], or padded as [episode, slot, ...]."""
+    arrays = {role: log[name] for role, name in reading.names.items()}
+    lengths = arrays.pop("lengths", None)
+    count = arrays["obs"].shape[0]
+    is_padded = "filled" in arrays or (
+        lengths is not None and lengths.shape[0] == count and len(arrays["obs"].shape) > 3
     )
-    return Stream(rows, "row", chunks, unread)
-
-
-def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in tree.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
-
-
-def _npz(path: Path, stack: ExitStack) -> Stream:
-    """`numpy.load` would read each array whole."""
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    names, unread = _matched(path, [each.removesuffix(".npy") for each in archive.namelist()])
-    members, headers = {}, {}
-    for ours, name in names.items():
-        members[ours] = member = stack.enter_context(archive.open(f"{name}.npy"))
-        is_old = npy.read_magic(member) == (1, 0)
-        headers[ours] = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(member)
-        if headers[ours][2].kind not in "biuf":
-            raise InputError(f"{path}: '{name}' is not an array of numbers; save it as one")
-    rows, spans = _spans(path, {name: header[0] for name, header in headers.items()})
-    if any(is_fortran for _, is_fortran, _ in headers.values()):  # its rows are not end to end
-        n_bytes = sum(math.prod(shape) * kind.itemsize for shape, _, kind in headers.values())
-        require_memory(4 * n_bytes, f"{path}, which is in Fortran order,", "file")
-        spans = iter([slice(0, rows)])
-
-    def read(name: str, count: int) -> NDArray[Any]:
-        (_, *shape), is_fortran, kind = headers[name]
-        content = members[name].read(count * math.prod(shape) * kind.itemsize)
-        return np.frombuffer(content, kind).reshape(
-            (count, *shape), order="F" if is_fortran else "C"
+    frame = arrays["obs"].shape[: 1 + is_padded]
+    if odd := [role for role, each in arrays.items() if each.shape[: len(frame)] != frame]:
+        shapes = ", ".join(f"'{{{role}}}' {arrays[role].shape}" for role in ("obs", *odd))
+        reading.refuse(f"it has arrays of unequal lengths ({shapes})", "give each a row a step")
+    if len(arrays["obs"].shape) > 3 and not is_padded:
+        reading.refuse(
+            f"'{{obs}}' has shape {arrays['obs'].shape}, not [time, agent, feature]",
+            "for [episode, slot, ...], name the array that gives the lengths with --map "
+            "lengths=NAME or filled=NAME",
         )
+    if not count:
+        return
+    width = sum(math.prod(each.shape[1:]) for each in arrays.values())
+    require_memory(8 * width, f"a row of {reading.path}", "row")
+    size = max(_CHUNK_BYTES // max(4 * width, 1), 1)
+    counts = lengths and _counts(reading, lengths.read(slice(None)))
+    yield from (_padded if is_padded else _flat)(reading, arrays, counts, size)
 
-    counts = (span.stop - span.start for span in spans)
-    return Stream(rows, "row", ((n, {e: read(e, n) for e in members}) for n in counts), unread)
+
+def _counts(reading: Reading, lengths: NDArray[Any]) -> Numbers:
+    if lengths.size != len(lengths) or not ((lengths >= 1) & (lengths % 1 == 0)).all():
+        reading.refuse("'{lengths}' is no list of lengths", "give each episode's number of steps")
+    return lengths.ravel().astype(np.int64)
 
 
-def _hdf5(path: Path, file: Any) -> Stream:
-    """With `filled`, arrays are [episode, slot, ...], as CFCQL's and ICQ's; or else [time, ...]."""
-    names, unread = _matched(path, [name for name in file if hasattr(file[name], "shape")])
-    arrays = {ours: file[name] for ours, name in names.items()}
-    rows, spans = _spans(path, {name: each.shape for name, each in arrays.items()})
-    if "filled" not in file:
-        flat = ((s.stop - s.start, {name: a[s] for name, a in arrays.items()}) for s in spans)
-        return Stream(rows, "row", flat, unread)
-    padded = arrays | {"filled": file["filled"]}
-    for name, each in padded.items():
-        check_array(path, name, each)
+def _flat(reading: Reading, arrays: Log, counts: Numbers | None, size: int) -> Iterator[Chunk]:
+    total, whole = arrays["obs"].shape[0], slice(None)
+    require_memory(16 * total * reading.task.layout.n_agents, f"{reading.path}", "file")
+    flags = {
+        role: reading.flags(role, arrays.pop(role).read(whole), None)
+        for role in FLAGS
+        if role in arrays
+    }
+    flagged = np.zeros((total, 1), bool) | np.any(list(flags.values()), axis=0)
+    stops = _given_stops(reading, arrays, counts, total)
+    if "alive" in arrays:  # then a flagged agent may come back
+        flags["alive"] = reading.flags("alive", arrays.pop("alive").read(whole), None)
+        flagged = ((flagged | ~flags["alive"]).all(1) & (flagged & flags["alive"]).any(1))[:, None]
+    if stops is None:
+        stops = _flagged_stops(flagged)
+        _check_lengths(reading, stops, total)
+    else:
+        early = flagged.all(1)
+        early[stops - 1] = False
+        flag, bound = (next((r for r in e if r in reading.names), "") for e in (FLAGS, BOUNDS))
+        cause = f"'{{{flag}}}' or another flag ends an episode that '{{{bound}}}' continues,"
+        reading.refuse_any(early, None, cause, "leave the wrong one out with --map ignore=NAME")
+    start = first = 0
+    while first < len(stops):
+        last = max(int(np.searchsorted(stops, start + size, "right")), first + 1)
+        span, lengths = slice(start, int(stops[last - 1])), np.diff([start, *stops[first:last]])
+        if lengths.max() >= MOST_SLOTS:
+            reading.refuse(f"no episode ends within {MOST_SLOTS:,} rows", "set the end flags")
+        steps = {role: each.read(span) for role, each in arrays.items()}
+        steps |= {role: each[span] for role, each in flags.items()}
+        places = np.arange(span.start, span.stop)[:, None]
+        yield _with_next(reading, Chunk(steps, lengths, {}, np.zeros(len(lengths), bool), places))
+        start, first = span.stop, last
 
-    def chunks() -> Iterator[tuple[int, Rows]]:
-        every = np.arange(rows)
-        for block in blocks(arrays["obs"], every):
-            lengths, has_final = read_endings(path, padded, every[block])
-            counts = lengths + has_final
-            episode, slot = np.nonzero(np.arange(counts.max()) < counts[:, None])
-            chunk = {name: each[block][episode, slot] for name, each in arrays.items()}
-            chunk["final"], chunk["truncated"] = (
-                slot == lengths[episode],
-                slot == counts[episode] - 1,
-            )
-            yield len(lengths), chunk
 
-    return Stream(rows, "episode", chunks(), unread)
+def _given_stops(
+    reading: Reading, arrays: Log, counts: Numbers | None, total: int
+) -> Numbers | None:
+    """The row after each episode's last, where arrays other than the end flags tell."""
+    stops = {}
+    if counts is not None:
+        if counts.sum() != total:
+            cause = f"'{{lengths}}' adds up to {counts.sum():,} steps, but '{{obs}}' has {total:,}"
+            reading.refuse(cause, "correct it")
+        stops["lengths"] = counts.cumsum()
+    if "episode" in arrays:
+        ids = arrays.pop("episode").read(slice(None)).reshape(total, -1)
+        stops["episode"] = np.append(np.flatnonzero((ids[1:] != ids[:-1]).any(1)) + 1, total)
+        if len(np.unique(ids, axis=0)) < len(stops["episode"]):
+            cause = "'{episode}' comes back to an episode that it has left"
+            reading.refuse(cause, "sort the rows by episode, and then by step")
+    if "first" in arrays:
+        firsts = reading.flags("first", arrays.pop("first").read(slice(None)), None)
+        stops["first"] = np.append(np.flatnonzero(firsts[1:].all(1)) + 1, total)
+    if len({each.tobytes() for each in stops.values()}) > 1:
+        cause = " and ".join(f"'{{{role}}}'" for role in stops) + " give different episodes"
+        reading.refuse(cause, "leave the wrong one out with --map ignore=NAME")
+    return next(iter(stops.values()), None)
+
+
+def _flagged_stops(flagged: Flags) -> Numbers:
+    """An episode stops once each agent has been flagged, whether or not its flag stays up."""
+    total = len(flagged)
+    rows = np.where(flagged, np.arange(total, dtype=np.int32)[:, None], total)
+    ends = np.minimum.accumulate(rows[::-1])[::-1].max(1)
+    stops = [0]
+    while stops[-1] < total and ends[stops[-1]] < total:
+        stops.append(int(ends[stops[-1]]) + 1)
+    return np.array(stops[1:], np.int64)
+
+
+def _check_lengths(reading: Reading, stops: Numbers, total: int) -> None:
+    """Of episodes that only the end flags divide."""
+    lengths, limit = np.diff(stops, prepend=0), reading.task.episode_limit
+    if (lengths > limit).any() and not reading.names.keys() & {"truncated", "done"}:
+        reading.refuse(
+            f"'{{terminated}}' gives an episode of {lengths.max():,} steps, past the task's limit "
+            f"of {limit:,}",
+            "add the time-outs, as an array 'truncated'",
+        )
+    if total > lengths.sum():
+        reading.note("the rows after the last ending are of no whole episode, and were left out")
+
+
+def _padded(reading: Reading, arrays: Log, counts: Numbers | None, size: int) -> Iterator[Chunk]:
+    """`filled` covers the final observation's slot, as in PyMARL. Lengths count the steps."""
+    total, n_slots = arrays["obs"].shape[:2]
+    for role in arrays.keys() & set(BOUNDS):
+        reading.refuse(
+            f"'{{{role}}}' is of no use in padded arrays", f"add --map ignore={{{role}}}"
+        )
+    if counts is not None and (len(counts) != total or counts.max() > n_slots):
+        reading.refuse("'{lengths}' does not fit the episodes of '{obs}'", "correct it")
+    for first in range(0, total, size):
+        span = slice(first, min(first + size, total))
+        block = {role: each.read(span) for role, each in arrays.items()}
+        if "filled" in block:
+            filled = block.pop("filled").reshape(span.stop - first, n_slots, -1).max(-1)
+            used = np.count_nonzero(filled, axis=1)
+            if (filled != (np.arange(n_slots) < used[:, None])).any() or not used.all():
+                reading.refuse("'{filled}' is not ones followed by zeros", "correct it")
+        elif counts is not None:
+            used = counts[span]
+        episode, slot = np.nonzero(np.arange(n_slots) < used[:, None])
+        places = np.column_stack([first + episode, slot])
+        rows = {role: each[episode, slot] for role, each in block.items()}
+        rows |= {role: reading.flags(role, rows[role], places) for role in FLAGS if role in rows}
+        lasts = np.cumsum(used) - 1
+        lengths = _played(reading, rows, used, places) if counts is None else counts[span]
+        if not np.isin(used - lengths, (0, 1)).all():
+            reading.refuse("'{lengths}' and '{filled}' give different episodes", "correct one")
+        is_step = slot < lengths[episode]
+        finals = {role: rows[role][lasts] for role in (*SEEN, "alive") if role in rows}
+        steps = {role: each[is_step] for role, each in rows.items()}
+        yield _with_next(reading, Chunk(steps, lengths, finals, used > lengths, places[is_step]))
+
+
+def _played(reading: Reading, rows: Rows, used: Numbers, places: Numbers) -> Numbers:
+    """Each episode's steps: its filled slots, less one that holds only a final observation."""
+    lasts = np.cumsum(used) - 1
+    flagged = np.any([rows[role] for role in FLAGS if role in rows], axis=0)
+    ended = np.asarray(flagged_so_far(flagged, used).all(1))
+    reward = rows["reward"].reshape(len(places), -1)
+    follows_end = ended[lasts - 1] & (used > 1)
+    is_rewarded = (reward[lasts] != 0).any(1)
+    is_repeated = flagged[lasts].all(1) & (reward[lasts] == reward[lasts - 1]).all(1)
+    lost = follows_end & is_rewarded & ~is_repeated
+    reading.refuse_any(lost, places[lasts], "'{reward}' follows the end flag", "set it to 0")
+    is_played = ended[lasts] | is_rewarded | (used == 1) | ("next_obs" in rows)
+    lengths: Numbers = used - (follows_end | ~is_played)
+    early = ended & (places[:, 1] < np.repeat(lengths, used) - 1)
+    reading.refuse_any(early, places, "'{filled}' goes on after the end flag", "correct either")
+    return lengths
+
+
+def flagged_so_far(flags: Flags, lengths: Numbers) -> Flags:
+    """Whether each agent's flag, [row, agent], is up, or has been earlier in its episode."""
+    counts = np.cumsum(flags, axis=0, dtype=np.int32)
+    starts = np.cumsum(lengths) - lengths
+    return np.asarray(counts > np.repeat(counts[starts] - flags[starts], lengths, axis=0))
+
+
+def _with_next(reading: Reading, chunk: Chunk) -> Chunk:
+    """Take the final observations from any arrays of next observations, which are checked."""
+    steps, lasts = chunk.steps, np.cumsum(chunk.lengths) - 1
+    following = {role: steps.pop(f"next_{role}") for role in SEEN if f"next_{role}" in steps}
+    if not following:
+        return chunk
+    flagged = np.any([steps[role] for role in FLAGS if role in steps], axis=0)
+    for role, values in following.items():
+        name = f"{{next_{role}}}"
+        if role not in steps or values.shape != steps[role].shape or "obs" not in following:
+            cause = f"'{name}' needs next observations, and '{{{role}}}' in its own shape"
+            reading.refuse(cause, f"name them with --map, or add --map ignore={name}")
+        differs = ~np.isclose(values[:-1], steps[role][1:], 1e-3, 1e-6, equal_nan=True)
+        if role != "state" and flagged.shape == values.shape[:2]:  # one that left sees nothing
+            differs[flagged_so_far(flagged, chunk.lengths)[:-1]] = False
+        differs[lasts[:-1]] = False
+        reading.refuse_any(
+            differs,
+            chunk.places,
+            f"no episode ends, yet '{name}' differs from the following '{{{role}}}',",
+            f"put the rows in order and flag every ending, or add --map ignore={name}",
+        )
+    if chunk.has_final.all():
+        return chunk
+    # An environment that resets itself returns the next episode's first observation instead.
+    after = following["obs"][lasts[:-1]]
+    if _RESETS in reading.notes or (len(after) and (after == steps["obs"][lasts[:-1] + 1]).all()):
+        reading.note(_RESETS)
+        return chunk
+    finals = {role: each[lasts] for role, each in following.items()}
+    return chunk._replace(finals=finals, has_final=np.ones(len(lasts), bool))
