@@ -15,6 +15,7 @@ import torch
 
 from sd_cql.cli.main import main
 from sd_cql.envs.lookup import find_task
+from sd_cql.learners.base import Learner
 from sd_cql.runners import trainer
 from sd_cql.runs.logger import import_tensorboard
 from sd_cql.utils import stored as formats
@@ -72,10 +73,10 @@ def at(moment, step, action):
     """Call `action` in the "update" that reaches `step`, or in that step's "save" or "test"."""
     reached = [None]
 
-    def update(learner, buffers, original=trainer.update_once):
-        figures = original(learner, buffers)
+    def update(learner, *arguments, original=Learner.advance):
+        metrics = original(learner, *arguments)
         reached[0] = learner.step
-        return figures
+        return metrics
 
     def then_act(original):
         def wrapped(*arguments):
@@ -87,13 +88,13 @@ def at(moment, step, action):
         return wrapped
 
     module, name = {
-        "update": (trainer, "update_once"),
-        "test": (trainer, "evaluate_policy"),
+        "update": (Learner, "advance"),
+        "test": (trainer, "evaluate_agent"),
         "save": (formats, "write_json"),  # the first file of a checkpoint's draft
         "tested": (trainer, "mean_win_rates"),  # once the test's rows are written
     }[moment]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer, "update_once", update)
+        patch.setattr(Learner, "advance", update)
         patch.setattr(module, name, then_act(getattr(module, name)))
         yield
 
@@ -160,8 +161,9 @@ def outcome(run):
     final = run / "models" / str(saved_steps(run)[-1])
     training = torch.load(final / "training.pt")
     moments = {
-        f"{index}.{name}": each
-        for index, state in training["optimiser"]["state"].items()
+        f"{key}.{index}.{name}": each
+        for key, optimiser in training["optimisers"].items()
+        for index, state in optimiser["state"].items()
         for name, each in state.items()
     }
     tensors = {**torch.load(final / "agent.pt"), **training["networks"], **moments}

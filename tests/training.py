@@ -1,5 +1,8 @@
 """Small learners and random episodes for tests of the training code."""
 
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy as np
 import torch
 
@@ -7,7 +10,9 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.envs.lookup import find_task
 from sd_cql.experiment.settings.configure import configure
+from sd_cql.runners.trainer import Trainer
 from sd_cql.runners.updates import build_learner
+from sd_cql.utils.console import Console
 
 CPU = torch.device("cpu")
 
@@ -59,6 +64,16 @@ def make_learner(task="3m", device=CPU, algorithm=None, step=None, **settings):
             weight += 0.05 * torch.randn(weight.shape, generator=generator)
     learner.start(device)
     learner.step = learner.step if step is None else step
+    return learner
+
+
+def train_on(episodes, algorithm, task="3m", **settings):
+    """The learner after a whole run, which plays nothing and saves nothing."""
+    chosen = {"seed": 0, "train_tasks": task, "test_tasks": "none", "save_model": False}
+    config, found = configure(algorithm, None, chosen | settings), find_task(task)
+    learner = build_learner(config, found.layout.family, CPU, {found: episodes})
+    logger = Mock(latest={}, folder=Path("unused"))
+    Trainer(learner, {}, {}, Mock(), Console()).run(logger)
     return learner
 
 

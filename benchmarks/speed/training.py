@@ -12,14 +12,13 @@ from torch.utils.flop_counter import FlopCounterMode
 import sd_cql
 from benchmarks.speed.processes import peak_megabytes
 from sd_cql.components.episodes import Episodes
-from sd_cql.controllers.policy import GreedyPolicy
 from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.lookup import find_task, tasks_of
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.experiment.data.find import load_sources
 from sd_cql.experiment.data.generate import play_dataset
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.runners.evaluation import evaluate_policy
+from sd_cql.runners.evaluation import evaluate_agent
 from sd_cql.runners.updates import build_buffers, build_learner, update_once
 from sd_cql.utils.machine import tuned_machine
 
@@ -108,10 +107,10 @@ def evaluation_seconds(task_set: str) -> tuple[float, int, int]:
     config = configure(None, None, {"task_set": task_set, "seed": 0})
     tasks = tasks_of(config, "test_tasks")
     family, engine = tasks[0].layout.family, tasks[0].suite.builtin_engine()
-    policy = GreedyPolicy(build_learner(config, family, _CPU).agent, family)
+    agent = build_learner(config, family, _CPU).agent
     with tuned_machine(1), engine.make(tasks[0], 1, 0) as env:
         env.step(env.reset().avail_actions.argmax(-1))  # loads the compiled simulator
         start = time.process_time()
-        results = evaluate_policy(policy, config, engine)
+        results = evaluate_agent(agent, family, config, engine)
     steps = sum(int(each.outcomes.lengths.sum()) for each in results)
     return time.process_time() - start, len(tasks), steps

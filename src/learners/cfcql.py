@@ -76,7 +76,7 @@ class CfcqlLearner(QLearner):
     def _shares(self, batch: Batch, log_mu: Tensor) -> Tensor:
         """lambda times the number of living agents, [step, agent], and 0 for the dead."""
         available, tau = batch.avail_actions[batch.steps], self.settings.kl_temperature
-        living = available[..., 1:].any(-1)
+        living = batch.living[batch.steps]
         if not tau:
             return living.to(log_mu.dtype)
         logits = batch.by_row(self.behaviour.values(batch))[batch.steps]

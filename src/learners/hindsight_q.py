@@ -36,6 +36,7 @@ class HindsightLearner(Learner):
         """The temperature of the conservative term's log-sum-exp."""
 
     agent_class = GridAgent
+    score_kind = "values"
     single_steps = relabels = True
     takes_budget = False
     agent: GridAgent

@@ -11,14 +11,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import attacked_enemies, state_tokens
+from sd_cql.components.entities import Entities, attacked_enemies, state_tokens
 from sd_cql.components.layout import Family, Layout
+from sd_cql.components.packing import Packing
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Weight
 from sd_cql.envs.lookup import tasks_of
+from sd_cql.learners.base import summed
 from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.q_learning import QLearner
 from sd_cql.learners.returns import lambda_returns
+from sd_cql.learners.stages import Metrics
 from sd_cql.modules.agents.hissd import HissdAgent
 from sd_cql.modules.layers.encoder import EntityEncoder
 from sd_cql.modules.layers.value_heads import MLP, own_encoding
@@ -32,6 +35,9 @@ class HissdLearner(QLearner):
 
     u is the TD error of the team's state value, and w = min(100, exp(k u)) has no gradient.
     beta is `contrastive_weight`, tau is `expectile`, and k is `advantage_scale`.
+
+    One optimiser steps on the first two terms, then on the third. The gradient of the last joins
+    the next step, and a round ends with one more.
     """
 
     class Settings(QLearner.Settings):
@@ -43,6 +49,7 @@ class HissdLearner(QLearner):
         """k: next-state prediction is weighted by exp(k times the TD error)."""
 
     agent_class = HissdAgent
+    score_kind = "logits"
     agent: HissdAgent
     target_agent: HissdAgent
     settings: Settings
@@ -65,48 +72,74 @@ class HissdLearner(QLearner):
         applies = len(layouts) > 1 and any(each.n_agents > 1 for each in layouts)
         return {} if applies else {"contrastive_weight": "it needs source teams of several sizes"}
 
-    def update(self, groups: Sequence[Sequence[Batch]], seed: int) -> dict[str, Tensor]:
-        batches, target = [batch for each in groups for batch in each], self.target_agent
-        is_mixed = len({batch.layout for batch in batches}) > 1
-        with torch.no_grad():
-            self._codes = [
-                (batch.layout, target.task_code(target.encode_task(batch)[batch.upload(firsts)]))
-                for batch in (batches if is_mixed and self.settings.contrastive_weight else ())
-                for firsts in [_teammates(batch)[1]]
-            ]
-        metrics = super().update(groups, seed)
-        self._codes = []
+    @torch.no_grad()
+    def before_round(self, batches: Sequence[Batch]) -> None:
+        is_mixed, target = len({batch.layout for batch in batches}) > 1, self.target_agent
+        self._codes = [
+            (batch.layout, target.task_code(target.encode_task(batch)[batch.upload(firsts)]))
+            for batch in (batches if is_mixed and self.settings.contrastive_weight else ())
+            for firsts in [_teammates(batch)[1]]
+        ]
+
+    def update(self, groups: Sequence[Sequence[Batch]]) -> Metrics:
+        metrics = super().update(groups)
+        self.descend()
         return metrics
 
+    def step_on(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
+        targets = {batch: self._targets(batch) for batch in batches}
+        controller = self.backward(self._controller_loss, batches)
+        self.descend()
+        value = self.backward(lambda batch: self._value_loss(batch, targets[batch]), batches)
+        self.descend()
+        planner = self.backward(lambda batch: self._planner_loss(batch, targets[batch]), batches)
+        return summed([controller, value, planner])
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings = self.settings
-        logits, task, *skills = self.agent.unroll(batch)
+        targets = self._targets(batch)
+        others = self._value_loss(batch, targets), self._planner_loss(batch, targets)
+        return summed([self._controller_loss(batch), *others])
+
+    def _controller_loss(self, batch: Batch) -> dict[str, Tensor]:
+        logits, task, *_ = self.agent.unroll(batch)
         bc, accuracy = bc_loss(batch, logits)
         contrastive = bc.new_zeros(())
         if others := [codes for layout, codes in self._codes if layout != batch.layout]:
             codes = self.agent.task_code(task)
             contrastive = contrastive_loss(batch, codes, torch.cat(others), self.similarity)
-
-        steps, values = batch.steps, batch.by_row(self.critic(batch))
-        with torch.no_grad():
-            later = batch.by_row(self.target_critic(batch))[steps + 1]
-            next_values = self.target_mixer(later, batch, steps + 1)[:, 0]
-            targets = lambda_returns(batch, next_values, settings.gamma, settings.td_lambda)
-        errors = targets - self.mixer(values[steps], batch, steps)[:, 0]
-        sides = torch.where(errors < 0, 1 - settings.expectile, settings.expectile)
-        value = batch.step_mean(sides * errors.square())
-
-        weights = (settings.advantage_scale * errors.detach()).clamp(max=math.log(_LARGEST_WEIGHT))
-        predicted = self.predictor(batch, *skills)
-        prediction = batch.step_mean(weights.exp() * prediction_errors(batch, predicted))
         return {
-            "loss": bc + settings.contrastive_weight * contrastive + value + prediction,
+            "loss": bc + self.settings.contrastive_weight * contrastive,
             "bc_loss": bc,
             "contrastive_loss": contrastive,
-            "value_loss": value,
-            "prediction_loss": prediction,
             "action_accuracy": accuracy,
         }
+
+    def _value_loss(self, batch: Batch, targets: Tensor) -> dict[str, Tensor]:
+        errors, expectile = targets - self._team_value(batch), self.settings.expectile
+        loss = batch.step_mean(torch.where(errors < 0, 1 - expectile, expectile) * errors.square())
+        return {"loss": loss, "value_loss": loss}
+
+    def _planner_loss(self, batch: Batch, targets: Tensor) -> dict[str, Tensor]:
+        with torch.no_grad():
+            exponents = self.settings.advantage_scale * (targets - self._team_value(batch))
+            weights = exponents.clamp(max=math.log(_LARGEST_WEIGHT)).exp()
+        skills = self.agent.planner.unroll(batch, _own_and_enemy_skills, kinds=2)
+        loss = batch.step_mean(weights * prediction_errors(batch, self.predictor(batch, *skills)))
+        return {"loss": loss, "prediction_loss": loss}
+
+    def _team_value(self, batch: Batch) -> Tensor:
+        """V_tot, [step]."""
+        mixed: Tensor = self.mixer(
+            batch.by_row(self.critic(batch))[batch.steps], batch, batch.steps
+        )
+        return mixed[:, 0]
+
+    @torch.no_grad()
+    def _targets(self, batch: Batch) -> Tensor:
+        """Of V_tot, [step]."""
+        ahead, settings = batch.steps + 1, self.settings
+        later = self.target_mixer(batch.by_row(self.target_critic(batch))[ahead], batch, ahead)
+        return lambda_returns(batch, later[:, 0], settings.gamma, settings.td_lambda)
 
     def copy_to_targets(self) -> None:
         super().copy_to_targets()
@@ -136,6 +169,10 @@ def prediction_errors(batch: Batch, predicted: Sequence[Tensor]) -> Tensor:
     ]
     is_logged = batch.avail_actions[ahead].flatten(1).any(1)
     return (errors[0] + errors[1]) * is_logged
+
+
+def _own_and_enemy_skills(skills: Entities, packing: Packing | None) -> list[Tensor]:
+    return [own_encoding(skills), packing.unpack(1, skills.enemy) if packing else skills.enemy]
 
 
 def _teammates(batch: Batch) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

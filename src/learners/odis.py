@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import attacked_enemies, compact_action, state_tokens
+from sd_cql.components.entities import attacked_enemies, compact_action, state_offsets, state_tokens
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Weight, Width
@@ -21,9 +21,6 @@ class OdisLearner(UpdetLearner):
 
     Stage 2: UPDeT's loss with skills as actions, + lambda CE(S(observation encoding), z).
     beta is `kl_weight`, lambda is `distribution_weight`, and S is the skill head.
-
-    The stages train separate weights, and Adam keeps its state for each weight from that
-    weight's first gradient. So the second stage starts with what is in effect a new optimiser.
     """
 
     class Settings(UpdetLearner.Settings):
@@ -35,6 +32,7 @@ class OdisLearner(UpdetLearner):
         """The width of the attention over the state's entities."""
 
     agent_class = OdisAgent
+    score_kind = "logits"  # of the decoder; the values are those of skills
     pretrains = True
     pretraining_settings = ("kl_weight",)
     shaping_settings = ("attn_embed_dim",)
@@ -68,7 +66,8 @@ class OdisLearner(UpdetLearner):
                 attacked = attacked & (allies[..., healer, None] == 0)
             attacked = attacked.any(1)[:, : layout.n_enemies]
             enemies = torch.cat([enemies, attacked[..., None]], dim=-1)
-        entities, attention = self.state_encoder(allies, enemies)
+        offsets = state_offsets(layout.family, allies, enemies)
+        entities, attention = self.state_encoder(allies, enemies, offsets)
         logits: Tensor = self.skill_head(attention[:, : layout.n_agents] @ entities)
         return logits
 

@@ -1,16 +1,67 @@
-"""The optimisers that the `optimizer` setting names."""
+"""How a learner declares an optimiser, and those that the `optimizer` setting names."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from sd_cql.config.schema import Config
+
 _FEWEST_OUTPUTS = 8  # of a layer that Muon steps
 _MOMENTUM = 0.9
 _ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam step, at a learning rate of 1
+
+
+@dataclass(frozen=True, eq=False)
+class Optimiser:
+    """Trains the weights of `networks` that require a gradient. What is unset follows the run.
+
+    Attributes:
+        kind: As the setting `optimizer`.
+        grad_norm_clip: Of these weights alone; 0 is no limit.
+        schedule: As `lr_schedule`, or the factor on `lr` as a function of the stage's progress,
+            from 0 to 1.
+    """
+
+    networks: nn.Module | nn.Parameter | Sequence[nn.Module | nn.Parameter]
+    _: KW_ONLY
+    lr: float | None = None
+    kind: Literal["adam", "soap", "muon"] | None = None
+    weight_decay: float | None = None
+    grad_norm_clip: float | None = None
+    schedule: Literal["cosine", "constant"] | Callable[[float], float] | None = None
+
+    def completed(self, config: Config) -> "Optimiser":
+        defaults: dict[str, Any] = {
+            "lr": config.lr,
+            "kind": config.optimizer,
+            "weight_decay": config.weight_decay,
+            "grad_norm_clip": config.grad_norm_clip,
+            "schedule": config.lr_schedule,
+        }
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+    @property
+    def parts(self) -> Sequence[nn.Module | nn.Parameter]:
+        return self.networks if isinstance(self.networks, Sequence) else [self.networks]
+
+    def weights(self) -> list[nn.Parameter]:
+        found = (e.parameters() if isinstance(e, nn.Module) else [e] for e in self.parts)
+        return [*dict.fromkeys(each for part in found for each in part if each.requires_grad)]
+
+    def learning_rate(self, progress: float) -> float:
+        assert self.lr is not None
+        if callable(self.schedule):
+            return self.lr * self.schedule(progress)
+        return self.lr * (cosine(progress) if self.schedule == "cosine" else 1)
+
+    def build(self) -> torch.optim.Optimizer:
+        kind, decay = self.kind or "adam", self.weight_decay or 0.0
+        return build_optimiser(self.weights(), kind, self.lr or 0.0, decay)
 
 
 def build_optimiser(

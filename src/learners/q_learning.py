@@ -2,11 +2,13 @@
 
 import copy
 from abc import ABC
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.distribution import ScoreKind
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
@@ -28,6 +30,7 @@ class QLearner(Learner, ABC):
         target_update_interval: Count = 80
         """Steps between target copies; online, episodes."""
 
+    score_kind: ClassVar[ScoreKind] = "values"
     uses_mixer = True
     settings: Settings
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
@@ -13,14 +11,15 @@ from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
 from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
-from sd_cql.learners.advantages import estimate_advantages
+from sd_cql.learners.advantages import Critic
 from sd_cql.learners.base import Learner
 from sd_cql.learners.bc import bc_loss
-from sd_cql.learners.probe import exploration_rates
+from sd_cql.learners.optimisers import Optimiser
+from sd_cql.learners.probe import Probe
+from sd_cql.learners.stages import Stage, StageRun
 from sd_cql.modules.agents.relational import RelationalAgent
 
 _CRITIC_SETTINGS = ("critic_steps", "gamma", "gae_lambda")
-_PREPARING = 3  # keeps these random numbers apart from those of updates
 
 
 class RelationalLearner(Learner):
@@ -51,6 +50,7 @@ class RelationalLearner(Learner):
     single_steps = True
     agent: RelationalAgent
     settings: Settings
+    _critic: Critic | None
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
@@ -66,43 +66,47 @@ class RelationalLearner(Learner):
         return unused
 
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:
-        return DecisionBuffer(episodes, self.generator.device, self.settings.opening_share)
+        return DecisionBuffer(episodes, self.device, self.settings.opening_share)
 
-    def prepare(self, buffers: Sequence[OfflineBuffer]) -> str | None:
-        settings, device = self.settings, self.generator.device
+    def stages(self) -> list[Stage]:
+        settings, self._critic = self.settings, None
+        train = Stage("train", optimisers={"main": Optimiser(self.agent)})
+        if not (self.episodes and settings.advantage_weight):
+            return [train]
+        probe, self._critic = Probe(self), Critic(self, settings.gamma)
+        return [
+            probe.stage(settings.probe_steps, lambda run: self._decide(run, probe.rates())),
+            self._critic.stage(settings.critic_steps, settings.gae_lambda),
+            train,
+        ]
+
+    def _decide(self, run: StageRun, rates: Sequence[float]) -> None:
+        """Fit the critic only if every source task's data explores."""
+        by_task = {task.name: rate for task, rate in zip(self.episodes, rates, strict=True)}
+        explores = self.memory["explores"] = min(rates) >= self.settings.min_exploration
+        run.report(exploration=by_task)
+        verdict = "Enough to improve on, so advantages take the place of return_weighting and "
+        verdict += "opening_share"
+        if not explores:
+            run.skip("critic")
+            verdict = "Too little to improve on, so the policy is a clone, and advantage_weight, "
+            verdict += f"{', '.join(_CRITIC_SETTINGS)} have no effect"
+        listed = ", ".join(f"{task} {rate:.0%}" for task, rate in by_task.items())
+        run.say(f"Exploration in the data: {listed}. {verdict}")
+
+    def prepare(self, buffers: Sequence[OfflineBuffer]) -> None:
         self.agent.advantage_weight.zero_()
-        if not settings.advantage_weight:
-            return None
-        generator = np.random.default_rng([self.config.seed, _PREPARING])
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(generator.integers(2**63)))
-            rates = exploration_rates(buffers, settings.probe_steps, generator, device)
-            pairs = zip(self.config.train_tasks, rates, strict=False)
-            measured = "Exploration in the data: " + ", ".join(f"{t} {r:.0%}" for t, r in pairs)
-            if min(rates) < settings.min_exploration:
-                return (
-                    f"{measured}. Too little to improve on, so the policy is a clone, and "
-                    f"advantage_weight, {', '.join(_CRITIC_SETTINGS)} have no effect"
-                )
-            sources = [each.episodes for each in buffers]
-            estimates = estimate_advantages(
-                sources,
-                settings.critic_steps,
-                settings.gamma,
-                settings.gae_lambda,
-                generator,
-                device,
-            )
-        for buffer, advantages in zip(buffers, estimates, strict=True):
-            buffer.attach_advantages(advantages)
-        self.agent.advantage_weight.fill_(settings.advantage_weight)
-        self.return_weighting = 0
-        return (
-            f"{measured}. Enough to improve on, so advantages take the place of return_weighting "
-            "and opening_share"
-        )
+        if self._critic and self.memory["explores"]:
+            estimates = self._critic.advantages([each.episodes for each in buffers])
+            for buffer, advantages in zip(buffers, estimates, strict=True):
+                buffer.attach_advantages(advantages)
+            self.agent.advantage_weight.fill_(self.settings.advantage_weight)
+            self.return_weighting = 0
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.config.online:  # clone with the whole policy that plays, advantages included
+            bc, accuracy = bc_loss(batch, self.agent.values(batch))
+            return {"loss": bc, "bc_loss": bc, "action_accuracy": accuracy}
         features = batch.tokens(self.agent.extras)
         available = batch.at_agent_steps(batch.avail_actions)
         log_policy = self.agent.clone(features).log_softmax(available).flat()

@@ -37,6 +37,7 @@ class SdCqlLearner(QLearner):
         cql_samples: Annotated[int, Range(1, 10_000)] = 100
         """Joint actions sampled at each step."""
 
+    score_kind = "both"
     settings: Settings
 
     @classmethod

@@ -20,6 +20,7 @@ class StairsLearner(QLearner):
         """The share of other entities' tokens that is hidden in training."""
 
     agent_class = StairsAgent
+    score_kind = "both"
     agent: StairsAgent
     settings: Settings
 

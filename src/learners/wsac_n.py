@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import torch
@@ -12,7 +13,9 @@ from sd_cql.components.layout import Family
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Positive, Range, Share, Weight
-from sd_cql.learners.base import Learner
+from sd_cql.learners.base import Learner, summed
+from sd_cql.learners.optimisers import Optimiser
+from sd_cql.learners.stages import Stage
 from sd_cql.modules.agents.grid import GridAgent
 from sd_cql.modules.layers.ensemble import Ensemble
 
@@ -21,7 +24,7 @@ _CRITIC_OUTPUT_BOUND = 0.003
 
 
 class WsacLearner(Learner):
-    """The sum of three losses, each of which trains only its own part. Q' is a target critic.
+    """Three losses, whose optimisers step in turn: alpha, actor, critics. Q' is a target critic.
 
     critics: sum_j w (Q_j(s, a) - y)^2                                            (Eq. 4)
              y = r + gamma sum_b pi(b|s') (min_j Q'_j(s', b) - alpha log pi(b|s'))
@@ -73,35 +76,68 @@ class WsacLearner(Learner):
     def unused(cls, config: Config) -> dict[str, str]:
         return {"entropy_weight": "the checkpoint holds it"} if config.checkpoint_path else {}
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        steps, alpha = batch.transitions(), self.log_alpha.detach().exp()
-        targets, weights = self._targets(steps, alpha)
-        now = self.agent.images(steps.obs)
-        values = self.critics(now)  # [critic, step, action]
-        played = pick(values, steps.actions.expand(len(values), -1))
-        critic_loss = batch.step_mean(weights * (played - targets).square().sum(0))
+    def stages(self) -> list[Stage]:
+        optimisers = {"actor": Optimiser(self.agent), "critics": Optimiser(self.critics)}
+        return [Stage("train", optimisers=optimisers | {"alpha": Optimiser(self.log_alpha)})]
 
-        soft_value, entropy = _soft_value(self.agent.scores(now), values.detach(), alpha)
-        actor_loss = -batch.step_mean(soft_value)
-        entropy, loss = entropy.detach(), critic_loss + actor_loss
-        if self.settings.target_entropy is not None:
-            loss = loss + self.log_alpha * batch.step_mean(entropy - self.settings.target_entropy)
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        outputs = self._outputs(batch)
+        return summed([losses(batch, *outputs) for losses in self._turns.values()])
+
+    def step_on(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
+        # Neither network changes before its own turn, so one forward pass serves all three.
+        outputs, results = {batch: self._outputs(batch) for batch in batches}, []
+        for name, losses in self._turns.items():
+            results.append(summed([losses(batch, *outputs[batch]) for batch in batches]))
+            if results[-1]["loss"].requires_grad:
+                torch.autograd.backward(results[-1]["loss"])
+                self.descend(name)
+        return {name: value.detach() for name, value in summed(results).items()}
+
+    @property
+    def _turns(self) -> dict[str, Callable[[Batch, Tensor, Tensor], dict[str, Tensor]]]:
+        return {"alpha": self._alpha_loss, "actor": self._actor_loss, "critics": self._critic_loss}
+
+    def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The actor's logits, [step, action], and the critics' values, [critic, step, action]."""
+        images = self.agent.images(batch.transitions().obs)
+        return self.agent.scores(images), self.critics(images)
+
+    def _alpha_loss(self, batch: Batch, scores: Tensor, values: Tensor) -> dict[str, Tensor]:
+        entropy, target = _entropy(scores.detach()), self.settings.target_entropy
+        loss = entropy.new_zeros(())
+        if target is not None:
+            loss = self.log_alpha * batch.step_mean(entropy - target)
+        alpha = batch.step_mean(self.log_alpha.detach().exp().expand_as(entropy))
+        return {"loss": loss, "entropy": batch.step_mean(entropy), "entropy_weight": alpha}
+
+    def _actor_loss(self, batch: Batch, scores: Tensor, values: Tensor) -> dict[str, Tensor]:
+        loss = -batch.step_mean(self._soft_value(scores, values.detach()))
+        return {"loss": loss, "actor_loss": loss}
+
+    def _critic_loss(self, batch: Batch, scores: Tensor, values: Tensor) -> dict[str, Tensor]:
+        steps = batch.transitions()
+        targets, weights = self._targets(steps)
+        played = pick(values, steps.actions.expand(len(values), -1))
+        loss = batch.step_mean(weights * (played - targets).square().sum(0))
         return {
             "loss": loss,
-            "critic_loss": critic_loss,
-            "actor_loss": actor_loss,
+            "critic_loss": loss,
             "q_mean": batch.step_mean(played.detach().mean(0)),
-            "entropy": batch.step_mean(entropy),
-            "entropy_weight": batch.step_mean(alpha.expand_as(entropy)),
             "confidence_weight": batch.step_mean(weights),
         }
 
+    def _soft_value(self, scores: Tensor, values: Tensor) -> Tensor:
+        """The policy's expected least value plus alpha times its entropy, [step]."""
+        expected = (scores.softmax(-1) * values.amin(0)).sum(-1)
+        return expected + self.log_alpha.detach().exp() * _entropy(scores)
+
     @torch.no_grad()
-    def _targets(self, steps: Transitions, alpha: Tensor) -> tuple[Tensor, Tensor]:
+    def _targets(self, steps: Transitions) -> tuple[Tensor, Tensor]:
         """y and w, each [step]. Time-outs are bootstrapped."""
         later = self.agent.images(steps.next_obs)
         values, scores = self.target_critics(later), self.agent.scores(later)
-        future = _soft_value(scores, values, alpha)[0].masked_fill(steps.terminated, 0)
+        future = self._soft_value(scores, values).masked_fill(steps.terminated, 0)
         # Gumbel's trick: unlike multinomial, it lets a NaN through to the loop's own check.
         noise = torch.empty_like(scores).exponential_(generator=self.generator)
         std = pick(values, (scores - noise.log()).argmax(-1).expand(len(values), -1)).std(0)
@@ -114,9 +150,6 @@ class WsacLearner(Learner):
             target.lerp_(online, self.settings.target_update_rate)
 
 
-def _soft_value(scores: Tensor, values: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-    """The policy's expected least value plus alpha times its entropy, and that entropy: [step]."""
+def _entropy(scores: Tensor) -> Tensor:
     log_policy = scores.log_softmax(-1)
-    policy = log_policy.exp()
-    entropy = -(policy * log_policy).sum(-1)
-    return (policy * values.amin(0)).sum(-1) + alpha * entropy, entropy
+    return -(log_policy.exp() * log_policy).sum(-1)

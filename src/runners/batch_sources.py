@@ -1,115 +1,155 @@
 """Where a trainer's batches come from: a dataset, or the policy's own rollouts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sd_cql.components.batch import Batch
 from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.datasets.buffers.replay import ReplayBuffer
+from sd_cql.datasets.buffers.split import episode_ids
 from sd_cql.datasets.footprint import row_bytes
 from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.learners.base import Learner
 from sd_cql.runners.episode_runner import record
-from sd_cql.runners.source_data import SourceData
-from sd_cql.runners.updates import build_buffers
-from sd_cql.runners.validation import Validation, split
-from sd_cql.runs.directory import REPLAY, kept_replay
+from sd_cql.runners.updates import build_buffers, sample_round
+from sd_cql.runs.checkpoints import SEEN
+from sd_cql.runs.directory import MODELS, REPLAY, kept_replay
 from sd_cql.runs.summary import TaskResult
+from sd_cql.utils.errors import InputError
 from sd_cql.utils.machine import free_gpu_memory
 from sd_cql.utils.memory import require_memory
 from sd_cql.utils.signals import signals_wait
 
-_PLAYING = 2  # keeps these random numbers apart from those of `update_once`
+_PLAYING = 2  # keeps these random numbers apart from those of sampling
 _CANDIDATES = 4  # episodes that return weighting chooses among, for each one of a batch
 
 
-class BatchSource(ABC):
-    data: dict[str, Any]  # as in summary.json
+class BatchSource:
+    """Gives a stage's `update` what it trains on. It is built when the stage starts or resumes.
 
-    def prepare(self) -> str | None:
-        """Called before training or resuming. Returns any line for the console."""
+    This class itself serves the stages that have no source.
+
+    Attributes:
+        stride: The steps that the last round counts for.
+        notes: Lines to print once it is built and restored.
+    """
+
+    def __init__(self, learner: Learner, engine: Engine) -> None:
+        self.learner, self.engine = learner, engine
+        self.stride = 1
+        self.notes: list[str] = []
+
+    @classmethod
+    def check(cls, learner: Learner) -> None:
+        """Refuse, before anything is written, a run that it cannot serve."""
+
+    def next(self, generator: np.random.Generator) -> Any:
+        """One round's batches."""
         return None
 
-    @abstractmethod
-    def next_buffers(self) -> Sequence[OfflineBuffer]:
-        """A buffer for each batch of the next round: the same number for each source task."""
+    def state(self) -> Any:
+        """What it must keep for an exact resume, if anything: tensors and plain values."""
+        return None
 
-    def validate(self) -> dict[str, float]:
-        """The metrics of any held-out episodes."""
-        return {}
+    def restore(self, state: Any) -> None:
+        """Go on from `state`, which is None if the checkpoint does not hold one."""
 
     def after_test(self, results: list[TaskResult], folder: Path, save: Callable[[], None]) -> bool:
         """Whether to stop training early. `save` writes a checkpoint."""
         return False
 
+    def close(self) -> None:
+        """Release whatever it holds."""
+
 
 class DatasetSource(BatchSource):
-    def __init__(self, learner: Learner, sources: Sequence[SourceData]) -> None:
-        self.data = {each.task.name: each.summary() for each in sources}
-        self._learner = learner
-        if (free := free_gpu_memory(learner.generator.device)) is not None:
-            n_bytes = sum(len(e.episodes.reward) * row_bytes(e.task.layout) for e in sources)
-            require_memory(n_bytes, "the data", "offline_data_size", gpu=free)
-        training, self._validation = [each.episodes for each in sources], None
-        if share := learner.config.validation_share:
-            splits = {e.task.name: split(e.task.name, e.episodes, share) for e in sources}
-            training, self._validation = (
-                [e for e, _ in splits.values()],
-                Validation(learner, splits),
-            )
-        self._buffers = build_buffers(learner, training)
+    """Samples a batch from each source task's training episodes."""
 
-    def prepare(self) -> str | None:
-        size = self._learner.config.batch_size
-        lines = [
+    def __init__(self, learner: Learner, engine: Engine) -> None:
+        super().__init__(learner, engine)
+        self.stride = learner.config.steps_per_update
+        self._buffers = build_buffers(learner, [*learner.episodes.values()])
+        learner.prepare(self._buffers)
+        size = learner.stage.batch_size or learner.config.batch_size
+        self.notes = [
             f"Warning: batch_size={size} is more than the {len(buffer.episodes):,} episodes of "
-            f"{task}, so each batch holds them all"
-            for task, buffer in zip(self.data, self._buffers, strict=True)
+            f"{task.name}, so each batch holds them all"
+            for task, buffer in zip(learner.episodes, self._buffers, strict=True)
             if type(buffer) is OfflineBuffer and len(buffer.episodes) < size
         ]
-        return "\n".join(filter(None, [*lines, self._learner.prepare(self._buffers)]))
 
-    def next_buffers(self) -> Sequence[OfflineBuffer]:
-        return self._buffers
+    @classmethod
+    def check(cls, learner: Learner) -> None:
+        if not learner.episodes:
+            raise InputError(f"{learner.config.name} needs a dataset; set runner=offline")
+        if (free := free_gpu_memory(learner.device)) is not None:
+            n_bytes = sum(len(e.reward) * row_bytes(e.layout) for e in learner.episodes.values())
+            require_memory(n_bytes, "the data", "offline_data_size", gpu=free)
 
-    def validate(self) -> dict[str, float]:
-        return self._validation.metrics() if self._validation else {}
+    def next(self, generator: np.random.Generator) -> list[list[Batch]]:
+        return sample_round(self.learner, self._buffers, generator)
 
 
 class RolloutSource(BatchSource):
-    """Checkpoints leave the replay buffers out, so a resumed run fills them anew."""
+    """Plays each source task epsilon-greedily, and samples from its replay buffer."""
 
     def __init__(self, learner: Learner, engine: Engine) -> None:
-        assert learner.config.online
-        self.data = {}
-        self._learner, self._engine, self._settings = learner, engine, learner.config.online
-        tasks = tasks_of(learner.config, "train_tasks")
+        super().__init__(learner, engine)
+        config = learner.config
+        assert config.online
+        self._settings = config.online
+        tasks = tasks_of(config, "train_tasks")
         self._replays = {task: ReplayBuffer(self._settings.buffer_size) for task in tasks}
+        rules = config.suite.settings.to_dict()
+        rules = {k: v for k, v in rules.items() if config.suite.scopes.get(k, "task") == "task"}
+        self._played_in = {"engine": engine.name, "version": engine.simulator_version, **rules}
 
-    def next_buffers(self) -> Sequence[OfflineBuffer]:
+    @classmethod
+    def check(cls, learner: Learner) -> None:
+        if not learner.config.online:
+            raise InputError(f"{learner.config.name} needs a replay buffer; set runner=online")
+
+    def next(self, generator: np.random.Generator) -> list[list[Batch]]:
         """First play one run of each task, or as many as a first batch needs."""
-        learner, config, settings = self._learner, self._learner.config, self._settings
-        generator = np.random.default_rng([config.seed, _PLAYING, abs(learner.step)])
-        learner.stride = 0
+        learner, config = self.learner, self.learner.config
+        playing = np.random.default_rng([config.seed, _PLAYING, abs(learner.step)])
+        self.stride, size = 0, learner.stage.batch_size or config.batch_size
         for task, replay in self._replays.items():
-            self._play(task, generator)
-            while len(replay) < config.batch_size:
-                self._play(task, generator)
-        size = config.batch_size * (_CANDIDATES if learner.return_weighting else 1)
-        replays = [*self._replays.values()] * settings.updates_per_run
-        return build_buffers(learner, [each.sample(generator, size) for each in replays])
+            self._play(task, playing)
+            while len(replay) < min(size, self._settings.buffer_size):
+                self._play(task, playing)
+        size *= _CANDIDATES if learner.return_weighting else 1
+        replays = [*self._replays.values()] * self._settings.updates_per_run
+        buffers = build_buffers(learner, [each.sample(playing, size) for each in replays])
+        return sample_round(learner, buffers, generator)
+
+    def state(self) -> dict[str, Any]:
+        buffers = {task.name: each.state() for task, each in self._replays.items() if len(each)}
+        return {"played_in": self._played_in, "buffers": buffers}
+
+    def restore(self, state: dict[str, Any] | None) -> None:
+        """Episodes that were played under other rules are not taken over."""
+        buffers = state["buffers"] if state and state["played_in"] == self._played_in else {}
+        for task, replay in self._replays.items():
+            if task.name in buffers:
+                replay.restore(task.layout, buffers[task.name])
+            else:
+                self.notes.append(
+                    f"The checkpoint holds no replay buffer of {task.name} under these rules, so "
+                    "it fills anew"
+                )
 
     def after_test(self, results: list[TaskResult], folder: Path, save: Callable[[], None]) -> bool:
         """Once `medium_winrate` is reached, keep the policy and its latest episodes."""
         config, step, wanted = (
-            self._learner.config,
-            self._learner.step,
+            self.learner.config,
+            self.learner.step,
             self._settings.medium_winrate,
         )
         if wanted is None or not results or results[0].outcomes.won.mean() < wanted:
@@ -117,14 +157,17 @@ class RolloutSource(BatchSource):
         ((task, replay),) = self._replays.items()
         if len(replay) and not kept_replay(folder):
             episodes, win_rate = replay.latest(max(config.offline_data_size, 0))
+            self.learner.seen = self.learner.seen.with_episodes(episode_ids(episodes))
             with signals_wait():
                 save()
+                if (checkpoint := folder / MODELS / str(step)).exists():  # perhaps from before
+                    self.learner.seen.write(checkpoint / SEEN)
                 write_dataset(
                     folder / REPLAY / str(step),
                     task,
                     episodes,
-                    engine=self._engine.name,
-                    simulator_version=self._engine.simulator_version,
+                    engine=self.engine.name,
+                    simulator_version=self.engine.simulator_version,
                     policy=f"{config.name} of seed {config.seed}: the replay buffer at step {step}",
                     seed=config.seed,
                     win_rate=win_rate,
@@ -133,14 +176,14 @@ class RolloutSource(BatchSource):
 
     def _play(self, task: Task, generator: np.random.Generator) -> None:
         """Add a run to the task's replay buffer, and count it on the learner."""
-        learner, replay = self._learner, self._replays[task]
+        learner, replay = self.learner, self._replays[task]
         env_seed, policy_seed = generator.integers(2**31, size=2).tolist()
         if count := task.n_initial_states:  # a new environment would start at the first one
             task = task.starting_from(generator.permutation(count).tolist())
-        epsilon = self._settings.epsilon(max(learner.step + learner.stride, 0))
+        epsilon = self._settings.epsilon(max(learner.step + self.stride, 0))
         policy = EpsilonGreedyPolicy(learner.agent, learner.family, epsilon, policy_seed)
-        with self._engine.make_for_training(task, self._settings.batch_size_run, env_seed) as env:
+        with self.engine.make_for_training(task, self._settings.batch_size_run, env_seed) as env:
             episodes, outcomes = record(env, policy)
         replay.add(episodes, outcomes.won)
-        learner.stride += int(outcomes.lengths.sum())
+        self.stride += int(outcomes.lengths.sum())
         learner.episodes_since_copy += len(episodes)

@@ -1,53 +1,47 @@
-"""Episodes held out of training, and how well a learner fits them."""
+"""How well a learner fits the episodes that are held out of training."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 import numpy as np
 import torch
 
+from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.components.tensors import pick
+from sd_cql.datasets.buffers.offline import TOKENS_AT_ONCE, OfflineBuffer
 from sd_cql.datasets.rewards import normalised
+from sd_cql.envs.base import Task
 from sd_cql.learners.base import Learner
-from sd_cql.learners.bc import bc_loss
-from sd_cql.runners.updates import TOKENS_AT_ONCE
-from sd_cql.utils.errors import InputError
 
 _MOST_STEPS = 4096  # sampled for the losses of a learner that trains on steps or windows
 
 
-def split(task: str, episodes: Episodes, share: float) -> tuple[Episodes, Episodes]:
-    """The training and held-out episodes, in order. Every seed and algorithm gets the same."""
-    count = round(share * len(episodes))
-    if not 0 < count < len(episodes):
-        raise InputError(
-            f"validation_share={share} of the {len(episodes):,} episodes of {task} leaves none to "
-            + ("train on; lower it" if count else "hold out; raise it, or set it to 0")
-        )
-    # A smaller share holds out a subset. Unlike a Generator's, this stream never changes.
-    order = np.random.RandomState(0).permutation(len(episodes))
-    return episodes.select(np.sort(order[count:])), episodes.select(np.sort(order[:count]))
-
-
 class Validation:
-    def __init__(self, learner: Learner, splits: dict[str, tuple[Episodes, Episodes]]) -> None:
-        self._learner, self._buffers = learner, {}
-        for task, (training, held_out) in splits.items():
-            scaled = (
-                normalised(held_out, training) if learner.config.normalise_rewards else held_out
-            )
-            whole = OfflineBuffer(held_out, learner.generator.device)
-            self._buffers[task] = learner.build_buffer(scaled), whole
+    """Built in the last stage, whose losses it computes if that trains on the dataset."""
+
+    def __init__(self, learner: Learner, held_out: Mapping[Task, Episodes]) -> None:
+        self._learner, self._limit = learner, TOKENS_AT_ONCE.get(learner.device.type)
+        self._whole = {task: OfflineBuffer(e, learner.device) for task, e in held_out.items()}
+        self._own: dict[Task, OfflineBuffer] = {}
+        if learner.stage.source == "dataset" and not learner.stage.update:
+            for task, each in held_out.items():
+                scales = learner.config.normalise_rewards
+                scaled = normalised(each, learner.episodes[task]) if scales else each
+                self._own[task] = learner.build_buffer(scaled)
+            learner.prepare([*self._own.values()])
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
-        """Each figure for each source task, and its mean over them."""
+        """Each metric for each source task, and its mean over them."""
+        learner = self._learner
+        size = learner.stage.batch_size or learner.config.batch_size
+        learner.before_round([e for own in self._own.values() for e in self._sample(own, size)])
         by_name: dict[str, dict[str, float]] = defaultdict(dict)
-        for task, buffers in self._buffers.items():
-            for name, value in self._parts(*buffers):
-                by_name[name][task] = by_name[name].get(task, 0) + float(value)
+        for task in self._whole:
+            for name, value in (*self._losses(task), *self._fit(task)):
+                by_name[name][task.name] = by_name[name].get(task.name, 0) + float(value)
         means = {f"validation/{name}": fmean(each.values()) for name, each in by_name.items()}
         return means | {
             f"validation/{task}/{name}": value
@@ -55,19 +49,27 @@ class Validation:
             for task, value in each.items()
         }
 
-    def _parts(
-        self, own: OfflineBuffer, whole: OfflineBuffer
-    ) -> Iterator[tuple[str, torch.Tensor]]:
-        """Each batch's share of each figure."""
-        learner, count = self._learner, len(whole.episodes)
-        limit, size = TOKENS_AT_ONCE.get(learner.generator.device.type), count
-        if type(own) is not OfflineBuffer:
-            steps = min(int(whole.episodes.lengths.sum()), _MOST_STEPS)
+    def _sample(self, buffer: OfflineBuffer, size: int) -> list[Batch]:
+        batches = buffer.batches(buffer.sample(np.random.default_rng(0), size), self._limit)
+        return [each.scaled(self._learner.agent.scaling) for each in batches]
+
+    def _losses(self, task: Task) -> Iterator[tuple[str, torch.Tensor]]:
+        """Each batch's share of each of the learner's losses."""
+        if not (buffer := self._own.get(task)):
+            return
+        learner, size = self._learner, len(buffer.episodes)
+        if type(buffer) is not OfflineBuffer:
+            steps = min(int(buffer.episodes.lengths.sum()), _MOST_STEPS)
             size = -(-steps // (learner.config.sequence_length or 1))
-        learner.generator.manual_seed(0)  # each update seeds it again
-        for batch in own.batches(own.sample(np.random.default_rng(0), size), limit):
-            yield from learner.losses(batch).items()
-        for batch in whole.batches(np.arange(count), limit):
-            yield "log_likelihood", -bc_loss(batch, learner.agent.values(batch))[0]
-            agrees = learner.agent.choices(batch) == batch.at_agent_steps(batch.actions)
-            yield "agreement", batch.agent_mean(agrees.float())
+        learner.generator.manual_seed(0)  # each round seeds it again
+        for batch in self._sample(buffer, size):
+            yield from (learner.stage.losses or learner.losses)(batch).items()
+
+    def _fit(self, task: Task) -> Iterator[tuple[str, torch.Tensor]]:
+        """Each batch's share of how well the policy, as it plays, predicts the logged actions."""
+        agent, whole = self._learner.agent, self._whole[task]
+        for batch in whole.batches(np.arange(len(whole.episodes)), self._limit):
+            policy = agent.distributions(batch, task.best_return)
+            actions = batch.at_agent_steps(batch.actions)
+            yield "log_likelihood", batch.agent_mean(pick(policy.log_probabilities, actions))
+            yield "agreement", batch.agent_mean((policy.best == actions).float())

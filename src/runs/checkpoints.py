@@ -17,8 +17,10 @@ from pydantic import Field, field_validator
 from sd_cql.components.layout import Family
 from sd_cql.config.schema import QUALITY_KEY, Component
 from sd_cql.config.yaml_files import read_own
+from sd_cql.datasets.buffers.split import Seen
 from sd_cql.envs.lookup import find_task
-from sd_cql.runs.directory import CHECKPOINT, MODELS, StoredSettings
+from sd_cql.runs.directory import CHECKPOINT, MODELS, StoredSettings, lineage
+from sd_cql.runs.migrations.checkpoint import CHECKPOINT_FORMAT, TRAINING_FORMAT
 from sd_cql.runs.settings import component
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
@@ -29,16 +31,21 @@ if TYPE_CHECKING:
     from sd_cql.modules.agents.base import Agent
 
 AGENT, TRAINING, PYMARL_AGENT = "agent.pt", "training.pt", "agent.th"
+SEEN, SOURCE = "seen.json", "source.pt"
+_SOURCE_BYTES = 2**28  # that a run's earlier checkpoints keep of their replay buffers
 _FIX = "copy it again, or choose another load_step"
 
 
 class Checkpoint(Stored, frozen=True):
+    FORMAT = CHECKPOINT_FORMAT
+
     folder: Path = Field(exclude=True)
     step: int
     settings: StoredSettings
     family: Family
     data: dict[str, Any]  # what it was trained on, as in summary.json
     unlogged: Sequence[dict[str, float]] = ()  # metrics since the last line of metrics.jsonl
+    lineage: dict[str, Any] = Field(default_factory=dict)  # the run's inputs, engine and origin
 
     @field_validator("settings", mode="before")
     @classmethod
@@ -63,19 +70,34 @@ class Checkpoint(Stored, frozen=True):
 
     def load_agent(self, settings: dict[str, Any] | None = None) -> "Agent":
         agent: Agent = self.agent(settings).build(self.family)
+        agent.score_kind = component("learner", self.settings).cls.score_kind
         self._load(AGENT, agent.load_state_dict)
         return agent
 
     def restore(self, learner: "Learner") -> None:
-        self._load(TRAINING, learner.restore)
+        def receive(state: Any) -> None:
+            path = self.folder / TRAINING
+            learner.restore(TRAINING_FORMAT.upgraded(state, path, self.settings, fix=_FIX))
 
-    def _load(self, name: str, receive: Callable[[Any], object]) -> None:
+        self._load(TRAINING, receive)
+
+    def source_state(self) -> Any:
+        """What the batch source saved, such as a replay buffer; None if there is nothing."""
+        return self._load(SOURCE, lambda state: state) if (self.folder / SOURCE).exists() else None
+
+    def seen(self) -> Seen | None:
+        """The episodes that its policy was trained on, if it lists them."""
+        return Seen.read(self.folder / SEEN, _FIX) if (self.folder / SEEN).exists() else None
+
+    def _load(self, name: str, receive: Callable[[Any], object]) -> object:
         import torch
 
         path = self.folder / name
         _check_archive(path)
         try:
-            receive(torch.load(path, map_location="cpu", weights_only=True))
+            return receive(torch.load(path, map_location="cpu", weights_only=True))
+        except InputError:
+            raise
         except Exception as error:  # torch has no one error for a file that it cannot use
             raise DamagedError(path, "its tensors do not fit", _FIX) from error
 
@@ -120,6 +142,7 @@ def save_checkpoint(
     learner: "Learner",
     data: dict[str, Any],
     unlogged: Sequence[dict[str, float]] = (),
+    source_state: Any = None,
 ) -> Path:
     """Write the learner's checkpoint under `models`, whole or not at all."""
     import torch
@@ -131,15 +154,29 @@ def save_checkpoint(
         family=learner.family,
         data=data,
         unlogged=unlogged,
+        lineage=lineage(models.parent),
     )
-    states = {AGENT: learner.agent.state_dict(), TRAINING: learner.training_state()}
+    training = learner.training_state() | {"format": TRAINING_FORMAT.version}
+    states = {AGENT: learner.agent.state_dict(), TRAINING: training}
+    states |= {} if source_state is None else {SOURCE: source_state}
     with atomic(checkpoint.folder) as draft:
         checkpoint.write(draft / CHECKPOINT)
+        learner.seen.write(draft / SEEN)
         for name, state in states.items():
             content = io.BytesIO()  # torch would report a full disk as a fault of its own
             torch.save(state, content)
             (draft / name).write_bytes(content.getbuffer())
+    _drop_old_source_states(models)
     return checkpoint.folder
+
+
+def _drop_old_source_states(models: Path) -> None:
+    """The latest two checkpoints always keep theirs, since resuming takes one of them."""
+    folders = [folder for _, folder in sorted(_by_step(models).items(), reverse=True)]
+    total = 0
+    for path in filter(Path.exists, (each / SOURCE for each in folders[2:])):
+        if (total := total + path.stat().st_size) > _SOURCE_BYTES:
+            path.unlink()
 
 
 def find_checkpoint(
@@ -168,7 +205,7 @@ def all_checkpoints(
 
 
 def _folders(path: Path, key: str) -> dict[int, Path]:
-    if path.is_file() and path.name in (CHECKPOINT, AGENT, TRAINING, PYMARL_AGENT):
+    if path.is_file() and path.name in (CHECKPOINT, AGENT, TRAINING, SEEN, SOURCE, PYMARL_AGENT):
         path = path.parent
     if (path / PYMARL_AGENT).exists():
         return {_step_of(path): path}
@@ -188,7 +225,8 @@ def last_intact(models: Path) -> tuple[Checkpoint | None, list[Path]]:
     for _, folder in sorted(_by_step(models, also_empty=True).items(), reverse=True):
         try:
             checkpoint = _read(folder)
-            for name in (AGENT, TRAINING):
+            checkpoint.seen()
+            for name in (AGENT, TRAINING, *[SOURCE] * (folder / SOURCE).exists()):
                 _check_archive(folder / name)
             return checkpoint, damaged
         except DamagedError:

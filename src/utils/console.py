@@ -40,10 +40,10 @@ class Console:
             self._bar.refresh()
 
     @contextmanager
-    def progress(self, start: int, stop: int) -> Iterator[None]:
+    def progress(self, start: int, stop: int, name: str | None = None) -> Iterator[None]:
         """Show a bar on a terminal. In a log file, `advance` and `time_left` work without it."""
         self._began, self._done, self._total = time.monotonic(), 0, stop - start
-        with tqdm(total=self._total, unit="step", disable=None, leave=False) as bar:
+        with tqdm(total=self._total, desc=name, unit="step", disable=None, leave=False) as bar:
             self._bar = bar
             try:
                 yield

@@ -241,11 +241,10 @@ def test_refusals_change_nothing(interrupted, capsys):
     with locked(interrupted / ".lock", ""):
         assert "still running" in refused()
     for path, changes, expected in (
-        (start, {"simulator_version": 0}, "version 0 of the simulator"),
         (start, {"engine": "sc2"}, "StarCraft II"),
-        (start, {"format": 2}, "newer release"),
+        (start, {"format": 99}, "newer release"),
         (start, {"settings": 3}, "start.json is missing or damaged"),
-        (card, {"format": 2}, "newer release"),
+        (card, {"format": 99}, "newer release"),
     ):
         original = path.read_text()
         edit_json(path, **changes)

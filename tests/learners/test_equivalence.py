@@ -9,6 +9,7 @@ import torch
 from sd_cql.datasets.buffers.offline import OfflineBuffer
 from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
+from sd_cql.learners.optimisers import Optimiser
 from tests.training import (
     CPU,
     assert_same,
@@ -149,10 +150,10 @@ def test_an_update_never_reads_a_value_back_from_the_device(tuned, settings, mon
     """Tensors on the meta device have shapes and no values, so any read-back raises."""
     meta = torch.device("meta")
     learner = make_learner(tuned=tuned, **settings).to(meta)
-    learner._trained = [each for each in learner.parameters() if each.requires_grad]
+    learner._weights = list(learner.parameters())
     # The meta device has neither the fused optimiser nor the grouped norm.
-    learner.optimiser = torch.optim.Adam(learner._trained)
+    monkeypatch.setattr(Optimiser, "build", lambda each: torch.optim.Adam(each.weights()))
     clip = torch.nn.utils.clip_grad_norm_
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *a, foreach: clip(*a))
-    figures = learner.update([[whole_batch(random_episodes("3m", [3, 2]), meta)]], seed=0)
+    figures = learner.advance([[whole_batch(random_episodes("3m", [3, 2]), meta)]], 1)
     assert {value.device for value in figures.values()} == {meta}

@@ -12,6 +12,7 @@ So Q_tot is 1 and 4 for the dataset's actions, and 5 and 5 for the greedy ones. 
 bootstraps from 7, the target's value of the online network's choice.
 """
 
+import copy
 import dataclasses
 from math import e, log
 
@@ -259,6 +260,7 @@ def test_hissd(batch):
     learner = q_learner("hissd", advantage_scale=2, contrastive_weight=0.5, entity_embed_dim=1)
     codes = torch.tensor([[1.0], [2], [3]])
     learner.agent.unroll = lambda _: (all_actions(ONLINE), codes, None, None)
+    learner.agent.planner.unroll = lambda *_, kinds: ()
     learner.agent.task_code.forward = lambda task: task
     learner.similarity.data.fill_(0.5)
     learner._codes = [(batch.layout, codes), (None, torch.tensor([[4.0]]))]
@@ -280,10 +282,11 @@ def test_hissd(batch):
     )
 
 
-def test_every_weight_of_hissd_gets_a_gradient_at_every_update():
+def test_every_weight_of_hissd_is_trained():
     learner = make_learner(algorithm="hissd", update_unit="round")
     batches = [whole_batch(random_episodes(task, [4, 3])) for task in ("3m", "4m")]
-    for seed in range(2):
-        learner.update([batches], seed)
-        trained = {name: w.grad for name, w in learner.named_parameters() if w.requires_grad}
-        assert [name for name, grad in trained.items() if grad is None or not grad.any()] == []
+    before = copy.deepcopy(learner.state_dict())
+    learner.advance([batches], 1)
+    trained = {name: w for name, w in learner.named_parameters() if w.requires_grad}
+    moved = {name: (w - before[name]).abs().max() for name, w in trained.items()}
+    assert [name for name, each in moved.items() if each < learner.config.lr / 100] == []

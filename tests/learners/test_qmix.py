@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import sd_cql
-from sd_cql.controllers.exploration import EpsilonGreedyPolicy
-from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.controllers.exploration import EpsilonAgentPolicy
+from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.datasets.buffers.replay import ReplayBuffer
 from sd_cql.runners.episode_runner import record
 from sd_cql.utils.errors import InputError
@@ -54,8 +54,7 @@ def test_targets_are_copied_by_episodes_and_steps_are_the_environments():
     batch, copied = whole_batch(random_episodes("3m", [3, 2])), []
     for _ in range(6):
         learner.episodes_since_copy += 8
-        learner.stride = 100
-        learner.update([[batch]], seed=0)
+        learner.advance([[batch]], 100)
         copied.append(torch.equal(learner.agent.head.weight, learner.target_agent.head.weight))
     assert copied == [False, False, True] * 2
     assert learner.step == 600
@@ -70,7 +69,7 @@ def test_epsilon_falls_in_a_line_and_then_stays():
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 def test_exploration_is_uniform_over_available_actions_and_remembered(epsilon):
     agent = make_learner(algorithm="qmix").agent
-    team = EpsilonGreedyPolicy(agent, agent.layout.family, epsilon, seed=0)
+    team = EpsilonAgentPolicy(agent, agent.layout.family, epsilon, seed=0)
     episodes, _ = record(sd_cql.make_env("3m", 64, threads=1), team)
     batch = whole_batch(episodes)
     available = batch.at_agent_steps(batch.avail_actions)
@@ -83,7 +82,7 @@ def test_exploration_is_uniform_over_available_actions_and_remembered(epsilon):
 def test_a_team_of_one_map_refuses_another():
     agent = make_learner(algorithm="qmix").agent
     with pytest.raises(InputError, match="plays only 3 agents against 3"):
-        GreedyPolicy(agent, agent.layout.family).reset(sd_cql.make_env("4m"))
+        AgentPolicy(agent, agent.layout.family).reset(sd_cql.make_env("4m"))
 
 
 def test_the_replay_buffer_keeps_the_latest_episodes_in_order():

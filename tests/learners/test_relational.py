@@ -12,21 +12,21 @@ from sd_cql.config.yaml_files import shipped
 from sd_cql.datasets.buffers.offline import DecisionBuffer
 from sd_cql.datasets.rewards import opening_returns
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.learners.advantages import dataset_returns, estimate_advantages
+from sd_cql.learners.advantages import dataset_returns
 from sd_cql.learners.optimisers import Muon, orthogonalised
-from sd_cql.learners.probe import uniform_share
+from sd_cql.learners.probe import uniform_shares
 from sd_cql.learners.relational import advantage_loss
 from sd_cql.learners.returns import lambda_returns
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import Scores
 from sd_cql.modules.layers.state_value import state_entities, usual_distance
-from sd_cql.runners.updates import build_buffers
 from tests.training import (
     CPU,
     assert_same,
     losses_and_gradients,
     make_learner,
     random_episodes,
+    train_on,
     whole_batch,
 )
 
@@ -57,7 +57,7 @@ def test_many_targets_do_not_lose_to_one_move_unless_its_advantage_says_so():
     played = []
     for weight in (0, 0.4, 0.41):  # ln(0.6 / 0.4) is 0.405
         agent.advantage_weight.fill_(weight)
-        played += agent.act(None, None, available)[0].tolist()
+        played += agent.distribution(None, None, available)[0].best.tolist()
     assert played == [7, 7, 2]
 
 
@@ -95,7 +95,7 @@ def test_training_and_play_agree_with_the_step_by_step_loop(task):
     expected = Agent.values(agent, batch)
     torch.testing.assert_close(agent.values(batch), expected)
     available = torch.ones_like(expected, dtype=torch.bool)
-    played, _ = agent.act(batch.tokens(agent.extras), None, available)
+    played = agent.distribution(batch.tokens(agent.extras), None, available)[0].best
     kinds = agent.clone(batch.tokens(agent.extras)).kinds
     assert played.clamp(max=kinds.shape[1] - 1).tolist() == kinds.argmax(1).tolist()
 
@@ -161,7 +161,7 @@ def test_an_episode_is_scored_by_those_that_open_like_it():
 def test_the_uniform_share_by_hand():
     policy = Scores(logs([0.1, 0.2, 0.7], [0.5, 0.5, 1e-9], [1, 1e-9, 1e-9]), torch.zeros(3, 1))
     available = torch.tensor([[1, 1, 1], [1, 1, 0], [1, 0, 0]], dtype=torch.bool)
-    assert uniform_share(policy, available) == pytest.approx((3 * 0.1 + 2 * 0.5) / 2)
+    assert uniform_shares(policy, available).tolist() == pytest.approx([3 * 0.1, 2 * 0.5])
 
 
 @pytest.mark.parametrize(("epsilon", "weight"), [(0, 0), (0.02, 0), (0.4, 30)])
@@ -170,11 +170,9 @@ def test_it_improves_only_on_data_that_explores(epsilon, weight):
     episodes.avail_actions[..., 1:] = True
     explores = generator.random(episodes.actions.shape) < epsilon
     episodes.actions[:] = np.where(explores, generator.integers(1, 9, explores.shape), 4)
-    learner = relational(probe_steps=40, critic_steps=5)
-    buffers = build_buffers(learner, [episodes])
-    before = torch.get_rng_state()
-    assert ("Enough" in learner.prepare(buffers)) == bool(weight)
-    assert torch.equal(before, torch.get_rng_state())
+    learner = train_on(episodes, "relational", probe_steps=40, critic_steps=5, t_max=1)
+    assert learner.reports["probe"]["exploration"]["3m"] == pytest.approx(epsilon * 5 / 8, abs=0.1)
+    assert ("critic" in learner.reports) == (not weight)
     assert learner.agent.advantage_weight == weight
     assert (learner.return_weighting == 0) == bool(weight)
 
@@ -193,8 +191,9 @@ def test_a_later_team_gets_no_credit_for_being_later():
     episodes = random_episodes("3m", [1] * 200)
     episodes.state[:] = episodes.state[0]
     episodes.reward[::2] = 5 * (np.arange(200) >= 100) + np.arange(200) % 2
-    torch.manual_seed(0)
-    (advantages,) = estimate_advantages([episodes], 300, 0.99, 0.5, np.random.default_rng(0), CPU)
+    short = {"probe_steps": 1, "critic_steps": 300, "t_max": 1, "normalise_rewards": False}
+    learner = train_on(episodes, "relational", min_exploration=0, **short)
+    (advantages,) = learner._critic.advantages([episodes])
     assert advantages[::2] == pytest.approx([-1, 1] * 100, abs=0.3)
 
 
@@ -212,7 +211,9 @@ def test_the_critic_reads_distances_in_any_unit():
 def test_one_recipe_serves_every_task_set(algorithm):
     own = ("task_set", "train_tasks", "test_tasks", "train_tasks_data_quality")
     battles = [
-        name for name in shipped("task_sets") if not name.startswith(("cn", "four", "spread"))
+        name
+        for name in shipped("task_sets")
+        if name.startswith(("toy", "marine", "stalker", "terran", "protoss", "zerg"))
     ]
     first, *others = (
         configure(algorithm, None, {"task_set": name, "seed": 1, "budget": "cpu"}).to_dict()

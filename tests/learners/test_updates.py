@@ -68,20 +68,25 @@ def test_every_weight_gets_a_gradient(algorithm):
         ("bc_t", {}, 3, 3),
         ("updet", {}, 3, 3),
         ("stairs", {}, 3, 3),
+        ("hissd", {}, 3, 7),
     ],
 )
 def test_how_a_round_of_three_tasks_is_counted(algorithm, settings, steps, optimiser_steps):
     learner = make_learner(algorithm=algorithm, train_tasks="2m,3m,4m", **settings)
+    calls = []
+    learner.optimisers["main"].register_step_post_hook(lambda *_: calls.append(1))
     update_once(learner, buffers("2m", "3m", "4m"))
     assert learner.step == steps
-    assert {int(state["step"]) for state in learner.optimiser.state.values()} == {optimiser_steps}
+    assert len(calls) == optimiser_steps
 
 
 def test_a_round_minimises_the_sum_over_tasks():
     learner = make_learner(algorithm="bc_t", update_unit="round", grad_norm_clip=1e6)
     batches = [whole_batch(random_episodes(task, [3, 4])) for task in ("2m", "5m")]
     parts = [losses_and_gradients(learner, [batch])[1] for batch in batches]
-    learner.update([batches], seed=0)
+    learner.descend = lambda: None  # which would drop the gradients
+    learner.zero_grad()
+    learner.update([batches])
     for name, weight in learner.named_parameters():
         torch.testing.assert_close(weight.grad, parts[0][name] + parts[1][name])
 
@@ -97,17 +102,21 @@ def test_targets_are_copied_after_the_round_that_passes_the_interval():
     assert copies == [6, 10]
 
 
+def rate(learner):
+    return learner.learning_rates(learner.stage)["main"]
+
+
 def test_the_cosine_schedule():
-    rates = [make_learner(t_max=100, lr=0.4, step=step).learning_rate for step in (0, 50, 100)]
+    rates = [rate(make_learner(t_max=100, lr=0.4, step=step)) for step in (0, 50, 100)]
     assert rates == pytest.approx([0.4, 0.2, 0])
-    assert make_learner(t_max=100, lr=0.4, step=50, lr_schedule="constant").learning_rate == 0.4
+    assert rate(make_learner(t_max=100, lr=0.4, step=50, lr_schedule="constant")) == 0.4
 
 
 def test_each_stage_of_odis_has_its_own_cosine():
     chosen = {"t_max": 100, "pretrain_steps": 40, "lr": 0.4, "lr_schedule": "cosine"}
     learner, rates = make_learner(algorithm="odis", **chosen), []
     for learner.step in (-40, -20, -1, 0, 50):
-        rates.append(learner.learning_rate)
+        rates.append(rate(learner))
     assert rates == pytest.approx([0.4, 0.2, 0, 0.4, 0.2], abs=1e-3)
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.datasets.buffers.offline import StepBuffer
 from sd_cql.envs.four_rooms.environment import RoomsEnvironment
 from sd_cql.envs.four_rooms.mazes import Maze
@@ -149,10 +149,10 @@ def test_the_agent_scores_a_batch_as_it_does_in_play():
 
 def test_wsac_n_finds_the_shortest_way_in_random_walks():
     settings = {"lr": 0.002, "gamma": 0.7, "target_update_rate": 0.2, "hidden_layers": 1}
-    settings |= {"hidden_dim": 64, "batch_size": 64, "entropy_weight": 0.05, "target_entropy": None}
+    settings |= {"hidden_dim": 64, "batch_size": 64, "entropy_weight": 0.12, "target_entropy": None}
     learner = learner_of("wsac_n", **settings)
     episodes = generate(SHORT, "random", 30)[0]
     buffer = StepBuffer(episodes.select(np.flatnonzero(episodes.lengths < 20)), CPU)
     for _ in range(200):
         update_once(learner, [buffer])
-    assert play(RoomsEnvironment(SHORT, 1), GreedyPolicy(learner.agent, FAMILY)).lengths == [2]
+    assert play(RoomsEnvironment(SHORT, 1), AgentPolicy(learner.agent, FAMILY)).lengths == [2]

@@ -139,6 +139,6 @@ def test_rollouts_reach_every_initial_state():
     learner = build_learner(config, find_task("train").layout.family, CPU)
     source = RolloutSource(learner, config.suite.builtin_engine())
     for learner.step in range(30):
-        source.next_buffers()
+        source.next(learner.rng)
     episodes, _ = source._replays[find_task("train")].latest(0)
     assert len(np.unique(episodes.state[episodes.starts], axis=0)) == 40

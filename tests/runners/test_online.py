@@ -35,7 +35,7 @@ def test_train_evaluate_and_go_on(algorithm, capsys):
     assert sd_cql.evaluate(run, threads=1, use_tensorboard=False)["tasks"] == summary["tasks"]
 
     longer = sd_cql.train(checkpoint_path=run, t_max=900, threads=1, use_tensorboard=False)
-    assert "on an empty replay buffer" in capsys.readouterr().out
+    assert "fills anew" not in capsys.readouterr().out
     assert not torch.equal(weights(longer), weights(run))
     assert main(["report", "results"]) == 0
 

@@ -36,7 +36,7 @@ def logged(run, name):
     return {line["step"]: line[name] for line in lines if name in line}
 
 
-def poison(learner, _):
+def poison(learner, *_):
     next(learner.parameters()).data.fill_(math.nan)
 
 
@@ -82,8 +82,8 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(run, capsys, caplo
 
 
 def test_a_signal_does_not_save_nan(run, capsys):
-    def poison_and_stop(learner, buffers):
-        poison(learner, buffers)
+    def poison_and_stop(learner, *_):
+        poison(learner)
         signal.raise_signal(signal.SIGTERM)
 
     with at("update", 14, poison_and_stop):

@@ -6,8 +6,11 @@ import pytest
 import torch
 
 from sd_cql.cli.main import main
-from sd_cql.runners import batch_sources as sources
-from sd_cql.runners.validation import Validation, split
+from sd_cql.datasets.buffers.split import held_out_mask
+from sd_cql.envs.lookup import find_task
+from sd_cql.experiment import jobs
+from sd_cql.runners.held_out import split_sources
+from sd_cql.runners.validation import Validation
 from tests.tiny_runs import command, enter_project, outcome, read_json, refusal, stopped
 from tests.training import make_learner, random_episodes
 
@@ -21,21 +24,35 @@ def run(tmp_path, monkeypatch):
 
 def test_a_split_keeps_whole_episodes_and_a_smaller_share_holds_out_a_subset():
     episodes = random_episodes("3m", range(1, 21))
-    (training, held_out), (_, fewer) = (split("3m", episodes, each) for each in (0.3, 0.1))
-    assert sorted([*training.lengths, *held_out.lengths]) == list(range(1, 21))
+    held_out, fewer = ({*episodes.lengths[held_out_mask(episodes, e)]} for e in (0.3, 0.1))
     assert (len(held_out), len(fewer)) == (6, 2)
-    assert {*fewer.lengths} < {*held_out.lengths}
+    assert fewer < held_out
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_copies_stay_on_one_side_in_any_order(seed):
+    rng, distinct = np.random.default_rng(seed), random_episodes("3m", range(1, 13), seed)
+    numbers, sides = np.repeat(np.arange(12), rng.integers(1, 9, 12)), []
+    for _ in range(2):
+        episodes = distinct.select(rng.permutation(numbers))
+        episodes.reward[:] *= rng.random()
+        mask = held_out_mask(episodes, 0.25)
+        assert not {*episodes.lengths[mask]} & {*episodes.lengths[~mask]}
+        assert abs(mask.sum() - len(numbers) / 4) <= 4.5
+        sides.append({*episodes.lengths[mask]})
+    assert sides[0] == sides[1] != set()
 
 
 @pytest.mark.parametrize("algorithm", ["relational", "sd_cql_e2e"])
 def test_no_held_out_episode_reaches_training(run, algorithm, monkeypatch):
     def spoilt(*arguments):
-        training, held_out = split(*arguments)
-        changes = {"reward": held_out.reward * 50, "obs": -held_out.obs}
-        return training, dataclasses.replace(held_out, **changes)
+        split = split_sources(*arguments)
+        for task, each in split.held_out.items():
+            split.held_out[task] = dataclasses.replace(each, reward=each.reward * 50, obs=-each.obs)
+        return split
 
     assert main(command(algorithm, **HELD_OUT)) == 0
-    monkeypatch.setattr(sources, "split", spoilt)
+    monkeypatch.setattr(jobs, "split_sources", spoilt)
     assert main(command(algorithm, **HELD_OUT | {"test_interval": 100})) == 0
     first, second = outcome(run), outcome(run.with_name("2"))
     assert first["tensors"] == second["tensors"]
@@ -47,7 +64,7 @@ def test_the_likelihood_and_agreement_of_a_policy_that_prefers_one_action():
     episodes.avail_actions[:] = np.arange(8) // 4 == 0
     episodes.actions[:] = [1, 2]
     learner.agent.values = lambda batch: log(3) * torch.eye(8)[1].expand(len(batch.cells), 8)
-    metrics = Validation(learner, {"2m": (episodes, episodes)}).metrics()
+    metrics = Validation(learner, {find_task("2m"): episodes}).metrics()
     expected = (log(3 / 6) + log(1 / 6)) / 2
     assert metrics["validation/log_likelihood"] == pytest.approx(expected)
     assert metrics["validation/2m/loss"] == pytest.approx(-expected)

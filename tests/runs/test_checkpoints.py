@@ -84,7 +84,7 @@ def test_damage_is_named(run, capsys, monkeypatch, name, damage):
 
 
 def test_a_newer_format_is_refused(run, capsys):
-    (run / "models/10/checkpoint.json").write_text(json.dumps({"format": 2}))
+    (run / "models/10/checkpoint.json").write_text(json.dumps({"format": 99}))
     assert "from a newer release" in refusal(evaluation(run), capsys)
 
 

@@ -1,6 +1,7 @@
 """Sampling batches from episodes held on a device."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from sd_cql.components.packing import blank_tokens
 from sd_cql.components.tensors import NO_ACTION, upload
 from sd_cql.datasets.rewards import opening_returns
 
+# Tokens in one forward and backward pass. A CPU is fastest when they fit its cache.
+TOKENS_AT_ONCE = {"cpu": 24_000, "cuda": 1_000_000}
 _ROWS_AT_ONCE = 4096
 
 
@@ -25,10 +28,13 @@ class OfflineBuffer:
         previous_actions[episodes.starts] = NO_ACTION
         fields = {name: getattr(episodes, name) for name in ROW_FIELDS}
         fields["previous_actions"] = previous_actions
-        self._fields = {name: torch.from_numpy(each).to(device) for name, each in fields.items()}
+        fields |= {} if episodes.alive is None else {"alive": episodes.alive}
+        self._fields: dict[str, Any] = {
+            k: torch.from_numpy(v).to(device) for k, v in fields.items()
+        }
 
         finals = episodes.starts + episodes.lengths
-        self._active = np.asarray(episodes.avail_actions[..., 1:].any(-1))
+        self._active = episodes.living
         self._active[finals[episodes.terminated[finals - 1]]] = False
         living = self._active.sum(1)
         living[finals] = 0
