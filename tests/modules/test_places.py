@@ -33,3 +33,13 @@ def test_unseen_places_and_allies_change_nothing():
     weights = attention(features._replace(enemy=enemy, ally=ally))
     torch.testing.assert_close(weights[:, :3], attention(features))
     assert not weights[:, 3].any()
+
+
+def test_what_nearer_agents_leave_unmet():
+    attention = PlaceAttention(find_task("lbf-8-3-1").layout.family, 8)
+    own = torch.tensor([[[1.0, 0, 0, 0, 0]]])
+    food = torch.tensor([[[2.0, 1, 3, 4]]])  # x, y, distance, level
+    allies = torch.tensor([[[2.0, 0, 2, 2], [-1, 0, 1, 2]]])
+    offsets = torch.tensor([[0.0, 0], [2, 0], [-1, 0]])[None, :, None] - food[..., :2]
+    facts = attention._needs(Entities(own, food, allies), offsets)[0, :, 0]
+    assert facts.tolist() == [[3, 1, 4, 2, 1], [1, 2, 4, 4, 1], [4, 2, 4, 1, 1]]

@@ -60,7 +60,8 @@ class ForagingGame:
         seen = np.concatenate([foods[None].repeat(count, 0), players[self._others]], axis=1)
         offsets, levels = seen[..., :2] - players[:, None, :2], seen[..., 2:]
         tokens = np.concatenate([offsets, np.abs(offsets).sum(-1, keepdims=True), levels], axis=-1)
-        return np.concatenate([players[:, 2:], (tokens * (levels > 0)).reshape(count, -1)], axis=1)
+        beside = ((self._cells[:, None] + _MOVES)[:, :, None] == self._cells).all(-1).any(-1)
+        return np.hstack([players[:, 2:], beside, (tokens * (levels > 0)).reshape(count, -1)])
 
     def get_state(self) -> Floats:
         return self._entities.ravel()

@@ -2,23 +2,25 @@
 
 import re
 
-from sd_cql.components.layout import Block, Family, Layout, TaskSpec
+from sd_cql.components.layout import Block, Family, Layout, Roles, TaskSpec
 from sd_cql.utils.errors import InputError
 
 EPISODE_LIMIT = 50  # as in the package's registered environments
 CELL, LEVEL = 0.25, 0.5  # the size of one cell and of one level in the features
 
+_OWN = ("level", "player_north", "player_south", "player_west", "player_east")
 _SEEN = ("relative_x", "relative_y", "distance", "level")
 _PLACED = ("x", "y", "level")
 
 # Foods take the enemies' place. x grows to the east and y to the north.
 FAMILY = Family(
     name="foraging",
-    observation=(Block("own", ("level",)), Block("enemy", _SEEN), Block("ally", _SEEN)),
+    observation=(Block("own", _OWN), Block("enemy", _SEEN), Block("ally", _SEEN)),
     state=(Block("ally", _PLACED), Block("enemy", _PLACED)),
     fixed_actions=("stay", "north", "south", "west", "east", "load"),
     attacks=False,
     state_holds_actions=False,
+    roles=Roles(strength="level"),
 )
 
 

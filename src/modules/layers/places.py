@@ -1,9 +1,10 @@
 """Which place is this agent's, judged from where its allies are."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sd_cql.components.entities import Entities
+from sd_cql.components.entities import KINDS, Entities
 from sd_cql.components.layout import Family
 
 _ROUNDS = 3
@@ -22,6 +23,9 @@ class PlaceAttention(nn.Module):
 
     A pair starts from its distance. Each round adds the maximum over its agent's pairs and over
     its place's, which keep their scale at any team size.
+
+    If places need a strength, a pair also starts from its agent's, its place's, and how much of
+    that the nearer agents leave unmet. A maximum could not add those up.
     """
 
     def __init__(self, family: Family, width: int) -> None:
@@ -29,7 +33,9 @@ class PlaceAttention(nn.Module):
         offset = family.roles.offset
         self._place_axes = [family.observed_names("enemy").index(name) for name in offset]
         self._ally_axes = [family.observed_names("ally").index(name) for name in offset]
-        self.first, self.score = nn.Linear(1, width), nn.Linear(width, 1)
+        name = family.roles.strength
+        self._strengths = [family.observed_names(kind).index(name) for kind in KINDS if name]
+        self.first, self.score = nn.Linear(6 if name else 1, width), nn.Linear(width, 1)
         self.rounds = nn.ModuleList(
             nn.ModuleList(nn.Linear(width, width) for _ in range(4)) for _ in range(_ROUNDS)
         )
@@ -41,8 +47,11 @@ class PlaceAttention(nn.Module):
         is_place = features.enemy.abs().sum(-1).sign()
         is_agent = functional.pad(features.ally.abs().sum(-1).sign(), (1, 0), value=1)
         unseen = _UNSEEN * (1 - is_agent[:, :, None] * is_place[:, None])[..., None]
-        distances = (agents[:, :, None] - places[:, None]).square().sum(-1, keepdim=True).sqrt()
-        pairs = self.first(distances)  # [agent, teammate, place, width]
+        offsets = agents[:, :, None] - places[:, None]
+        facts = offsets.square().sum(-1, keepdim=True).sqrt()
+        if self._strengths:
+            facts = torch.cat([facts, self._needs(features, offsets)], dim=-1)
+        pairs = self.first(facts)  # [agent, teammate, place, width]
         for layers in self.rounds:
             own, by_agent, by_place, output = layers.children()
             seen = pairs + unseen
@@ -52,3 +61,16 @@ class PlaceAttention(nn.Module):
             )
         scores: Tensor = self.score(pairs[:, 0]) + unseen[:, 0]
         return scores[..., 0].softmax(1)
+
+    def _needs(self, features: Entities, offsets: Tensor) -> Tensor:
+        """From [agent, teammate, place, axis] to [agent, teammate, place, 5]."""
+        own, needs, allies = (
+            each[..., column] for each, column in zip(features, self._strengths, strict=True)
+        )
+        strengths = torch.cat([own, allies], dim=1)[:, :, None]
+        walks = offsets.abs().sum(-1)  # along the axes
+        is_nearer = walks[:, None] < walks[:, :, None]  # [agent, teammate, rival, place]
+        unmet = needs[:, None] - (is_nearer * strengths[:, None]).sum(2)
+        unmet = unmet.clamp(min=0)  # and so does not grow with the team
+        facts = walks, strengths, needs[:, None], unmet, unmet.sign()
+        return torch.stack([each.expand_as(walks) for each in facts], dim=-1)
