@@ -9,7 +9,7 @@ from sd_cql.cli.parser import CommandParser
 from sd_cql.reports.choices import arranged
 from sd_cql.reports.rendering import as_csv, as_latex, as_markdown, as_text
 from sd_cql.reports.results import build_report
-from sd_cql.reports.tables import lay_out
+from sd_cql.reports.tables import LAYOUTS, lay_out
 from sd_cql.runs.metrics import find_metric
 from sd_cql.runs.rows import SUFFIX, holds_rows, read_results, save_rows
 from sd_cql.utils.console import show
@@ -48,6 +48,7 @@ def run(words: Sequence[str]) -> int:
     add("--format", type=str.lower, choices=_FORMATS, default="text", help="of what is printed")
     add("--out", type=user_path, metavar="DIR", help="write all formats, curves and a page here")
     add("--save-rows", type=user_path, metavar="FILE", help="add a row per run to this .jsonl file")
+    add("--layout", choices=LAYOUTS, default="auto", help="experiments side by side, or ranked")
     add("--paper", action="store_true", help="add the paper's own figures")
     add("--task-intervals", action="store_true", help="intervals for tasks as well as for means")
     add("--pdf", action="store_true", help="with --out, write the curves as PDF too")
@@ -79,7 +80,7 @@ def run(words: Sequence[str]) -> int:
     report = build_report(runs, notes, paper=arguments.paper, metrics=metrics)
     chosen = _listed(arguments.methods), _listed(arguments.task_sets), arguments.rename
     report = arranged(report, *chosen)
-    tables = lay_out(report, task_intervals=arguments.task_intervals)
+    tables = lay_out(report, task_intervals=arguments.task_intervals, layout=arguments.layout)
 
     if rows:
         print(f"Added {counted(save_rows(rows, runs), 'row')} to {rows}\n", file=sys.stderr)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from sd_cql.reports.groups import Comparison, Group
+from sd_cql.reports.groups import Comparison
 from sd_cql.reports.results import Column, Report, Results, column_order
 from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import choose, plain, spelling
@@ -16,7 +16,11 @@ def arranged(
     columns = [column for each in report.results for column in each.columns]
     algorithms, sets = {c.algorithm for c in columns}, {e.comparison.name for e in report.results}
     methods = [choose("method", name, algorithms) for name in methods]
-    task_sets = [choose("task set", name, sets) for name in task_sets]
+    aliases = {run.task_set: e.comparison.name for e in report.results for run in e.comparison.runs}
+    aliases |= {name: name for name in sets}
+    task_sets = list(
+        dict.fromkeys(aliases[choose("task set", name, aliases)] for name in task_sets)
+    )
     known = {*algorithms, *sets, *(column.group.label for column in columns if column.group)}
     names = dict(_renaming(text, known) for text in renames)
     if len({*names.values(), *(known - names.keys())}) < len(known):
@@ -50,5 +54,5 @@ def _renamed(column: Column, names: dict[str, str], rank: int) -> Column:
     algorithm, variant = names.get(column.algorithm, column.algorithm), column.variant
     if column.group and variant and column.group.label in names:
         algorithm, variant = names[column.group.label], ()
-    group = column.group and Group(algorithm, variant, column.group.runs)
+    group = column.group and replace(column.group, algorithm=algorithm, variant=variant)
     return replace(column, algorithm=algorithm, variant=variant, group=group, rank=rank)

@@ -7,16 +7,8 @@ from matplotlib.figure import Figure
 
 from sd_cql.datasets.qualities import QUALITIES
 from sd_cql.reports.curves import LINE_STYLES, Panel, has_curve, panels_figure
-from sd_cql.reports.groups import (
-    Comparison,
-    Group,
-    algorithm_order,
-    data_mark,
-    recipes,
-    setting_of,
-    split,
-    training_settings,
-)
+from sd_cql.reports.groups import Comparison, Group, algorithm_order, split
+from sd_cql.reports.traits import data_mark, differing, shown, trained
 from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import counted
 
@@ -37,16 +29,17 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
     None if no two experiments with curves differ in `by` alone.
     """
     drawn = [(each, group) for each in comparisons for group in each.groups if has_curve(group)]
-    known = {*_TRAITS, *(key for _, group in drawn for key in training_settings(group.runs[0]))}
-    if by.partition(".")[0] not in known:
+    known = {*_TRAITS, *(key for _, group in drawn for key in trained(group.runs[0]).settings)}
+    known |= {key for _, group in drawn for key in group.traits}
+    if by not in known and by.partition(".")[0] not in known:
         raise InputError(f"unknown --by {by!r}; {suggest(by, known, 'name a setting of the runs')}")
     lines = []
-    for (comparison, group), recipe in zip(drawn, recipes([g for _, g in drawn], by), strict=True):
+    for (comparison, group), recipe in zip(drawn, _recipes([g for _, g in drawn], by), strict=True):
         data = group.runs[0].data.values()
         quality = " and ".join(dict.fromkeys(each.quality for each in data)) or "no"
         size = counted(sum(each.episodes for each in data), "episode")
         names = {"algorithm": recipe, "quality": f"{quality} data", "size": size}
-        value = setting_of(group, by)
+        value = group.traits.get(by)
         if by in names or value is not None:
             lines.append(_Line(comparison, group, {by: f"{by}={value}"} | names))
     lines.sort(key=_order)
@@ -66,6 +59,15 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
     title += f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
     styles = {label: LINE_STYLES[place % len(LINE_STYLES)] for place, label in enumerate(labels)}
     return panels_figure(title, panels, styles, n_columns=max(map(len, grid)), intervals=True)
+
+
+def _recipes(groups: Sequence[Group], but: str) -> list[str]:
+    """A label that tells each group from the others, but for its data, its size and one setting."""
+    labels = {}
+    for related in split(groups, lambda group: group.algorithm):
+        keys = differing([group.traits for group in related]) - {"data", "offline_data_size", but}
+        labels |= {each: ", ".join((each.algorithm, *shown(each.traits, keys))) for each in related}
+    return [labels[group] for group in groups]
 
 
 def _order(line: _Line) -> tuple[object, ...]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +15,19 @@ from matplotlib.typing import LineStyleType
 from numpy.typing import NDArray
 
 from sd_cql.reports.estimates import estimate
-from sd_cql.reports.groups import Comparison, Group
+from sd_cql.reports.groups import Comparison, Group, algorithms
 from sd_cql.reports.overall import Overall
-from sd_cql.reports.paper import algorithms
-from sd_cql.reports.rendering import csv_text
+from sd_cql.reports.ranking import best_first
+from sd_cql.reports.rendering import caveat_of, csv_text
+from sd_cql.runs.closing import footnotes
+from sd_cql.runs.finished import Run
 from sd_cql.runs.metrics import Metric
 from sd_cql.utils.plots import COLOURS
 from sd_cql.utils.text import counted
 
 _DASHES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.")
 _TITLE_WIDTH = 30  # characters
+_MOST_LINES = 16
 _FEW_POINTS = 12  # up to here, each test gets a dot
 
 LineStyles = Mapping[str, tuple[str, LineStyleType]]  # by a group's label: colour and dashes
@@ -43,22 +46,37 @@ class Panel(NamedTuple):
 
 
 def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
-    """The mean score of `tasks`, at the steps where every seed with a curve was tested."""
-    curves = [run.curve for run in group.runs if run.curve]
-    steps = sorted(set(curves[0]).intersection(*curves)) if curves else []
-    if not steps:
+    """The mean score of `tasks`, where every seed with a curve was tested.
+
+    Online seeds are tested at slightly different steps. So each test of the seed with the fewest
+    takes the nearest test of every other, within half of the interval between that one's tests. The
+    point stands at their mean step. No score is interpolated.
+    """
+    if not (curves := [run.curve for run in group.runs if run.curve]):
         return None
-    scores = [[[each[step][task] for task in tasks] for step in steps] for each in curves]
-    return Curve(steps, np.mean(scores, axis=-1))
+    wanted, nearest, is_near = np.array(sorted(min(curves, key=len))), [], True
+    for each in curves:
+        own = np.array(sorted(each))
+        interval = np.median(np.diff(own)) if len(own) > 1 else abs(own[0])
+        nearest.append(own[np.searchsorted((own[1:] + own[:-1]) / 2, wanted)])
+        is_near &= (nearest[-1] == wanted) | (abs(nearest[-1] - wanted) < interval / 2)
+    steps = np.array(nearest)[:, is_near]  # [seed, test]
+    if not steps.size:
+        return None
+    scores = [
+        [[each[step][task] for task in tasks] for step in own]
+        for each, own in zip(curves, steps.tolist(), strict=True)
+    ]
+    return Curve(steps.mean(axis=0).round().astype(int).tolist(), np.mean(scores, axis=-1))
 
 
 def choose_styles(comparisons: Sequence[Comparison]) -> LineStyles:
     """One look per label for a whole report. A shipped algorithm always has the same colour."""
     groups = [group for each in comparisons for group in each.groups if has_curve(group)]
     styles: dict[str, tuple[str, LineStyleType]] = {}
-    for algorithm, colour in zip(algorithms(), COLOURS, strict=False):
+    for algorithm, style in algorithms().items():
         if first := next((group for group in groups if group.algorithm == algorithm), None):
-            styles[first.label] = colour, _DASHES[0]
+            styles[first.label] = style["colour"], style.get("dashes", _DASHES[0])
     free = [pen for pen in LINE_STYLES if pen not in styles.values()]
     others = dict.fromkeys(group.label for group in groups if group.label not in styles)
     return styles | {label: free[place % len(free)] for place, label in enumerate(others)}
@@ -72,6 +90,9 @@ def curves_figure(comparisons: Sequence[Comparison], styles: LineStyles) -> Figu
     drawn = [each for each in comparisons if any(map(has_curve, each.groups))]
     if not drawn:
         return None
+    is_cut = any(len(each.groups) > _MOST_LINES for each in drawn)
+    cut = f" (the best {_MOST_LINES} experiments)" if is_cut else ""
+    drawn = [Comparison(each.name, _best(each)) for each in drawn]
     places = list(dict.fromkeys(each.place for each in drawn))
     metrics = {each.metric for each in drawn}
     if len(comparisons) == 1:
@@ -79,7 +100,7 @@ def curves_figure(comparisons: Sequence[Comparison], styles: LineStyles) -> Figu
         panels = [Panel("overall mean", groups, list(roles))] if len(roles) > 1 else []
         for task in sorted(roles, key=lambda task: roles[task] != "source"):
             panels.append(Panel(f"{task} ({roles[task]})", groups, [task]))
-        return panels_figure(f"{drawn[0].name}, {places[0]}", panels, styles)
+        return panels_figure(f"{drawn[0].name}, {places[0]}{cut}", panels, styles)
     panels = [
         Panel(
             each.name + ("\n" + each.place if len(places) > 1 else ""),
@@ -89,7 +110,15 @@ def curves_figure(comparisons: Sequence[Comparison], styles: LineStyles) -> Figu
         for each in drawn
     ]
     what = f"mean {drawn[0].metric.title}" if len(metrics) == 1 else "means"
-    return panels_figure(f"Overall {what}" + f", {places[0]}" * (len(places) == 1), panels, styles)
+    place = f", {places[0]}" if len(places) == 1 else ""
+    return panels_figure(f"Overall {what}{place}{cut}", panels, styles)
+
+
+def _best(comparison: Comparison) -> list[Group]:
+    """As many of its groups as a panel can show, in their order."""
+    drawn = list(filter(has_curve, comparison.groups))
+    best = best_first(drawn, lambda group: group.score, comparison.metric)[:_MOST_LINES]
+    return [group for group in drawn if group in best]
 
 
 def has_curve(group: Group) -> bool:
@@ -110,13 +139,16 @@ def panels_figure(
     width = max(2.6 * n_columns, 6)
     per_line = max(1, int(width / (1.5 + 0.075 * max(map(len, labels)))))
     height = 2.3 * n_rows + 0.6 + 0.2 * math.ceil(len(labels) / per_line)
-    figure = Figure((width, height), layout="constrained")
-    figure.suptitle(title, fontsize=11)
+    runs = (run for panel in panels for group in panel.groups for run in group.runs)
+    marks, notes = _footnotes(runs, width)
+    figure = Figure((width, height + 0.2 * len(notes)), layout="constrained")
+    figure.suptitle("\n".join([title, *notes]), fontsize=11)
     seeds: dict[str, set[int]] = {}
     for place, panel in enumerate(panels):
         axes = figure.add_subplot(n_rows, n_columns, place + 1)
         metric = panel.groups[0].runs[0].metric
-        axes.set(title=_wrapped(panel.title), axisbelow=True)
+        mark = "".join(dict.fromkeys(marks[task] for task in panel.tasks if task in marks))
+        axes.set(title=_wrapped(panel.title + mark), axisbelow=True)
         if metric.is_rate:
             axes.set_ylim(-3, 103)
         axes.grid(color="#e6e6e6")
@@ -143,8 +175,10 @@ def panels_figure(
 
 def summary_figure(overall: Sequence[Overall], comparisons: Sequence[Comparison]) -> Figure:
     """Each method's mean and interquartile mean over task sets, with their intervals."""
-    figure, first = Figure((7.5, 1.3 + 0.3 * len(overall)), layout="constrained"), comparisons[0]
-    figure.suptitle(f"{counted(len(comparisons), 'task set')}, {first.place}", fontsize=11)
+    first, (_, notes) = comparisons[0], _footnotes((e for c in comparisons for e in c.runs), 7.5)
+    figure = Figure((7.5, 1.3 + 0.3 * len(overall) + 0.2 * len(notes)), layout="constrained")
+    title = f"{counted(len(comparisons), 'task set')}, {first.place}"
+    figure.suptitle("\n".join([title, *notes]), fontsize=11)
     columns = {"mean": [e.mean for e in overall]}
     columns["interquartile mean"] = [each.interquartile_mean for each in overall]
     for axes, (title, estimates) in zip(
@@ -163,12 +197,10 @@ def summary_figure(overall: Sequence[Overall], comparisons: Sequence[Comparison]
 
 def points_csv(comparisons: Sequence[Comparison]) -> str:
     """Every point that a curve may show: each task's, and those of the means over tasks."""
-    columns = (
-        "task_set place metric method task step seeds mean deviation interval_low interval_high"
-    )
-    lines: list[Sequence[object]] = [columns.split()]
+    columns = "task_set place metric method task step seeds mean deviation"
+    lines: list[Sequence[object]] = [[*columns.split(), "interval_low", "interval_high", "caveat"]]
     for each in comparisons:
-        roles = each.example.roles
+        roles, caveats = each.example.roles, each.caveats
         panels = {task: [task] for task in roles} | {"overall mean": list(roles)}
         panels |= {
             f"{role} mean": [t for t in roles if roles[t] == role] for role in roles.values()
@@ -176,12 +208,19 @@ def points_csv(comparisons: Sequence[Comparison]) -> str:
         for group, (name, tasks) in itertools.product(each.groups, panels.items()):
             if found := curve(group, tasks):
                 start = each.name, each.place, each.metric.key, group.label, name
+                caveat = caveat_of(tasks, caveats)
                 for step, point in zip(
                     found.steps, estimate(found.scores, each.metric.bounds), strict=True
                 ):
                     figures = point.mean, point.deviation, *(point.interval or (None, None))
-                    lines.append((*start, step, len(found.scores), *figures))
+                    lines.append((*start, step, len(found.scores), *figures, caveat))
     return csv_text(lines)
+
+
+def _footnotes(runs: Iterable[Run], inches: float) -> tuple[dict[str, str], list[str]]:
+    """The marks of tasks with a caveat, and the lines that explain them in a picture this wide."""
+    marks, notes = footnotes({task: text for run in runs for task, text in run.caveats.items()})
+    return marks, [line for note in notes for line in textwrap.wrap(note, int(11 * inches))]
 
 
 def _band(found: Curve, metric: Metric, intervals: bool) -> NDArray[np.float64] | None:

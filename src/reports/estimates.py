@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -62,17 +63,20 @@ def mean_over_sets(strata: Strata, bounds: Bounds = _UNBOUNDED) -> Estimate:
 def interquartile_mean(strata: Strata, bounds: Bounds = _UNBOUNDED) -> Estimate:
     """The mean of the middle half of all runs, where each task set has equal weight.
 
+    As in rliable, a whole number of runs is cut from each end: a quarter, rounded down.
     Its standard error is from a bootstrap within task sets, each widened by sqrt(n / (n - 1)).
     """
+    n_runs = sum(map(len, strata))
+    middle = partial(_trimmed_mean, cut=n_runs // 4 / n_runs)
     weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in strata]) / len(strata)
-    mean = float(_middle_half(np.concatenate(strata)[None], weights)[0])
+    mean = float(middle(np.concatenate(strata)[None], weights)[0])
     if min(map(len, strata)) == 1:
         return Estimate(mean)
     generator, draws = np.random.default_rng(0), []
     for each in map(np.array, strata):
         widened = each.mean() + (each - each.mean()) * (len(each) / (len(each) - 1)) ** 0.5
         draws.append(generator.choice(widened, (_RESAMPLES, len(each))))
-    error = float(_middle_half(np.hstack(draws), weights).std())
+    error = float(middle(np.hstack(draws), weights).std())
     variances = np.array([np.var(each, ddof=1) / len(each) for each in strata])
     freedom = _degrees_of_freedom(variances, strata)
     return Estimate(mean, None, _interval(mean, error, freedom, bounds))
@@ -84,11 +88,13 @@ def probability_of_improvement(ours: Strata, theirs: Strata) -> float:
     return fmean((np.sign(np.subtract.outer(a, b)).mean() + 1) / 2 for a, b in pairs)
 
 
-def _middle_half(scores: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """From [draw, run] to [draw]. A run on a quartile counts in part."""
+def _trimmed_mean(
+    scores: NDArray[np.float64], weights: NDArray[np.float64], cut: float
+) -> NDArray[np.float64]:
+    """From [draw, run] to [draw], without this share of the weight at each end."""
     order = scores.argsort(axis=1)
-    ends = weights[order].cumsum(axis=1).clip(0.25, 0.75)
-    shares = 2 * np.diff(ends, axis=1, prepend=0.25)
+    ends = weights[order].cumsum(axis=1).clip(cut, 1 - cut)
+    shares = np.diff(ends, axis=1, prepend=cut) / (1 - 2 * cut)
     return np.asarray((np.take_along_axis(scores, order, 1) * shares).sum(axis=1))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sd_cql.reports.contrasts import contrast_figure
 from sd_cql.reports.curves import choose_styles, curves_figure, points_csv, summary_figure
-from sd_cql.reports.groups import Comparison
+from sd_cql.reports.groups import Comparison, split
 from sd_cql.reports.page import as_page
 from sd_cql.reports.rendering import as_csv, as_latex, as_markdown, as_text, summary_csv
 from sd_cql.reports.results import Report
@@ -28,16 +28,20 @@ def write_report(
     in each of `kinds`.
     """
     files = {f"report.{kind}": write(report, tables).encode() for kind, write in _WRITERS.items()}
-    every = tuple(each.comparison for each in report.results)
+    own = [each.comparison for each in report.results]
+    # The first table of each engine and metric has all its task sets, under headings that agree.
+    alike = split(tables, lambda table: (table.comparisons[0].place, table.comparisons[0].metric))
+    every = tuple(comparison for each in alike for comparison in each[0].comparisons)
     names: dict[tuple[Comparison, ...], str] = {}
-    for comparison in every:
+    for comparison in own:
         names[comparison,] = _file_name(comparison, list(names.values()))
     names[every] = "curves"
 
-    styles, shown, pictures = choose_styles(every), [each.comparisons for each in tables], {}
+    styles = choose_styles([*every, *own])
+    shown, pictures = [each.comparisons for each in tables], {}
     with plain_style():
         for key in by:
-            if (figure := contrast_figure(every, key)) is None:
+            if (figure := contrast_figure(own, key)) is None:
                 raise InputError(
                     f"no two experiments with curves differ in {key} alone; "
                     f"add such runs, or leave {key} out of --by"
@@ -54,7 +58,7 @@ def write_report(
                 if name := names.get(comparisons):
                     files[f"{name}.png"] = pictures[comparisons]
                     files |= {f"{name}.{k}": encoded(figure, k) for k in kinds if k != "png"}
-    files["curves.csv"] = points_csv(every).encode()
+    files["curves.csv"] = points_csv(own).encode()
     files["report.html"] = as_page(report, tables, [pictures.get(each) for each in shown]).encode()
     for name, content in files.items():
         with atomic(folder / name) as draft:

@@ -12,30 +12,47 @@ from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import plain
 
 _EVERY_TASK = "all tasks"
+_MOST_NAMES = 12
 
 
 def measured(runs: Sequence[Run], metrics: Sequence[Metric]) -> tuple[list[Run], list[str]]:
     """A copy of each run for each metric, or for its usual ones, and notes on what it lacks."""
     found, notes = [], []
-    for alike in split(runs, lambda run: (run.task_set, run.engine)):
-        has_wins = any(run.summary.get("has_wins", True) for run in alike)
-        usual = [WIN_RATE if has_wins else RETURN] if alike[0].roles else HELD_OUT
-        for metric in metrics or usual:
+    for alike in split(runs, lambda run: (run.engine, frozenset(run.roles))):
+        for metric in metrics or _usual(alike):
             for run in alike:
-                if each := _in_terms_of(run, metric, has_wins):
+                if each := _in_terms_of(run, metric):
                     found.append(each)
-                else:
+                elif metrics or metric != WIN_RATE:  # or else it stands among the returns
                     notes.append(plain(f"No {metric.label}, left out: {run.folder}"))
-    for metric in set(metrics) - {run.metric for run in found}:
+    lacking = set(metrics) - {run.metric for run in found}
+    if lacking or not found:
         names = {name for run in runs for each in run.metrics.values() for name in each}
-        known = {"return", "length", *(name for name in names if name.count("/") == 1)}
-        raise InputError(f"no run has the metric {metric.key}; {suggest(metric.key, known)}")
+        known = sorted({_without_task(name) for name in names})
+        choices = f"give --metric one of {', '.join(known[:_MOST_NAMES])}" if known else "omit it"
+        if not lacking:
+            raise InputError(f"no run has a win rate or a return; {choices}")
+        key = min(each.key for each in lacking)
+        raise InputError(f"no run has the metric {key}; {suggest(key, known, choices)}")
     return found, notes
 
 
-def _in_terms_of(run: Run, metric: Metric, has_wins: bool) -> Run | None:
+def _usual(runs: Sequence[Run]) -> list[Metric]:
+    """Win rates; returns if a run has no wins; held-out figures if nothing was played."""
+    if not runs[0].roles:
+        return HELD_OUT
+    has_wins = [run.has_wins for run in runs]
+    return [WIN_RATE] * any(has_wins) + [RETURN] * (not all(has_wins))
+
+
+def _without_task(key: str) -> str:
+    group, *_, name = key.split("/") if "/" in key else ("train", key)
+    return f"{group}/{name}"
+
+
+def _in_terms_of(run: Run, metric: Metric) -> Run | None:
     if metric == WIN_RATE:
-        return run if run.roles and has_wins else None
+        return run if run.roles and run.has_wins else None
     group, _, name = metric.key.partition("/")
     roles = {"test": run.roles, "validation": dict.fromkeys(run.data, "source")}.get(group)
     keys = {task: f"{group}/{task}/{name}" for task in roles or ()}
@@ -50,6 +67,8 @@ def _in_terms_of(run: Run, metric: Metric, has_wins: bool) -> Run | None:
     curve = {step: each for step, logged in run.metrics.items() if (each := scores(logged))}
     tasks = run.summary["tasks"].items()
     final = scores({f"test/{plain(task)}/{name}": each.get(name) for task, each in tasks})
-    final = final or curve.get(run.step, {})
+    last = max(curve, default=0) if group == "train" else run.step  # logged at steps of its own
+    final = final or curve.get(last, {})
     run = replace(run, metric=metric, roles=roles, scores=final, curve=curve, timeout_rates={})
+    run = run if group == "test" else replace(run, caveats={})
     return run if final else None

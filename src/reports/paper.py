@@ -45,11 +45,6 @@ def published(
     return columns
 
 
-def algorithms() -> list[str]:
-    """In the order of a report's columns and colours."""
-    return list(published_results()["order"])
-
-
 @cache
 def published_results() -> Any:
     return yaml.safe_load(files("sd_cql.reports").joinpath("paper.yaml").read_bytes())

@@ -12,9 +12,6 @@ credit: >-
 engine: sc2
 method: sd_cql
 ablations: [sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd]
-# Of a report's columns and colours. Other algorithms follow by name.
-order:
-  [bc_t, bc_r, updet, odis, stairs, sd_cql, sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd, sd_cql_plus]
 
 # A row's cells stand in this order; a short row lacks the last ones.
 algorithms: [bc_t, bc_r, updet, odis, sd_cql, sd_cql_no_bc, sd_cql_no_sd, sd_cql_no_bc_sd]

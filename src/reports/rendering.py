@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tabulate import SEPARATING_LINE, tabulate
@@ -13,6 +13,7 @@ from sd_cql.reports.estimates import probability_of_improvement
 from sd_cql.reports.paper import published_results
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Row, Table, method
+from sd_cql.runs.closing import footnotes
 
 # An underscore inside a word is literal in CommonMark, and needs no backslash.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
@@ -32,7 +33,7 @@ _LATEX = str.maketrans(
 _CSV_COLUMNS = (
     *("task_set", "engine", "simulator_version", "origin", "algorithm", "variant", "seeds", "step"),
     *("task", "role", "mean", "deviation", "interval_low", "interval_high", "timed_out"),
-    "metric",
+    *("metric", "caveat"),
 )
 
 
@@ -46,9 +47,10 @@ def as_markdown(report: Report, tables: Sequence[Table]) -> str:
     parts = []
     for table in tables:
         grid = [[table.corner, *(_markdown(", ".join(lines)) for lines in table.headings)]]
-        grid.append([":--", *["--:"] * len(table.headings)])
+        grid.append([":--" if each == "left" else "--:" for each in table.alignment])
         for row in (row for block in table.blocks for row in block):
-            cells = [f"**{c}**" if i in row.best else c for i, c in enumerate(row.cells)]
+            texts = row.cells if row.minor else map(_markdown, row.cells)
+            cells = [f"**{c}**" if i in row.best else c for i, c in enumerate(texts)]
             grid.append([f"*{row.label}*" if row.minor else _markdown(row.label), *cells])
         parts += [
             f"## {_markdown(table.title)}",
@@ -76,7 +78,7 @@ def as_latex(report: Report, tables: Sequence[Table]) -> str:
             rf"\caption{{{_latex(caption)}}}",
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * len(headings)}}}",
+            rf"\begin{{tabular}}{{{''.join(each[0] for each in table.alignment)}}}",
             r"\toprule",
             " & ".join([table.corner, *headings]) + r" \\",
         ]
@@ -90,12 +92,12 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
     """One row per figure, whatever the tables leave out."""
     lines: list[Sequence[object]] = [_CSV_COLUMNS]
     for results in report.results:
-        example = results.comparison.example
+        example, caveats = results.comparison.example, results.comparison.caveats
         for column in results.columns:
             origin: tuple[object, ...] = (published_results()["engine"], None, "paper")
             if column.group:
                 origin = example.engine, example.simulator_version, "measured"
-            step = column.group.runs[0].step if column.group else None
+            step = min(column.steps, default=None)
             start = (results.comparison.name, *origin, column.algorithm, ", ".join(column.variant))
             rows = [
                 (task, example.roles[task], each, column.timeout_rates.get(task))
@@ -107,30 +109,41 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
             ]
             for task, role, each, timed_out in rows:
                 figures = each.mean, each.deviation, *(each.interval or (None, None)), timed_out
-                lines.append((*start, column.seeds, step, task, role, *figures, example.metric.key))
+                members = [e for e, own in example.roles.items() if role in (own, "overall")]
+                tasks = [task] if task in column.tasks else members
+                end = example.metric.key, caveat_of(tasks, caveats) if column.group else ""
+                lines.append((*start, column.seeds, step, task, role, *figures, *end))
     return csv_text(lines)
 
 
 def summary_csv(tables: Sequence[Table]) -> str:
     """The summaries over task sets."""
     lines: list[Sequence[object]] = [
-        ("place", "metric", "method", "figure", "value", "interval_low", "interval_high")
+        ("place", "metric", "method", "figure", "value", "interval_low", "interval_high", "caveat")
     ]
     for table in tables:
         first = table.comparisons[0]
+        caveats = {task: text for each in table.comparisons for task, text in each.caveats.items()}
+        caveat = caveat_of(caveats, caveats)
         for each in table.overall:
             start = first.place, first.metric.key, ", ".join(each.column.heading)
             for name, value in (
                 ("mean", each.mean),
                 ("interquartile mean", each.interquartile_mean),
             ):
-                lines.append((*start, name, value.mean, *(value.interval or (None, None))))
+                lines.append((*start, name, value.mean, *(value.interval or (None, None)), caveat))
             for other in (other for other in table.overall if other is not each):
                 chance = probability_of_improvement(each.strata, other.strata)
                 lines.append(
-                    (*start, f"P(above {', '.join(other.column.heading)})", chance, "", "")
+                    (*start, f"P(above {', '.join(other.column.heading)})", chance, "", "", caveat)
                 )
     return csv_text(lines)
+
+
+def caveat_of(tasks: Iterable[str], caveats: Mapping[str, str]) -> str:
+    """Why a score on these tasks, or their mean, may mislead."""
+    _, notes = footnotes({task: caveats.get(task) for task in tasks})
+    return " ".join(note.partition(" ")[2] for note in notes)
 
 
 def csv_text(lines: Sequence[Sequence[object]]) -> str:
@@ -146,7 +159,7 @@ def _text_table(table: Table) -> str:
     grid = tabulate(
         rows[1:],
         [table.corner, *map("\n".join, table.headings)],
-        colalign=["left"] + ["right"] * len(table.headings),
+        colalign=table.alignment,
         disable_numparse=True,
         preserve_whitespace=True,
     )

@@ -6,9 +6,10 @@ from statistics import fmean
 
 from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import Estimate, estimate, role_means
-from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare, training_settings
+from sd_cql.reports.groups import Comparison, Group, algorithm_order, compare
 from sd_cql.reports.measures import measured
 from sd_cql.reports.paper import published, published_results
+from sd_cql.reports.traits import trained
 from sd_cql.runs.finished import Run
 from sd_cql.runs.metrics import WIN_RATE, Metric
 
@@ -39,6 +40,12 @@ class Column:
     def overall_by_seed(self) -> list[float]:
         runs = self.group.runs if self.group else ()
         return [role_means(run.scores, run.roles)["overall"] for run in runs]
+
+    @property
+    def steps(self) -> list[int]:
+        """Of the first and the last seed to end. Online runs end at slightly different ones."""
+        steps = [run.step for run in self.group.runs] if self.group else []
+        return sorted({min(steps), max(steps)}) if steps else []
 
     @property
     def seeds(self) -> int:
@@ -102,9 +109,10 @@ def _measured(group: Group) -> Column:
 
 
 def _published(comparison: Comparison) -> list[Column]:
-    ours = [(each.algorithm, training_settings(each.runs[0])) for each in comparison.groups]
+    ours = [(each.algorithm, trained(each.runs[0]).settings) for each in comparison.groups]
     columns = []
-    for algorithm, variant, figures in published(comparison.example, ours):
+    named = max(comparison.runs, key=lambda run: run.task_set in published_results()["task_sets"])
+    for algorithm, variant, figures in published(named, ours):
         overall = figures.pop("overall")
         rates = {task: each.mean for task, each in figures.items()}
         means = {k: Estimate(v) for k, v in role_means(rates, comparison.example.roles).items()}

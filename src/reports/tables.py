@@ -1,16 +1,27 @@
 """Laying the figures out as the paper's tables, in plain words that each format then escapes."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sd_cql.envs.lookup import all_suites
 from sd_cql.reports.estimates import MEANS, Estimate, probability_of_improvement
-from sd_cql.reports.groups import Comparison, data_mark, samples_subset, split
-from sd_cql.reports.overall import Overall, summaries
+from sd_cql.reports.groups import MOST_SIDE_BY_SIDE, Comparison, split, variant_order
+from sd_cql.reports.overall import Overall, across_sets, summaries
 from sd_cql.reports.paper import published_results
+from sd_cql.reports.ranking import best_first, setting_columns
 from sd_cql.reports.results import Column, Report, Results, column_order
+from sd_cql.reports.traits import data_mark
+from sd_cql.runs.closing import footnotes
 from sd_cql.runs.metrics import Metric
 from sd_cql.utils.text import counted
+
+LAYOUTS = ("auto", "columns", "ranked")
+_RANKED = (
+    "The best of many experiments is partly lucky, so confirm it on new seeds. "
+    "The CSV and --layout columns give each task."
+)
 
 
 @dataclass(frozen=True)
@@ -30,19 +41,33 @@ class Table:
     captions: Sequence[str]
     results: Sequence[Results]  # what it shows
     overall: Sequence[Overall] = ()  # the summaries that it shows
+    n_text: int = 0  # of the headings: how many stand over words, as against numbers
+
+    @property
+    def alignment(self) -> list[str]:
+        return ["left"] * (1 + self.n_text) + ["right"] * (len(self.headings) - self.n_text)
 
     @property
     def comparisons(self) -> tuple[Comparison, ...]:
         return tuple(each.comparison for each in self.results)
 
 
-def lay_out(report: Report, *, task_intervals: bool) -> list[Table]:
-    """For each engine, a table of overall means if it has several task sets, then one for each."""
+def lay_out(report: Report, *, task_intervals: bool, layout: str = "auto") -> list[Table]:
+    """For each engine, a table of overall means if it has several task sets, then one for each.
+
+    Experiments stand in columns, or in ranked rows if `layout` says so or too many are there.
+    """
+
+    def is_ranked(alike: Sequence[Results]) -> bool:
+        labels = {group.label for each in alike for group in each.comparison.groups}
+        return len(labels) > MOST_SIDE_BY_SIDE if layout == "auto" else layout == "ranked"
+
     tables = []
     for alike in split(report.results, lambda e: (e.comparison.place, e.comparison.metric)):
         if len(alike) > 1:
-            tables.append(_overview(alike))
-        tables += [_by_task(each, task_intervals) for each in alike]
+            methods = across_sets(alike)
+            tables.append(_ranked_overview(methods) if is_ranked(methods) else _overview(methods))
+        tables += [_ranked(e) if is_ranked([e]) else _by_task(e, task_intervals) for e in alike]
     return tables
 
 
@@ -50,7 +75,8 @@ def method(tables: Sequence[Table]) -> str:
     """How to read these tables."""
     columns = [column for table in tables for each in table.results for column in each.columns]
     sentences = [
-        "Cells give the final policy's mean ± sample deviation over seeds; tasks have equal weight."
+        "Cells give the final policy's mean ± standard deviation over seeds.",
+        "Tasks have equal weight.",
     ]
     if any(column.group and column.seeds > 1 for column in columns):
         sentences.append("Intervals are Student's t, over seeds.")
@@ -63,48 +89,146 @@ def method(tables: Sequence[Table]) -> str:
 def _by_task(results: Results, task_intervals: bool) -> Table:
     comparison, columns = results.comparison, results.columns
     roles, metric = comparison.example.roles, comparison.metric
-    tasks, means = [], []
+    tasks, means, (marks, notes) = [], [], footnotes(comparison.caveats)
     for task in sorted(roles, key=lambda task: roles[task] != "source"):
-        label = f"{task} (source)" if roles[task] == "source" else task
+        label = task + marks.get(task, "") + " (source)" * (roles[task] == "source")
         tasks += _rows(label, columns, [c.tasks.get(task) for c in columns], metric, task_intervals)
     for name in MEANS:
         if name == "overall" or name in roles.values():
             means += _rows(f"{name} mean", columns, [c.means.get(name) for c in columns], metric)
     facts = [
         Row("seeds", [f"{column.seeds:,}" for column in columns]),
-        Row("steps", [f"{c.group.runs[0].step:,}" if c.group else "" for c in columns]),
+        Row("steps", [_steps(column) for column in columns]),
     ]
     timeouts = [column.timeout_means.get("overall") for column in columns]
     if any(each is not None for each in timeouts):
         facts.insert(0, Row("timed out", ["" if e is None else f"{e:.1f}" for e in timeouts]))
     return Table(
-        f"{comparison.name}: {metric.title}{metric.unit} {comparison.place}",
+        _title(comparison),
         "task",
         [column.heading for column in columns],
         [tasks, means, facts],
-        _captions(comparison),
+        [*_captions(comparison), *notes],
         [results],
     )
 
 
+def _ranked(results: Results) -> Table:
+    comparison, metric = results.comparison, results.comparison.metric
+    columns = best_first(results.columns, lambda column: column.means["overall"].mean, metric)
+    roles, (marks, notes) = comparison.example.roles, footnotes(comparison.caveats)
+    parts = [name for name in MEANS[:2] if len({*roles.values()}) > 1]
+    figures = [
+        [
+            *_mean_cells(column.means["overall"], metric),
+            *(_cell(column.means.get(name), metric.places) for name in parts),
+            *(f"{column.seeds:,}", _steps(column)),
+        ]
+        for column in columns
+    ]
+    names = [f"overall mean{_marks(roles, marks)}", "95% interval"]
+    for name in parts:
+        names.append(f"{name} mean{_marks((t for t in roles if roles[t] == name), marks)}")
+    headings, rows, n_text = _ranks(columns, [*names, "seeds", "steps"], figures)
+    captions = [*_captions(comparison), *notes, _RANKED]
+    return Table(_title(comparison), "rank", headings, [rows], captions, [results], (), n_text)
+
+
 def _overview(alike: Sequence[Results]) -> Table:
-    every = {column.heading: column for each in alike for column in each.columns}
-    columns, metric = sorted(every.values(), key=column_order), alike[0].comparison.metric
-    rows = []
-    for results in alike:
+    columns, metric = _methods(alike), alike[0].comparison.metric
+    (names, notes), overall, rows = _marked_sets(alike), summaries(alike), []
+    for name, results in zip(names, alike, strict=True):
         own = {column.heading: column.means["overall"] for column in results.columns}
-        estimates = [own.get(column.heading) for column in columns]
-        rows += _rows(results.comparison.name, columns, estimates, metric)
-    overall = summaries(alike)
+        rows += _rows(name, columns, [own.get(column.heading) for column in columns], metric)
+    caption = "The rows under the task sets are for methods that ran on all of them."
     return Table(
-        f"Overall mean {metric.title}{metric.unit} {alike[0].comparison.place}",
+        _overview_title(alike),
         "task set",
         [column.heading for column in columns],
         [rows, *filter(None, _summary_blocks(columns, overall, metric))],
-        ["The rows under the task sets are for methods that ran on all of them."] * bool(overall),
+        [caption] * bool(overall) + notes,
         alike,
         overall,
     )
+
+
+def _ranked_overview(alike: Sequence[Results]) -> Table:
+    """Only the methods that ran on every task set have a rank."""
+    metric, (names, notes) = alike[0].comparison.metric, _marked_sets(alike)
+    overall = best_first(summaries(alike), lambda each: each.mean.mean, metric)
+    means = {each.column.heading: each.mean for each in overall}
+    columns = [each.column for each in overall]
+    columns += [column for column in _methods(alike) if column.heading not in means]
+    by_set = [{c.heading: c.means["overall"] for c in each.columns} for each in alike]
+    figures = [
+        [
+            *_mean_cells(means.get(column.heading), metric),
+            *(_cell(each.get(column.heading), metric.places) for each in by_set),
+        ]
+        for column in columns
+    ]
+    names = ["mean of the sets", "95% interval", *names]
+    headings, rows, n_text = _ranks(columns, names, figures)
+    blocks = [rows[: len(overall)], [Row("", row.cells) for row in rows[len(overall) :]]]
+    captions = ["Methods that ran on every task set are ranked by their mean.", *notes]
+    title = _overview_title(alike)
+    return Table(title, "rank", headings, [*filter(None, blocks)], captions, alike, overall, n_text)
+
+
+def _ranks(
+    columns: Sequence[Column], names: Sequence[str], figures: Sequence[Sequence[str]]
+) -> tuple[list[tuple[str, ...]], list[Row], int]:
+    """The headings, the rows and how many headings are settings. Empty columns are left out."""
+    keys, settings = setting_columns([column.heading for column in columns])
+    kept = [place for place in range(len(names)) if any(each[place] for each in figures)]
+    places = itertools.count(1)
+    rows = [
+        Row(str(next(places)) if column.group else "", [*own, *(cells[place] for place in kept)])
+        for column, own, cells in zip(columns, settings, figures, strict=True)
+    ]
+    return [(name,) for name in (*keys, *(names[place] for place in kept))], rows, len(keys)
+
+
+def _methods(alike: Sequence[Results]) -> list[Column]:
+    every = {column.heading: column for each in alike for column in each.columns}
+    return sorted(
+        every.values(), key=lambda each: (column_order(each), variant_order(each.variant))
+    )
+
+
+def _marked_sets(alike: Sequence[Results]) -> tuple[list[str], list[str]]:
+    """Each task set's name with the marks of its tasks, and the notes on those marks."""
+    comparisons = [each.comparison for each in alike]
+    marks, notes = footnotes({task: text for c in comparisons for task, text in c.caveats.items()})
+    return [each.name + _marks(each.caveats, marks) for each in comparisons], notes
+
+
+def _marks(tasks: Iterable[str], marks: Mapping[str, str]) -> str:
+    return "".join(dict.fromkeys(marks[task] for task in tasks if task in marks))
+
+
+def _title(comparison: Comparison) -> str:
+    metric = comparison.metric
+    return f"{comparison.name}: {metric.title}{metric.unit} {comparison.place}"
+
+
+def _overview_title(alike: Sequence[Results]) -> str:
+    first = alike[0].comparison
+    return f"Overall mean {first.metric.title}{first.metric.unit} {first.place}"
+
+
+def _steps(column: Column) -> str:
+    return " to ".join(f"{step:,}" for step in column.steps)
+
+
+def _mean_cells(estimate: Estimate | None, metric: Metric) -> tuple[str, str]:
+    return _cell(estimate, metric.places), _interval(estimate, metric.places)
+
+
+def _interval(estimate: Estimate | None, places: int) -> str:
+    if not (estimate and estimate.interval):
+        return ""
+    return f"[{estimate.interval[0]:.{places}f}, {estimate.interval[1]:.{places}f}]"
 
 
 def _summary_blocks(
@@ -146,8 +270,7 @@ def _rows(
     cells = [_cell(each, places if column.group else 2) for column, each in pairs]
     ours = {place: each for place, (column, each) in enumerate(pairs) if each and column.group}
     rows = [Row(label, cells, _clear_winner(ours, metric.direction))]
-    form = f"[{{:.{places}f}}, {{:.{places}f}}]"
-    bounds = [form.format(*each.interval) if each and each.interval else "" for each in estimates]
+    bounds = [_interval(each, places) for each in estimates]
     if intervals and any(bounds):
         rows.append(Row("95% interval", bounds, minor=True))
     return rows
@@ -174,14 +297,17 @@ def _cell(estimate: Estimate | None, places: int) -> str:
 
 def _captions(comparison: Comparison) -> list[str]:
     by_data = {data_mark(group.runs[0]): group.runs[0] for group in comparison.groups}
-    captions = []
+    names, captions = sorted({run.task_set for run in comparison.runs}), []
+    if len({os.path.normpath(name) for name in names}) > 1:
+        captions.append(f"These task sets have the same tasks and qualities: {', '.join(names)}.")
     for mark, run in by_data.items():
         sources = "; ".join(
             f"{task} {each.quality}, {counted(each.episodes, f'{each.origin} episode')}"
             for task, each in run.data.items()
         )
         name = f"With data={mark}, trained" if len(by_data) > 1 else "Trained"
-        subset = " Each seed drew its own episodes from one folder." if samples_subset(run) else ""
+        is_subset = any(each.pool for each in run.data.values())
+        subset = " Each seed drew its own episodes from one folder." if is_subset else ""
         captions += [f"{name} on {sources}.{subset}"] if sources else []
     if not comparison.metric.key.startswith("test/"):
         return captions

@@ -31,8 +31,12 @@ def write_summary(
     step: int,
     data: dict[str, Any],
     latest: Mapping[str, float],
+    stages: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """Write summary.json and return its content. `latest` holds each metric's last value."""
+    """Write summary.json and return its content.
+
+    `latest` holds each metric's last value, and `stages` what each stage of training reported.
+    """
     place = engine.name, engine.simulator_version
     summary = {
         "format": Summary.FORMAT.version,
@@ -49,6 +53,7 @@ def write_summary(
             each.task: each.metrics() | {"caveat": config.suite.score_caveat(each.task, *place)}
             for each in results
         },
+        "stages": dict(stages),
         "has_wins": has_wins(results),
         "mean_win_rate": mean_win_rates(results),
         "mean_return": mean_returns(results),

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from sd_cql.runs.inputs import Inputs
-from sd_cql.runs.settings import completed
+from sd_cql.runs.migrations import results as formats
+from sd_cql.runs.migrations.settings import upgraded_settings
 from sd_cql.runs.summary import Summary
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import write_json
@@ -22,11 +23,13 @@ MODELS, CHECKPOINT = "models", "checkpoint.json"
 REPLAY = "replay"  # replay/<step>/ holds the replay buffer at the medium policy's step
 
 State = Literal["finished", "running", "stopped", "failed"]
-StoredSettings = Annotated[dict[str, Any], AfterValidator(completed)]
+StoredSettings = Annotated[dict[str, Any], AfterValidator(upgraded_settings)]
 
 
 class Start(Stored, frozen=True):
     """start.json: all that resuming a run needs, but for its checkpoints."""
+
+    FORMAT = formats.START
 
     settings: StoredSettings
     working_directory: str
@@ -54,7 +57,13 @@ def read_start(folder: Path) -> Start:
     except DamagedError:
         if not has_summary(folder) or not (settings := read_settings(folder)):
             raise
-    unknown = {"working_directory": "", "checkpoint": None, "device": "", "threads": 0}
+    unknown: dict[str, Any] = {
+        "working_directory": "",
+        "checkpoint": None,
+        "device": "",
+        "threads": 0,
+    }
+    unknown["format"] = Start.FORMAT.version
     place = {"settings": settings, "data_folder": settings.get("offline_data_folder")}
     return Start.parse(read_json(folder / SUMMARY) | unknown | place, folder / START, fix)
 
@@ -79,6 +88,13 @@ def has_summary(folder: Path) -> bool:
         return bool(Summary.read(folder / SUMMARY))
     except InputError as error:
         return not isinstance(error, DamagedError)
+
+
+def stopped_early(folder: Path) -> bool:
+    """Whether the user's callback ended the run, which therefore has a summary short of t_max."""
+    with suppress(InputError):
+        return Summary.read(folder / SUMMARY).stopped_early
+    return False
 
 
 def damaged_files(folder: Path) -> list[str]:

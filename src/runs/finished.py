@@ -7,6 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError, model_validator
+
+from sd_cql.envs import REGISTRY
+from sd_cql.envs.lookup import suite_name
 from sd_cql.runs.directory import (
     CONFIG,
     INFO,
@@ -20,15 +24,42 @@ from sd_cql.runs.directory import (
     optional_json,
     read_settings,
 )
-from sd_cql.runs.logger import read_metrics
+from sd_cql.runs.inputs import Inputs
+from sd_cql.runs.logger import is_evaluation, read_metrics
 from sd_cql.runs.metrics import WIN_RATE, Metric
-from sd_cql.runs.pymarl_results import pymarl_run
+from sd_cql.runs.migrations.results import with_pools
+from sd_cql.runs.migrations.settings import upgraded_settings
+from sd_cql.runs.pymarl_results import SCALARS, SETTINGS_KEY, pymarl_run
 from sd_cql.runs.summary import DataSummary, Summary, task_set_title
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.stored import DamagedError, NewerFormatError, read_json
 from sd_cql.utils.text import natural_order, plain
 
 _STATES = {"RUNNING": "running or killed", "INTERRUPTED": "interrupted", "FAILED": "failed"}
+
+
+class Origin(BaseModel, frozen=True):
+    """What origin.json says of the checkpoint that a run started from."""
+
+    step: int
+    seed: int
+    settings: dict[str, Any]
+    data: dict[str, DataSummary]
+    inputs: Inputs = Inputs()
+    engine: str | None = None
+    simulator_version: int | None = None
+    origin: "Origin | None" = None  # the checkpoint that its own run started from
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_checkpoint(cls, stored: Any) -> Any:
+        settings = stored["settings"]
+        return {
+            **stored.get("lineage", {}),
+            **{"step": stored["step"], "seed": settings["seed"]},
+            "settings": upgraded_settings(settings),
+            "data": with_pools(stored["data"], settings),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +74,20 @@ class Run:
     engine: str
     simulator_version: int | None
     evaluation_only: bool
+    stopped_early: bool
+    has_wins: bool
     data: dict[str, DataSummary]
+    inputs: Inputs
     finished_at: str  # ISO time, or empty
     settings: dict[str, Any]
-    checkpoint: dict[str, Any] | None  # the metadata of the one it started from, if that is known
+    origin: Origin | None  # None if it started from no checkpoint, or from an unknown one
     roles: dict[str, str]  # by test task: source or unseen
     scores: dict[str, float]  # by task
     timeout_rates: dict[str, float]  # of the tasks whose summary has one
+    caveats: dict[str, str]  # by task: why its score may mislead
     curve: dict[int, dict[str, float]]  # step -> task -> score
-    summary: dict[str, Any]  # as read
+    summary: dict[str, Any]  # summary.json, in today's format
+    origin_file: Any  # the content of origin.json
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)  # as logged, by step
     metric: Metric = WIN_RATE
 
@@ -76,7 +112,7 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
     notes: list[str] = []
     seen: set[tuple[int, int]] = set()
     for path in paths:
-        if path.name in (SUMMARY, CONFIG, STATUS, METRICS) and path.is_file():
+        if path.name in (SUMMARY, CONFIG, STATUS, INFO, METRICS) and path.is_file():
             path = path.parent
         if not path.is_dir():
             raise InputError(f"{path} is not a folder; give run directories or a .jsonl of rows")
@@ -92,34 +128,48 @@ def run_of(
     folder: Path, content: dict[str, Any], settings: dict[str, Any], origin: Any, finished_at: Any
 ) -> Run:
     """A run without its curve, from the content of its files."""
+    content = Summary.FORMAT.upgraded(content, Path(SUMMARY), settings)
     summary = Summary.parse(content, Path(SUMMARY))
-    if not summary.tasks and summary.engine == "none" and not content.get("validation"):
+    if not summary.tasks and summary.engine == "none" and not summary.validation:
         raise LeftOutError("Not tested", "evaluate it, or train with a validation_share")
     if not summary.tasks and summary.engine != "none":
         raise LeftOutError("Damaged", f"{SUMMARY} has no valid 'tasks'")
-    fields = {
-        key: value for key, value in summary if key not in ("format", "tasks", "has_wins", "inputs")
-    }
-    match origin:
-        case {"settings": {"seed": int(seed)}} if starts_from(settings):
-            fields["seed"] = seed if summary.evaluation_only else summary.seed
-        case _:
-            origin = None
-    tasks = summary.tasks.items()
+    if SETTINGS_KEY not in settings:
+        settings = upgraded_settings(settings)
+    start = None
+    with suppress(ValidationError, LookupError, TypeError, AttributeError):
+        start = Origin.model_validate(origin) if starts_from(settings) else None
+    fields = {key: value for key, value in summary if key not in ("tasks", "validation", "stages")}
     fields["task_set"] = task_set_title(summary.task_set, settings)
-    earlier = origin["settings"].get("train_tasks") or () if origin else ()
+    if start and summary.evaluation_only:
+        fields["seed"] = start.seed
+    tasks, earlier = summary.tasks.items(), start.settings["train_tasks"] if start else None
+    earlier = earlier if isinstance(earlier, list) else []
     return Run(
         folder,
         **fields,
         finished_at=str(finished_at),
+        stopped_early=summary.stopped_early,
         settings=settings,
-        checkpoint=origin,
+        origin=start,
         roles={name: "source" if name in earlier else task.role for name, task in tasks},
         scores={name: 100.0 * task.win_rate for name, task in tasks},
         timeout_rates={n: 100.0 * t.timeout_rate for n, t in tasks if t.timeout_rate is not None},
+        caveats=_caveats(summary, settings),
         curve={},
         summary=content,
+        origin_file=origin if start else None,
     )
+
+
+def _caveats(summary: Summary, settings: dict[str, Any]) -> dict[str, str]:
+    """What the suite knows today, which marks earlier runs too, or else what the run stored."""
+    caveats = {name: task.caveat for name, task in summary.tasks.items()}
+    with suppress(InputError):  # its plug-in is not installed, or it is PyMARL's
+        name = suite_name(settings)
+        suite, engine = REGISTRY[name](name), (summary.engine, summary.simulator_version)
+        caveats = {task: suite.score_caveat(task, *engine) or caveats[task] for task in caveats}
+    return {task: caveat for task, caveat in caveats.items() if caveat}
 
 
 def starts_from(settings: dict[str, Any]) -> object:
@@ -140,7 +190,11 @@ def _run_folders(folder: Path, seen: set[tuple[int, int]], notes: list[str]) -> 
         notes.append(f"Unreadable, left out: {folder} ({error.strerror})")
         return
     numbered = folder.parent.name == "sacred" and folder.name.isdigit()
-    if numbered or ("sacred" not in is_folder and is_folder.keys() & {SUMMARY, STATUS, METRICS}):
+    names = is_folder.keys()
+    has_results = names & {SUMMARY, STATUS, METRICS} or (
+        CONFIG in names and names & {INFO, SCALARS}
+    )
+    if numbered or (has_results and "sacred" not in names):
         yield folder
         return
     for name in sorted(is_folder, key=natural_order):
@@ -150,9 +204,7 @@ def _run_folders(folder: Path, seen: set[tuple[int, int]], notes: list[str]) -> 
 
 def _read_run(folder: Path, notes: list[str]) -> Run:
     if not os.path.lexists(folder / SUMMARY):
-        if theirs := pymarl_run(folder):
-            return _with_curve(run_of(folder, *theirs[:2], None, ""), theirs[2], [])
-        raise _unfinished(folder)
+        return _read_pymarl(folder)
     summary = read_json(folder / SUMMARY)
     settings = read_settings(folder) or read_json(folder / CONFIG)
     if any((folder / name).exists() for name in (START, LOCK)):  # else only results were copied
@@ -163,6 +215,18 @@ def _read_run(folder: Path, notes: list[str]) -> Run:
         return _with_curve(run, read_metrics(folder), notes)
     except OSError:
         return _with_curve(run, [], notes)
+
+
+def _read_pymarl(folder: Path) -> Run:
+    if not (theirs := pymarl_run(folder)):
+        raise _unfinished(folder)
+    if theirs.shortfall:
+        name = "{algorithm} on {task_set}, seed {seed}".format_map(theirs.summary)
+        raise LeftOutError("Unfinished", f"{name}: {theirs.shortfall}")
+    status = optional_json(folder / STATUS)
+    finished_at = status.get("stop_time") or status.get("heartbeat") or ""
+    run = run_of(folder, theirs.summary, theirs.settings, None, finished_at)
+    return _with_curve(run, theirs.lines, [])
 
 
 def _with_curve(run: Run, lines: Sequence[dict[str, Any]], notes: list[str]) -> Run:
@@ -178,8 +242,8 @@ def _with_curve(run: Run, lines: Sequence[dict[str, Any]], notes: list[str]) -> 
         if keys and all(0 <= line.get(key, -1) <= 1 for key in keys.values()):
             curve[line["step"]] = {task: 100.0 * line[key] for task, key in keys.items()}
         else:
-            damaged += not line or any(name.startswith("test/") for name in line)
-    if keys and not curve:
+            damaged += not line or (run.has_wins and any(e.startswith("test/") for e in line))
+    if keys and not any(map(is_evaluation, lines)):
         notes.append(f"No curve: {run.folder} ({METRICS} holds no readable test)")
     elif damaged:
         notes.append(f"Gap in a curve: {run.folder} ({METRICS} has damaged lines: {damaged})")
@@ -190,6 +254,8 @@ def _unfinished(folder: Path) -> LeftOutError:
     status = str(optional_json(folder / STATUS).get("status"))
     if "summary" in optional_json(folder / INFO) and not (folder / START).exists():
         return LeftOutError("A copy by Sacred's -F", "give the run's own directory")
+    if status == "COMPLETED" and any(e.endswith("_T") for e in optional_json(folder / INFO)):
+        return LeftOutError("Not tested", "PyMARL logged no test")
     if status == "COMPLETED":
         return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
     state, settings = _STATES.get(status, f"no {SUMMARY}"), read_settings(folder)

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from sd_cql.config.schema import QUALITY_KEY
+from sd_cql.envs import REGISTRY
 from sd_cql.envs.lookup import scoped
-from sd_cql.runs.settings import completed
+from sd_cql.runs.inputs import Inputs
 
 _MACHINE = ("local_results_path", "use_cuda", "threads", "use_tensorboard")
-_OUTPUT = ("test_interval", "log_interval", "save_model", "save_model_interval", "tuned")
-# They ask for a task, data, an engine or a checkpoint. A finished run records what it got.
-_REQUESTS = (
-    *("name", "task_set", "train_tasks", "test_tasks", "engine", "evaluate", "load_step"),
-    *("checkpoint_path", "init_from", "offline_data_name", "offline_data_quality", QUALITY_KEY),
+LOGGING = ("log_interval",)
+_OUTPUT = ("test_interval", "save_model", "save_model_interval", "tuned")
+# They say where to find tasks, data or a checkpoint. What was found there identifies the run.
+_PLACES = (
+    *("task_set", "checkpoint_path", "init_from", "load_step", "earlier_tasks"),
+    *("offline_data_folder", "offline_data_name", "offline_data_quality"),
 )
-_NOT_DECIDING = ("offline_data_folder", "earlier_tasks")  # the data and the checkpoint decide
+# A report has a table or a column for what a finished run got for each of these.
+_REQUESTS = ("name", "train_tasks", "test_tasks", "engine", "evaluate", QUALITY_KEY)
 
 
 def machine_keys() -> set[str]:
@@ -32,23 +35,35 @@ def testing_keys() -> set[str]:
     return {"test_nepisode", "test_policy", *scoped("engine", "test")}
 
 
-def run_settings(settings: Mapping[str, Any], *, components: bool = True) -> dict[str, Any]:
-    """What makes two commands ask for the same run. Groups have dotted keys."""
-    flat = _flat(completed(settings, components=components))
-    return {key: flat[key] for key in flat.keys() - machine_keys() - set(_NOT_DECIDING)}
+def task_keys() -> set[str]:
+    """The suites' settings, and groups of them, that say what the tasks are."""
+    others = scoped("machine", "output", "training")
+    return {key for cls in REGISTRY.values() for key in cls.Settings.model_fields} - others
 
 
-def experiment_settings(settings: Mapping[str, Any], *, components: bool = True) -> dict[str, Any]:
+def run_settings(settings: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """What makes two commands ask for the same run, given the same data and checkpoint.
+
+    Groups have dotted keys, and a setting that names a file has that file's hash.
+    """
+    flat = flattened(settings) | {key: each[:8] for key, each in inputs.files.items()}
+    if isinstance(tests := flat.get("test_tasks"), list):
+        flat["test_tasks"] = sorted(tests, key=str)
+    deciding = flat.keys() - machine_keys() - {*LOGGING, *_PLACES}
+    return {key: flat[key] for key in deciding} | inputs.code
+
+
+def experiment_settings(settings: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     """What makes two runs seeds of one experiment, if they got the same for their requests."""
     ignored = {"seed", *_OUTPUT, *scoped("output"), *_REQUESTS}
-    deciding = run_settings(settings, components=components).items()
+    deciding = run_settings(settings, inputs).items()
     return {k: value for k, value in deciding if not {k, k.partition(".")[0]} & ignored}
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Groups at any depth, under dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        is_group = isinstance(value, dict)
+        flat |= flattened(value, f"{prefix}{key}.") if is_group else {prefix + key: value}
     return flat

@@ -5,10 +5,10 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -16,11 +16,15 @@ from sd_cql.config.schema import Config
 from sd_cql.envs.lookup import scoped
 from sd_cql.runs.plugin_code import code_hash, package_of
 
+ENVIRONMENT_CODE = "environment plug-in"  # among `Inputs.code`
 _WEIGHTS = ("agent.pt", "agent.th")
+
+Role = Literal["environment", "algorithm"]
 
 
 class Plugin(BaseModel, frozen=True):
     name: str  # of its top-level module
+    role: Role
     version: str | None
     hash: str
 
@@ -31,9 +35,12 @@ class Inputs(BaseModel, frozen=True):
     weights: str | None = None  # the hash of those that the run started from
 
     @property
-    def code(self) -> str:
-        """Equal for equal code, whatever its modules are called."""
-        return "+".join(sorted(each.hash[:8] for each in self.plugins))
+    def code(self) -> dict[str, str]:
+        """As settings that are equal for equal code, whatever its modules are called."""
+        hashes = defaultdict(list)
+        for each in self.plugins:
+            hashes[f"{each.role} plug-in"].append(each.hash[:8])
+        return {key: "+".join(sorted(each)) for key, each in hashes.items()}
 
     def changes_since(self, earlier: "Inputs") -> list[str]:
         """The plug-ins and files that are not what they were. An unrecorded one is not compared."""
@@ -46,7 +53,10 @@ def inputs_of(config: Config, checkpoint: Path | None) -> Inputs:
     """`checkpoint` is the folder of the one that the run starts from."""
     weights = [checkpoint / name for name in _WEIGHTS] if checkpoint else []
     return Inputs(
-        plugins=list(_plugins(config)),
+        plugins=[
+            *_plugins("environment", [type(config.suite), *config.suite.user_code()]),
+            *_plugins("algorithm", [each.cls for each in config.components.values()]),
+        ],
         files=_files(config),
         weights=next((_file_hash(each) for each in weights if each.is_file()), None),
     )
@@ -57,14 +67,13 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _plugins(config: Config) -> Iterator[Plugin]:
-    classes = [type(config.suite), *(each.cls for each in config.components.values())]
+def _plugins(role: Role, used: Sequence[object]) -> Iterator[Plugin]:
     by_package = defaultdict(list)
-    for each in (*classes, *config.suite.user_code()):
+    for each in used:
         if package := package_of(each):
             by_package[package].append(each)
     for package, code in by_package.items():
-        yield Plugin(name=package, version=_version(package), hash=code_hash(code))
+        yield Plugin(name=package, role=role, version=_version(package), hash=code_hash(code))
 
 
 def _version(package: str) -> str | None:

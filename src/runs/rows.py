@@ -12,15 +12,20 @@ from pydantic import Field
 from sd_cql.runs.directory import METRICS
 from sd_cql.runs.finished import LeftOutError, Run, left_out, read_runs, run_of
 from sd_cql.runs.logger import is_evaluation
+from sd_cql.runs.migrations.results import ROW
 from sd_cql.runs.summary import Text
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
-from sd_cql.utils.stored import FORMAT, Stored
+from sd_cql.utils.locks import locked
+from sd_cql.utils.stored import Stored
 
 SUFFIX = ".jsonl"
+_WAIT_SECONDS = 600  # for other commands that save to the same file
 
 
 class _Row(Stored, frozen=True):
+    FORMAT = ROW
+
     summary: dict[str, Any]
     config: dict[str, Any]
     origin: Any = None
@@ -37,10 +42,10 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
     """The runs in folders and in files of rows, and notes. A row's copies are dropped silently."""
     runs, notes = read_runs([path for path in paths if not holds_rows(path)])
     files = [path for path in paths if holds_rows(path)]
-    known = set(map(_row, runs)) if files else set()
+    known = set(map(_identity, runs)) if files else set()
     for path in files:
         for run in _read_rows(path, _read_text(path), notes):
-            if (row := _row(run)) not in known:
+            if (row := _identity(run)) not in known:
                 known.add(row)
                 runs.append(run)
     return runs, notes
@@ -48,35 +53,43 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
 
 def save_rows(path: Path, runs: Sequence[Run]) -> int:
     """Add the runs that the file lacks, and return how many those were. Its other lines stay."""
-    text = _read_text(path) if path.exists() else ""
-    notes: list[str] = []
-    known = set(map(_row, _read_rows(path, text, notes)))
-    if notes and not known:
-        raise InputError(f"{path} holds something other than rows of runs; name another file")
-    added = [_row(run, True) for row, run in {_row(e): e for e in runs}.items() if row not in known]
-    if added:
-        lines = [text.rstrip(), *added]
-        with atomic(path.resolve()) as draft:
-            draft.write_text("".join(f"{line}\n" for line in lines if line), encoding="utf-8")
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    refusal = f"another command is still saving rows to {path}; run this again when it has ended"
+    with locked(target.with_name(f".{target.name}.lock"), refusal, _WAIT_SECONDS):
+        text = _read_text(path) if path.exists() else ""
+        notes: list[str] = []
+        known = set(map(_identity, _read_rows(path, text, notes)))
+        if notes and not known:
+            raise InputError(f"{path} holds something other than rows of runs; name another file")
+        given = {_identity(run): run for run in runs}
+        if added := [_row(run) for key, run in given.items() if key not in known]:
+            lines = [text.rstrip(), *added]
+            with atomic(target) as draft:
+                draft.write_text("".join(f"{line}\n" for line in lines if line), encoding="utf-8")
     return len(added)
 
 
-def _row(run: Run, with_metrics: bool = False) -> str:
-    """Only the metrics of steps with a test are kept. Two rows of one run may differ in them."""
+def _identity(run: Run) -> str:
+    """The same for a run and its row."""
+    return json.dumps([run.summary, run.settings, run.finished_at], sort_keys=True)
+
+
+def _row(run: Run) -> str:
+    """Only the metrics of steps with a test are kept."""
     record = {
-        "format": FORMAT,
+        "format": ROW.version,
         "summary": run.summary,
         "config": run.settings,
-        "origin": run.checkpoint,
+        "origin": run.origin_file,
         "finished_at": run.finished_at,
         "curve": run.curve,
-    }
-    if with_metrics:
-        record["metrics"] = {
+        "metrics": {
             step: {k: float(f"{v:.6g}") for k, v in each.items() if not k.endswith("/win_rate")}
             for step, each in run.metrics.items()
             if is_evaluation(each)
-        }
+        },
+    }
     return json.dumps(record, separators=(",", ":"))
 
 

@@ -15,8 +15,9 @@ from sd_cql.envs import REGISTRY
 from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import role_of, suite_name
 from sd_cql.runs.inputs import Inputs
+from sd_cql.runs.migrations import results as formats
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.stored import FORMAT, Stored
+from sd_cql.utils.stored import Stored
 from sd_cql.utils.text import plain
 
 Text = Annotated[str, AfterValidator(plain)]
@@ -34,12 +35,14 @@ class DataSummary(BaseModel, strict=True, frozen=True):
 class TaskSummary(BaseModel, strict=True):
     role: Literal["source", "unseen"]
     win_rate: Rate
-    timeout_rate: Rate | None = None
-    caveat: Text | None = None  # why the score may mislead
+    timeout_rate: Rate | None
+    caveat: Text | None  # why the score may mislead
 
 
 class Summary(Stored, frozen=True, strict=True):
     """The fields that a report reads."""
+
+    FORMAT = formats.SUMMARY
 
     algorithm: Text
     task_set: Text
@@ -48,10 +51,17 @@ class Summary(Stored, frozen=True, strict=True):
     engine: Text
     simulator_version: int | None = None
     evaluation_only: bool = False
-    has_wins: bool = True
-    inputs: Inputs = Inputs()
+    has_wins: bool
+    inputs: Inputs
+    validation: dict[Text, float]
     data: dict[Text, DataSummary]
     tasks: dict[Text, TaskSummary]
+    stages: dict[Text, dict[str, Any]]
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether the user's callback ended its training."""
+        return any(each.get("stopped") for each in self.stages.values())
 
 
 @dataclass(frozen=True)
@@ -131,7 +141,7 @@ def summarise(
     results: Sequence[TaskResult], config: Config, engine: Engine, step: int, data: dict[str, Any]
 ) -> dict[str, Any]:
     return {
-        "format": FORMAT,
+        "format": 1,
         "algorithm": config.name,
         "task_set": task_set_title(config.task_set, config.to_dict()),
         "seed": config.seed,

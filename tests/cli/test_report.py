@@ -54,8 +54,8 @@ def test_real_runs_and_their_evaluations(capsys):
 
 
 def test_each_task_set_gets_a_picture_inside_the_folder():
-    for name in ("../../a b.yaml", "../../a-b.yaml"):
-        write_run(Path("results"), summary={"task_set": name}, test_tasks=["3m"], t_max=500)
+    for name, task in (("../../a b.yaml", "3m"), ("../../a-b.yaml", "4m")):
+        write_run(Path("results"), summary={"task_set": name}, test_tasks=[task], t_max=500)
     assert main(["report", "--out", "out"]) == 0
     assert {each.name for each in Path("out").glob("*.png")} == {
         "summary.png",

@@ -1,7 +1,6 @@
-"""Other metrics, other names and orders, and PyMARL's runs."""
+"""Other metrics, and other names and orders."""
 
 import csv
-import json
 
 import pytest
 
@@ -63,31 +62,3 @@ def test_a_curve_for_each_value_of_a_setting(tmp_path, capsys):
         write_run(tmp_path, lr=lr, t_max=500)
     assert "lr=0.01" in report(capsys, tmp_path, "--by=lr", "--out", tmp_path / "out")
     assert (tmp_path / "out/curves-by-lr.png").exists()
-
-
-def write_pymarl(folder, seed, status, steps, **config):
-    folder.mkdir(parents=True)
-    config |= {"name": "qmix", "env": "sc2", "seed": seed, "t_max": 200, "unique_token": seed}
-    wins = [0.0, {"py/object": "numpy.float64", "value": 0.25}, 0.5 + seed / 10]
-    files = {
-        "config": config | {"env_args": {"map_name": "3m", "seed": seed}},
-        "info": {"test_battle_won_mean": wins, "test_battle_won_mean_T": steps},
-        "run": {"status": status},
-    }
-    for name, content in files.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-
-
-def test_pymarls_runs_stand_beside_ours(tmp_path, capsys):
-    write_run(tmp_path / "ours")
-    theirs = tmp_path / "theirs/sacred"
-    write_pymarl(theirs / "1", 1, "COMPLETED", [0, 93, 188], test_interval=90)
-    write_pymarl(theirs / "qmix/3m/2", 3, "RUNNING", [2, 95, 190], test_interval=90)  # it exited
-    write_pymarl(theirs / "3", 4, "RUNNING", [0, 10, 20], test_interval=10)
-    write_pymarl(theirs / "4", 5, "COMPLETED", "what")
-    shown = report(capsys, tmp_path, "--out", tmp_path / "out", "--save-rows", tmp_path / "r.jsonl")
-    for text in ("qmix (PyMARL)", "70.0 ± 14.1", "sd_cql", "Unfinished, left out", "Damaged"):
-        assert text in shown
-    points = [r for r in rows(tmp_path / "out/curves.csv") if "PyMARL" in r["method"]]
-    assert [row["step"] for row in points if row["task"] == "3m"] == ["0", "90", "180", "200"]
-    assert "70.0 ± 14.1" in report(capsys, tmp_path / "r.jsonl")

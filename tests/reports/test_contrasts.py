@@ -68,11 +68,12 @@ def test_report_writes_the_picture_or_says_why_not(study, capsys):
     assert (study / "report/curves-by-size.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_run_from_before_augmentation_pools_with_one_that_has_none(tmp_path):
+def test_a_run_that_lacks_later_settings_pools_with_a_new_one(tmp_path):
     path = write_run(tmp_path, 1) / "config.json"
     settings = json.loads(path.read_text())
-    for key in ("augment", "task_file", "optimizer", "weight_decay", "return_weighting"):
+    for key in ("optimizer", "weight_decay", "return_weighting"):
         del settings[key]
+    settings |= {"augment": "none", "task_file": None}  # which every run once stored
     path.write_text(json.dumps(settings))
     write_run(tmp_path, 2)
     assert columns_of(tmp_path) == [{"sd_cql": [1, 2]}]

@@ -46,6 +46,12 @@ def test_the_summaries_are_those_of_rliable():
     assert interquartile_mean([[0] * 9, [8]]).mean == pytest.approx(4)
 
 
+@pytest.mark.parametrize("shape", [(2, 1), (2, 3), (3, 3), (5, 3), (14, 5)])
+def test_the_interquartile_mean_cuts_whole_runs(shape):
+    scores = np.random.default_rng(1).exponential(20, shape)
+    assert interquartile_mean(scores).mean == pytest.approx(trim_mean(scores, 0.25, axis=None))
+
+
 def test_only_a_mean_that_is_clear_of_the_others_is_bold(tmp_path):
     for seed in (1, 2, 3):
         write_run(tmp_path, seed, [0.9 + seed / 100, 0.5 + seed / 10, 0.1])

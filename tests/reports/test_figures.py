@@ -1,5 +1,6 @@
 """The numbers in tables and curves, ours and the paper's."""
 
+import json
 from statistics import fmean
 
 import numpy as np
@@ -9,6 +10,7 @@ from sd_cql.config.yaml_files import read_own
 from sd_cql.reports import page
 from sd_cql.reports.curves import choose_styles, curve, curves_figure
 from sd_cql.reports.estimates import Estimate, estimate
+from sd_cql.reports.groups import algorithms
 from sd_cql.reports.paper import published_results
 from sd_cql.reports.tables import lay_out
 from tests.reports.samples import report_of, write_run
@@ -110,6 +112,22 @@ def test_a_curve_uses_the_steps_that_all_seeds_share(tmp_path):
     found = curve(report_of(tmp_path).results[0].comparison.groups[0], ["4m", "5m"])
     assert found.steps == [5000, 10_000]
     assert found.scores.tolist() == [[12.5, 25], [50, 100]]
+
+
+def test_online_seeds_share_a_curve_of_their_nearest_tests(tmp_path):
+    for seed, tests in enumerate([{475: 0.1, 906: 0.2, 1390: 0.4}, {420: 0.3, 868: 0.6}]):
+        lines = [{"step": step, "test/3m/win_rate": rate} for step, rate in tests.items()]
+        path = write_run(tmp_path, seed, test_tasks=["3m"]) / "metrics.jsonl"
+        path.write_text("\n".join(map(json.dumps, lines)))
+    found = curve(report_of(tmp_path).results[0].comparison.groups[0], ["3m"])
+    assert found.steps == [448, 887]
+    assert found.scores.tolist() == [[10, 20], [30, 60]]
+
+
+def test_each_shipped_recipe_has_a_look_of_its_own():
+    looks = {(each["colour"], each.get("dashes")) for each in algorithms().values()}
+    assert len(looks) == len(algorithms())
+    assert {"relational", "world_model", "mappo"} <= algorithms().keys()
 
 
 def test_the_plot_shows_the_mean_and_one_deviation(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import io
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -44,28 +45,29 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-@pytest.fixture(scope="module")
-def awkward(tmp_path_factory):
+@pytest.fixture(scope="module", params=["columns", "ranked"])
+def awkward(tmp_path_factory, request):
     """A report with every label as an algorithm, a task set, a setting's value and a folder."""
     root = tmp_path_factory.mktemp("labels")
     for label in LABELS:
         for seed in (1, 2):
             write_run(root, seed, seed / 4, name=label, t_max=500)
-        write_run(root, summary={"task_set": label}, t_max=500)
+        tasks = ["3m", f"{LABELS.index(label) + 6}m"]
+        write_run(root, summary={"task_set": label}, t_max=500, test_tasks=tasks)
         write_run(root, remark=label, t_max=500)
         (write_run(root / label.replace("/", ""), t_max=500) / "config.json").unlink()
     report = report_of(root)
-    return report, lay_out(report, task_intervals=False)
+    return report, lay_out(report, task_intervals=False, layout=request.param)
 
 
 def test_text(awkward):
     text = as_text(*awkward)
-    assert all(f"\n{label}: win rates" in text and f"remark={label}" in text for label in LABELS)
+    assert all(f"\n{label}: win rates" in text and text.count(label) >= 6 for label in LABELS)
 
 
 def test_markdown(awkward):
     page = Page(MARKDOWN.render(as_markdown(*awkward)))
-    assert page.tags - {"strong"} == {
+    assert page.tags - {"strong", "em"} == {
         "h2",
         "table",
         "thead",
@@ -73,12 +75,11 @@ def test_markdown(awkward):
         "tr",
         "th",
         "td",
-        "em",
         "p",
         "ul",
         "li",
     }
-    assert all(page.texts.count(label) == 3 for label in LABELS)  # two headings and a row
+    assert all(page.texts.count(label) >= 2 for label in LABELS)
     assert set(awkward[0].notes) <= set(page.texts)
 
 
@@ -94,7 +95,7 @@ def test_page(awkward):
     page = Page(as_page(report, tables, [b"picture"] * len(tables)))
     assert not page.tags & {"script", "link", "a"}
     assert all(link.startswith("data:image/png") for link in page.links)
-    assert all(page.texts.count(label) == 3 for label in LABELS)
+    assert all(page.texts.count(label) >= 2 for label in LABELS)
     assert set(report.notes) <= set(page.texts)
 
 
@@ -105,14 +106,14 @@ def test_csv(awkward):
     assert {row["task_set"] for row in rows} == expected | {"toy"}
     assert {(row["engine"], row["origin"]) for row in rows} == {("builtin", "measured")}
     row = next(row for row in rows if (row["algorithm"], row["role"]) == ("a|b", "overall"))
-    assert ",".join(row.values()).endswith(",2,500,mean,overall,37.5,17.6777,0,100,,test/win_rate")
+    assert ",2,500,mean,overall,37.5,17.6777,0,100,,test/win_rate," in ",".join(row.values())
 
 
 def test_latex_escapes(awkward):
     text = as_latex(*awkward)
     for escaped in (r"\_a\_b\_", r"\textless{}script", r"a\textbar{}b", r"\$\textbackslash{}"):
         assert escaped in text
-    assert "\n{[}x{]}(y) {*}z{*} -{}- &" in text
+    assert "{[}x{]}(y) {*}z{*} -{}-" in text
 
 
 @pytest.mark.skipif(
@@ -131,6 +132,7 @@ def test_latex_compiles(awkward, tmp_path):
 
 def test_curves(awkward):
     comparisons = [each.comparison for each in awkward[0].results if each.comparison.name == "toy"]
+    comparisons = [replace(each, groups=each.groups[-len(LABELS) :]) for each in comparisons]
     with plain_style():
         figure = curves_figure(comparisons, choose_styles(comparisons))
         assert encoded(figure, "png").startswith(b"\x89PNG")  # $\broken{$ would fail as maths

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from sd_cql.config.schema import Config
@@ -16,7 +18,7 @@ def test_runs_that_differ_only_in_how_they_were_run_are_pooled(tmp_path):
 
 
 def test_every_harmless_setting_exists():
-    named = {*identity._MACHINE, *identity._OUTPUT, *identity._REQUESTS, *identity._NOT_DECIDING}
+    named = {*identity._MACHINE, *identity._OUTPUT, *identity._REQUESTS, *identity._PLACES}
     assert named <= Config.model_fields.keys()
     for suite in all_suites():
         assert suite.scopes.keys() <= suite.Settings.types().keys()
@@ -66,10 +68,13 @@ def test_other_data_is_marked_even_between_algorithms(tmp_path, algorithm):
     assert all(f"With {mark}, trained on 3m medium" in " ".join(table.captions) for mark in marks)
 
 
-def test_random_subsets_of_one_folder_are_one_experiment(tmp_path):
+def test_early_random_subsets_of_one_folder_are_one_experiment(tmp_path):
     for seed, folder in ((1, "a"), (2, "a"), (3, "b")):
         own = {"fingerprint": str(seed), "offline_data_folder": folder}
-        write_run(tmp_path, seed, offline_data_shuffle=True, **own)
+        path = write_run(tmp_path, seed, offline_data_shuffle=True, **own) / "config.json"
+        stored = json.loads(path.read_text())
+        del stored["validation_share"]  # as in the runs that did not hash their folder
+        path.write_text(json.dumps(stored))
     assert sorted(columns_of(tmp_path)[0].values()) == [[1, 2], [3]]
 
 

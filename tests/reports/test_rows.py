@@ -2,12 +2,16 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from sd_cql.cli.main import main
-from sd_cql.runs.rows import read_results
+from sd_cql.runs import rows
+from sd_cql.runs.rows import read_results, save_rows
 from sd_cql.utils.errors import InputError
 from tests.reports.samples import write_run
 from tests.tiny_runs import refusal
@@ -49,6 +53,20 @@ def test_saving_adds_new_runs_and_keeps_those_whose_directories_are_gone(capsys)
     assert ROWS.read_text().startswith(before)
     assert seeds_and_notes(ROWS) == ([1, 2, 3], [])
     assert seeds_and_notes(RESULTS, ROWS, ROWS) == ([2, 3, 1], [])
+
+
+def test_two_commands_that_save_at_once_lose_no_row(monkeypatch):
+    both_have_read, write = threading.Barrier(2), rows.atomic
+
+    def write_late(path):
+        with suppress(threading.BrokenBarrierError):
+            both_have_read.wait(0.3)
+        return write(path)
+
+    monkeypatch.setattr(rows, "atomic", write_late)
+    with ThreadPoolExecutor(2) as pool:
+        added = list(pool.map(lambda run: save_rows(ROWS, [run]), read_results([RESULTS])[0]))
+    assert (added, sorted(seeds_and_notes(ROWS)[0])) == ([1, 1], [1, 2])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])

@@ -80,7 +80,7 @@ def test_a_damaged_run_is_named_and_the_rest_are_read(tmp_path, damage):
 
 
 def test_a_newer_format_is_not_guessed_at(tmp_path):
-    write_run(tmp_path, summary={"format": 2})
+    write_run(tmp_path, summary={"format": 99})
     runs, (note,) = read_runs([tmp_path])
     assert not runs
     assert "upgrade sd-cql" in note

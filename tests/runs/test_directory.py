@@ -1,4 +1,7 @@
+import errno
+import fcntl
 import json
+import os
 
 import pytest
 
@@ -49,6 +52,21 @@ def test_a_lock_has_one_holder_and_asking_creates_nothing(tmp_path):
     assert (is_locked(path), path.exists()) == (False, False)
     with locked(path, ""), pytest.raises(BusyError, match="taken"), locked(path, "taken"):
         pass
+
+
+def test_a_live_run_is_seen_where_only_a_writer_gets_an_exclusive_lock(tmp_path, monkeypatch):
+    flock = fcntl.flock
+
+    def as_on_nfs(file, operation):
+        mode = fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE
+        if operation & fcntl.LOCK_EX and mode == os.O_RDONLY:
+            raise OSError(errno.EBADF, "Bad file descriptor")
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    with locked(tmp_path / ".lock", ""):
+        assert state_of(tmp_path) == "running"
+    assert state_of(tmp_path) == "stopped"
 
 
 def test_a_disk_without_locks_stops_no_run(tmp_path, monkeypatch):

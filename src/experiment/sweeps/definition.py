@@ -11,11 +11,12 @@ from sd_cql.config.values import Count, Section, convert, is_null
 from sd_cql.config.yaml_files import read_named
 from sd_cql.experiment.sweeps.slurm_options import read_options
 from sd_cql.utils.errors import InputError
-from sd_cql.utils.stored import FORMAT, check_format
+from sd_cql.utils.stored import Format
 
 MOST_RUNS = 10_000
 WORKER_FLAG = "--run-ticket"
 
+_FORMAT = Format("sweep")
 _AXES = {"config": "algorithms", "task_set": "task_sets", "seed": "seeds"}
 _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")  # up to a comma outside brackets
 
@@ -25,7 +26,7 @@ Grid = dict[str, list[Any]]
 class _File(Section):
     unknown_key = "if it is a setting of each run, put it under 'settings'"
 
-    format: Count = FORMAT
+    format: Count = _FORMAT.version
     algorithms: Any = None
     task_sets: Any = None
     seeds: Any = None
@@ -77,7 +78,7 @@ def _without(mapping: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, A
 
 def _fields(content: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a `Sweep` that `content` sets."""
-    check_format("the sweep", content)
+    _FORMAT.check("the sweep", content)
     given = _File.read(content, "the sweep").model_dump(exclude_unset=True)
     settings = _settings("settings", given.get("settings"))
     for key in settings.keys() & _AXES.keys():
@@ -133,7 +134,7 @@ def _items(key: str, value: object) -> list[Any]:
 def _seeds(value: object) -> list[int]:
     seeds: list[int] = []
     for item in _items("seeds", value):
-        span = re.fullmatch(r"([0-9]+)\s*(?:-|\u2013|\.\.)\s*([0-9]+)", str(item))
+        span = re.fullmatch(r"([0-9]+)\s*(?:-|\.\.)\s*([0-9]+)", str(item))
         first, last = (
             convert("seed", end, Seed) for end in (span.groups() if span else [item] * 2)
         )

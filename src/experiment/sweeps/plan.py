@@ -15,7 +15,8 @@ from sd_cql.experiment.settings.configure import configure
 from sd_cql.experiment.settings.sizes import check_sizes
 from sd_cql.experiment.sweeps.definition import MOST_RUNS, Sweep
 from sd_cql.experiment.sweeps.runs import PlannedRun
-from sd_cql.runs.identity import machine_keys
+from sd_cql.runs.identity import LOGGING, machine_keys
+from sd_cql.runs.inputs import inputs_of
 from sd_cql.runs.settings import component_keys
 from sd_cql.utils.errors import InputError
 
@@ -36,7 +37,7 @@ def plan(sweep: Sweep, say: Callable[[str], None], on_slurm: bool = False) -> li
         overrides |= {"task_set": task_set} if task_set else {}
         try:
             config = _configure(algorithm, sweep.env_config, overrides)
-            check_start(config)
+            checkpoint = check_start(config)
             if not on_slurm:  # whose nodes have other memory
                 check_sizes(config)
             with opened_engine(config) as engine:
@@ -52,6 +53,7 @@ def plan(sweep: Sweep, say: Callable[[str], None], on_slurm: bool = False) -> li
             PlannedRun(
                 label=" ".join([config.name, config.task_set, *_shown(varied)]),
                 settings=settings | {"engine": engine.name},
+                inputs=inputs_of(config, checkpoint.folder if checkpoint else None),
                 simulator_version=engine.simulator_version,
                 data_folder=str(folder) if folder else None,
                 working_directory=str(Path.cwd()),
@@ -66,7 +68,7 @@ def plan(sweep: Sweep, say: Callable[[str], None], on_slurm: bool = False) -> li
         seeded = run.model_copy(
             update={"label": f"{run.label} seed={seed}", "settings": run.settings | {"seed": seed}}
         )
-        distinct.setdefault(seeded.name, seeded)
+        distinct.setdefault(seeded.key, seeded)
     return list(distinct.values())
 
 
@@ -75,7 +77,7 @@ def _check_shape(sweep: Sweep) -> None:
     count = points * len(sweep.algorithms) * len(sweep.task_sets) * len(sweep.seeds)
     if count > MOST_RUNS:
         raise InputError(f"this sweep has {count:,} runs; split it into ones of {MOST_RUNS:,}")
-    for key in sorted(machine_keys()):
+    for key in sorted({*machine_keys(), *LOGGING}):
         if any(key in grid for grid in sweep.vary):
             raise InputError(f"{key} does not tell runs apart; give it one value for the sweep")
 

@@ -1,12 +1,9 @@
 """One run of a sweep, and the run directory that it may have already.
 
 There is no list of a sweep's runs to fall out of date: a directory is a run's if it started with
-the same settings, engine, data and checkpoint, whichever command started it.
+the same settings, engine, plug-in code, files, data and checkpoint, whichever command started it.
 """
 
-import hashlib
-import json
-import os
 import re
 import sys
 from collections import defaultdict
@@ -17,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sd_cql.envs.lookup import tasks_of
 from sd_cql.experiment.data.find import sources_of
 from sd_cql.experiment.sweeps.definition import WORKER_FLAG
 from sd_cql.runs.checkpoints import find_checkpoint
@@ -25,11 +23,16 @@ from sd_cql.runs.directory import (
     ORIGIN,
     STATUS,
     Start,
+    StoredSettings,
     optional_json,
     read_start,
     state_of,
+    stopped_early,
 )
+from sd_cql.runs.finished import starts_from
 from sd_cql.runs.identity import run_settings
+from sd_cql.runs.inputs import Inputs, digest
+from sd_cql.runs.migrations.results import PLANNED_RUN
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.stored import Stored
@@ -37,26 +40,32 @@ from sd_cql.utils.stored import Stored
 BUSY_STATUS = 75  # of a worker whose run another process has
 
 _BEST_FIRST = ("finished", "running", "stopped", "failed")
-_STARTING_PATHS = ("checkpoint_path", "init_from")
-_SPELLINGS = ("load_step", "offline_data_name", "offline_data_quality")
 _PROGRAM = Path(__file__).resolve().parents[2] / "main.py"
 
 
 class PlannedRun(Stored, frozen=True):
+    FORMAT = PLANNED_RUN
+
     label: str
-    settings: dict[str, Any]  # Config.to_dict(), with `engine` decided
+    settings: StoredSettings  # Config.to_dict(), with `engine` decided
+    inputs: Inputs = Inputs()
     simulator_version: int | None
     data_folder: str | None
     working_directory: str
 
     @cached_property
+    def key(self) -> str:
+        """The same for the same run in any sweep."""
+        request = _request(self.settings, self.inputs, self.simulator_version)
+        data = self.data_folder, self.settings["offline_data_name"]
+        return digest([request, self.inputs.weights, data])
+
+    @cached_property
     def name(self) -> str:
-        """Fit for a file, and the same for the same run in any sweep."""
+        """Fit for a file."""
         words = (self.settings["name"], Path(self.settings["task_set"]).stem, self.settings["seed"])
         readable = "-".join(re.sub(r"[^\w-]", "_", str(each), flags=re.A)[:40] for each in words)
-        key = json.dumps([run_settings(self.settings), self.simulator_version], sort_keys=True)
-        key += str(self.data_folder)
-        return f"{readable}-{hashlib.sha256(ascii(key).encode()).hexdigest()[:10]}"
+        return f"{readable}-{self.key[:10]}"
 
     @property
     def results(self) -> Path:
@@ -88,7 +97,7 @@ class RunIndex:
     """The run directories of one results folder. Each start.json is read once."""
 
     def __init__(self, folder: Path) -> None:
-        self._runs = folder / "sacred"
+        self._runs = folder.absolute() / "sacred"
         self._seen: set[str] = set()
         self._fingerprints: dict[str, dict[str, str]] = {}
         self.unreadable: dict[Path, str] = {}  # each with the reason
@@ -100,7 +109,8 @@ class RunIndex:
             if folder.name not in self._seen:
                 try:
                     start = read_start(folder)
-                    key = _key(start.settings | {"engine": start.engine}, start.simulator_version)
+                    settings = start.settings | {"engine": start.engine}
+                    key = _request(settings, start.inputs, start.simulator_version)
                 except InputError as error:
                     if (folder / STATUS).exists():
                         self.unreadable[folder] = str(error)
@@ -110,41 +120,45 @@ class RunIndex:
         return [self._progress(run) for run in runs]
 
     def _progress(self, run: PlannedRun) -> Progress:
-        found = [
-            Progress(state_of(folder), folder)
-            for folder, start in self._by_key[_key(run.settings, run.simulator_version)]
-            if folder.is_dir() and self._same_inputs(run, folder, start)
-        ]
+        alike = self._by_key[_request(run.settings, run.inputs, run.simulator_version)]
+        with chdir(run.working_directory):
+            found = [
+                Progress(state_of(folder), folder)
+                for folder, start in alike
+                if folder.is_dir()
+                and not stopped_early(folder)
+                and _same_checkpoint(run, folder, start)
+                and self._same_data(run, start)
+            ]
         return min(found, key=lambda each: _BEST_FIRST.index(each.state), default=Progress("new"))
 
-    def _same_inputs(self, run: PlannedRun, folder: Path, start: Start) -> bool:
-        """Whether the directory's run began with the checkpoint and data that `run` would get."""
-        path = run.settings.get("checkpoint_path") or run.settings.get("init_from")
-        if path:
-            with chdir(run.working_directory):
-                now = find_checkpoint(Path(path), run.settings["load_step"])
-                if optional_json(now.folder / CHECKPOINT) != optional_json(folder / ORIGIN):
-                    return False
-        if run.settings.get("evaluate") or not (run.data_folder or start.data_folder):
-            return True
-        stored = {task: each.get("fingerprint") for task, each in start.data.items()}
-        return stored == self._data_fingerprints(run)
-
-    def _data_fingerprints(self, run: PlannedRun) -> dict[str, str]:
+    def _same_data(self, run: PlannedRun, start: Start) -> bool:
+        """Whether the directory's run read the episodes that `run` would get."""
         settings = run.settings
+        if settings["evaluate"] or settings["runner"] == "online":
+            return True
+        config = stored_config(settings)
         keys = [key for key in settings if key.startswith(("offline_data_", "train_tasks"))]
         keys += ["seed"] * settings["offline_data_shuffle"]
-        request = repr([run.data_folder, *(settings[key] for key in keys)])
+        tasks = tasks_of(config, "train_tasks"), config.suite.settings, run.inputs.code
+        request = repr([run.data_folder, tasks, *(settings[key] for key in keys)])
         if request not in self._fingerprints:
-            with chdir(run.working_directory):
-                sources = sources_of(stored_config(settings), lambda line: None)
+            sources = sources_of(config, lambda line: None)
             self._fingerprints[request] = {each.task.name: each.fingerprint for each in sources}
-        return self._fingerprints[request]
+        stored = {task: each.get("fingerprint") for task, each in start.data.items()}
+        return stored == self._fingerprints[request]
 
 
-def _key(settings: Mapping[str, Any], simulator_version: int | None) -> str:
-    """Without the spelling of what `_same_inputs` compares."""
-    key = {k: v for k, v in run_settings(settings).items() if k not in _SPELLINGS}
-    key |= {name: bool(key[name]) for name in _STARTING_PATHS}
-    key["task_set"] = os.path.normpath(key["task_set"])
-    return json.dumps([key, simulator_version], sort_keys=True)
+def _same_checkpoint(run: PlannedRun, folder: Path, start: Start) -> bool:
+    """By the weights; or by checkpoint.json, where the directory has no hash of them."""
+    if start.inputs.weights or not (path := starts_from(run.settings)):
+        return start.inputs.weights == run.inputs.weights
+    task = run.settings["train_tasks"][0]
+    now = find_checkpoint(Path(str(path)), run.settings["load_step"], task=task)
+    return optional_json(now.folder / CHECKPOINT) == optional_json(folder / ORIGIN)
+
+
+def _request(settings: Mapping[str, Any], inputs: Inputs, simulator_version: int | None) -> str:
+    """All that identifies a run, but for its data and its checkpoint."""
+    starts = [bool(settings[key]) for key in ("checkpoint_path", "init_from")]
+    return digest([run_settings(settings, inputs), starts, simulator_version])

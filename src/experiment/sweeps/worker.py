@@ -9,6 +9,7 @@ from sd_cql.experiment.launch import run_experiment
 from sd_cql.experiment.resume import resume
 from sd_cql.experiment.sweeps.runs import BUSY_STATUS, PlannedRun, RunIndex
 from sd_cql.runs.identity import changeable_keys
+from sd_cql.runs.inputs import inputs_of
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.locks import BusyError, locked
@@ -22,6 +23,8 @@ def work(job_file: Path) -> int:
             config = stored_config(run.settings)
             if run.data_folder and not data_folder(config):
                 raise InputError(f"{run.data_folder} is not on this machine; use a shared disk")
+            if changed := inputs_of(config, None).changes_since(run.inputs):
+                raise InputError(f"{changed[0]} has changed since the sweep began; run it again")
             (progress,) = RunIndex(run.results).progress([run])
             if progress.folder is None:
                 run_experiment(config)
