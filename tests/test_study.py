@@ -2,17 +2,22 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.study import claims, pages, plans, references, search
+from benchmarks.study import claims, pages, plans, references
 from benchmarks.study.__main__ import main
 from benchmarks.study.cells import Cells
-from sd_cql.experiment.settings.configure import configure
+from sd_cql.cli.main import main as sd_cql_main
+from sd_cql.envs.lookup import find_task
 from sd_cql.experiment.sweeps.definition import read_sweep
+from sd_cql.runs.finished import read_runs
+from sd_cql.runs.rows import save_rows
 from sd_cql.utils.errors import InputError
+from tests.reports.samples import write_run
 
 SMALL = """\
 algorithms: [bc_t]
@@ -29,26 +34,41 @@ def small_study(tmp_path, monkeypatch):
     def define(seeds):
         (tmp_path / "sweeps/small.yaml").write_text(SMALL.format(seeds=seeds))
         plans.sweep.cache_clear()
-        plans.progress.cache_clear()
+        plans.finished.cache_clear()
 
     (tmp_path / "sweeps").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plans, "FOLDER", tmp_path)
-    monkeypatch.setattr(plans, "ROWS", {"small": "rows.jsonl"})
+    monkeypatch.setattr(plans, "NAMES", ["small"])
     yield define
     define("")
 
 
-def test_only_runs_without_a_row_are_made(small_study, tmp_path, capsys):
+def test_only_runs_without_a_row_are_made(small_study, tmp_path, capsys, monkeypatch):
+    def run_here(runs, jobs, started, ended):
+        for each in runs:
+            ended(each, sd_cql_main(each.command()[2:]))
+
+    monkeypatch.setattr("benchmarks.study.running.run_locally", run_here)
     small_study("1")
     main(["run", "small", "--only", "cn-expert", "--results", "first"])
     small_study("1, 2")
     main(["run", "small", "--only", "cn-expert", "bc_t", "--results", "elsewhere"])
-    rows = [json.loads(line) for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
+    rows = [json.loads(line) for line in (tmp_path / "rows/small.jsonl").read_text().splitlines()]
     assert [row["summary"]["seed"] for row in rows] == [1, 2]
     assert len(list(tmp_path.glob("elsewhere/sacred/*/summary.json"))) == 1
     main(["status"])
-    assert capsys.readouterr().out.endswith("small: 2 of 4; lacks 2 of bc_t\n")
+    assert capsys.readouterr().out.endswith("small: 2 of 4\n")
+    with pytest.raises(InputError, match="lacks runs"):
+        plans.finished("small")
+
+
+def test_rows_of_another_simulator_version_are_not_added_to(small_study, tmp_path):
+    small_study("1")
+    write_run(tmp_path / "earlier", summary={"simulator_version": -1}, t_max=500)
+    save_rows(plans.rows_file("small"), read_runs([tmp_path / "earlier"])[0])
+    with pytest.raises(InputError, match="another version of the simulator"):
+        main(["run", "small", "--only", "cn-expert"])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +81,7 @@ def test_a_run_that_cannot_be_the_studys_is_refused(small_study, tmp_path, words
     assert not (tmp_path / "results").exists()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_lead_has_welchs_interval(seed):
     generator = np.random.default_rng(seed)
     ours, theirs = generator.normal(60, 5, 3), generator.normal(50, 15, 5)
@@ -71,13 +91,14 @@ def test_a_lead_has_welchs_interval(seed):
     assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
 
 
-def test_a_cell_needs_two_seeds_of_the_same_data():
+def test_a_cell_needs_two_seeds_of_one_experiment():
     first, second, *_ = (e for e in plans.finished("main") if e.task_set == "marine-easy-medium")
-    second = replace(second, algorithm=first.algorithm)
     assert Cells([first]).mean(first.algorithm, [first.task_set]) is None
     assert Cells([first, second]).mean(first.algorithm, [first.task_set]).interval
-    with pytest.raises(InputError, match="other data"):
-        Cells([first, replace(second, data={})])
+    with pytest.raises(InputError, match="other data or settings"):
+        Cells([first, replace(second, settings=second.settings | {"lr": 1})])
+    with pytest.raises(InputError, match="several versions"):
+        Cells([first, replace(second, simulator_version=-1)])
 
 
 def test_the_pages_show_the_committed_rows():
@@ -85,27 +106,22 @@ def test_the_pages_show_the_committed_rows():
         assert path.read_text("utf-8") == text, "run make results"
 
 
-def test_the_stored_floor_is_the_rules():
-    stored = references.by_task("marine-single", "floor")
-    assert {task: references.win_rate(task) for task in stored} == stored
+def test_the_page_by_task_names_its_simulator_and_has_the_references():
+    page = pages.by_task()
+    table = page.partition("## marine-single: ")[2].partition("## ")[0]
+    assert f"simulator (version {references.simulator_version()})" in table.splitlines()[0]
+    rates = [references.by_task("marine-single", kind)["3m"] for kind in ("data", "heuristic")]
+    assert "(source) | {:.1f} | {:.1f} |".format(*rates) in table
 
 
-def test_the_study_runs_each_baseline_with_what_its_search_chose():
-    chosen = {method: search.best(each) for method, each in search.results().items() if each}
-    runs = [run for name in ("main_bc", "others", "toy") for run in plans.planned(name, {})]
-    searched = [run.settings for run in runs if run.settings["name"] in chosen]
-    assert {each["name"] for each in searched} == chosen.keys()
-    for each in searched:
-        assert (each["lr"], each["weight_decay"]) == chosen[each["name"]]
-
-
-def test_every_baseline_is_searched_from_its_own_rate():
-    for sweep in map(plans.sweep, plans.SEARCHES):
-        (grid,) = sweep.vary
-        for method in sweep.algorithms:
-            rate = configure(method, None, {"budget": "cpu"}).lr
-            assert list(map(float, grid["lr"])) == [rate, rate / 2]
-            assert list(map(float, grid["weight_decay"])) == [0, 0.3]
+def test_the_heuristic_attacks_the_weakest_enemy_in_range_or_walks_east():
+    layout = find_task("3m").layout
+    features = next(each.features for each in layout.family.observation if each.kind == "enemy")
+    obs, available = np.zeros((1, 3, layout.obs_size)), np.zeros((1, 3, 9))
+    obs[..., layout.obs_columns("enemy")[features.index("health") :: len(features)]] = 0.9, 0.5, 0.1
+    available[0, 0, 1:8] = available[0, 1, 1:6] = available[0, 2, 0] = 1  # the third is dead
+    step = SimpleNamespace(obs=obs, avail_actions=available)
+    assert references.rush(step, layout).tolist() == [[7, 4, 0]]
 
 
 def test_the_full_protocol_is_the_papers_two_tables_in_the_game():

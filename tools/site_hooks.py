@@ -1,5 +1,6 @@
-"""MkDocs hooks that bring the README and the other linked files outside docs/ into the site."""
+"""MkDocs hooks that add the README, other linked files and the results by task to the site."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ _OUTSIDE = ("CONTRIBUTING.md", "CITATION.cff", "examples/fires.py", "examples/pl
 def on_files(files: Files, config: Any) -> Files:
     for address, name in ({"index.md": "README.md"} | {each: each for each in _OUTSIDE}).items():
         files.append(File.generated(config, address, abs_src_path=str(_ROOT / name)))
+    sys.path.insert(0, str(_ROOT))
+    from benchmarks.study.pages import by_task
+
+    files.append(File.generated(config, "results-by-task.md", content=by_task()))
     return files
 
 

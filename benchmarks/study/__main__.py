@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,24 +11,19 @@ from sd_cql.utils.errors import InputError, RunError
 
 
 def status() -> None:
-    for name in plans.ROWS:
-        rows, missing = plans.progress(name)
-        lacking = Counter(run.settings["name"] for run in missing)
-        detail = ", ".join(f"{count} of {algorithm}" for algorithm, count in lacking.items())
-        print(
-            f"{name}: {len(rows)} of {len(rows) + len(missing)}"
-            + f"; lacks {detail}" * bool(detail)
-        )
+    for name in plans.NAMES:
+        asked = plans.asked(name)
+        print(f"{name}: {len(plans.saved(name).keys() & set(asked))} of {len(asked)}")
 
 
 def main(words: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.study", description=__doc__)
     commands = parser.add_subparsers(required=True, dest="command")
-    commands.add_parser("status", help="count each sweep's saved and missing runs")
+    commands.add_parser("status", help="count each sweep's saved runs")
     commands.add_parser("pages", help="write the tables and the figure from the saved rows")
-    commands.add_parser("references", help="measure the floor and the data's win rates")
+    commands.add_parser("references", help="measure the heuristic's and the data's win rates")
     run = commands.add_parser("run", help="make the runs that have no row, and save their rows")
-    run.add_argument("sweeps", nargs="+", choices=plans.ROWS, metavar="SWEEP", help="%(choices)s")
+    run.add_argument("sweeps", nargs="+", choices=plans.NAMES, metavar="SWEEP", help="%(choices)s")
     run.add_argument("--only", nargs="+", default=[], help="algorithms and task sets")
     run.add_argument("--jobs", type=int, choices=range(1, 257), default=1, metavar="N")
     run.add_argument("--results", type=Path, default=Path("results/study"))

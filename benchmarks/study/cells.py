@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
-from sd_cql.reports.groups import data_mark
+from sd_cql.reports.groups import compare
 from sd_cql.runs.finished import Run
 from sd_cql.utils.errors import InputError
 
 PERCENT = (0, 100)
-SEARCHED_ON = ("toy", "marine-single")  # for every method that is not named below
+_USUAL = ("toy", "marine-single")
+# The task sets on which a method's settings were chosen. The others took another method's.
 TUNED_ON = {
+    **dict.fromkeys(("bc_t", "sd_cql", "odis", "stairs", "updet"), _USUAL),
     "relational": (
-        *SEARCHED_ON,
+        *_USUAL,
         *("marine-easy-medium", "marine-hard-medium", "marine-hard-medium-replay"),
         "stalker-zealot-medium-expert",
     ),
@@ -21,7 +23,7 @@ TUNED_ON = {
 
 
 def is_tuned(method: str, task_set: str) -> bool:
-    return task_set in TUNED_ON.get(method, SEARCHED_ON)
+    return task_set in TUNED_ON.get(method, ())
 
 
 def overall(run: Run) -> float:
@@ -31,13 +33,18 @@ def overall(run: Run) -> float:
 class Cells:
     def __init__(self, runs: Iterable[Run]) -> None:
         self._scores: dict[tuple[str, str], list[float]] = defaultdict(list)
-        data: dict[str, str] = {}
-        for run in runs:
-            if data.setdefault(run.task_set, data_mark(run)) != data_mark(run):
-                raise InputError(
-                    f"{run.folder} trained on other data than its task set's other runs"
-                )
-            self._scores[run.algorithm, run.task_set].append(overall(run))
+        comparisons, _ = compare(list(runs))
+        if len({each.example.simulator_version for each in comparisons}) > 1:
+            raise InputError("the rows are from several versions of the simulator; keep one")
+        for comparison in comparisons:
+            for group in comparison.groups:
+                run = group.runs[0]
+                if group.variant or comparison.name != run.task_set:
+                    raise InputError(
+                        f"{run.folder} has other data or settings than the runs beside it "
+                        f"({group.label} on {comparison.name}); run them all again"
+                    )
+                self._scores[run.algorithm, run.task_set] = list(map(overall, group.runs))
 
     def scores(self, method: str, task_set: str) -> list[float]:
         """One for each seed."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from benchmarks.study import references
+from benchmarks.study import plans, references
 from benchmarks.study.cells import PERCENT, Cells
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
 from sd_cql.runs.finished import Run
@@ -11,14 +11,14 @@ from sd_cql.runs.finished import Run
 METHOD = "sd_cql"
 # The claim, its task set, and the methods that SD-CQL must beat there.
 _COMPARISONS = (
-    ("From 3m alone, it beats cloning", "marine-single", ("bc_t", "bc_r")),
+    ("From 3m alone, it beats BC", "marine-single", ("bc_t", "bc_r")),
     ("From 3m alone, it beats UPDeT and ODIS", "marine-single", ("updet", "odis")),
-    ("It needs its cloning loss", "marine-single", ("sd_cql_no_bc",)),
+    ("It needs its BC loss", "marine-single", ("sd_cql_no_bc",)),
     ("It needs skill discovery", "marine-single", ("sd_cql_no_sd",)),
-    ("From 10m alone, it beats cloning", "marine-single-inv", ("bc_t",)),
+    ("From 10m alone, it beats BC", "marine-single-inv", ("bc_t",)),
     ("From 10m alone, it beats CFCQL (Figure 2)", "marine-single-inv", ("cfcql",)),
-    ("It beats cloning on outnumbered marines", "marine-hard-medium-expert", ("bc_t",)),
-    ("It beats cloning on stalkers and zealots", "stalker-zealot-medium-expert", ("bc_t",)),
+    ("It beats BC on outnumbered marines", "marine-hard-medium-expert", ("bc_t",)),
+    ("It beats BC on stalkers and zealots", "stalker-zealot-medium-expert", ("bc_t",)),
 )
 _UNTESTED = (
     "It is best on 10 of 14 sets, and within 4% on the rest",
@@ -26,7 +26,15 @@ _UNTESTED = (
     "η and α matter little",  # noqa: RUF001
     "Its skills mean the same in every task (Figure 1)",
 )
-HEADINGS = ("Claim", "Verdict", "Task set", "Data", "Floor", "SD-CQL", "Its lead over")
+HEADINGS = (
+    "Claim",
+    "Verdict",
+    "Task set",
+    "Data",
+    "Heuristic",
+    "SD-CQL at lr 0.005",
+    "Its lead over",
+)
 _FAILURE = 10  # the win rate in percent under which a method fails completely
 
 
@@ -35,7 +43,9 @@ def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
     return mean_over_sets([[2 * each for each in ours], [-2 * each for each in theirs]])
 
 
-def rows(runs: Sequence[Run]) -> list[list[str]]:
+def rows() -> list[list[str]]:
+    seeds = plans.sweep("claims").seeds
+    runs = plans.finished(*plans.CLAIMS) + [e for e in plans.finished("main_bc") if e.seed in seeds]
     cells, found = Cells(runs), []
     for claim, task_set, rivals in _COMPARISONS:
         ours = cells.scores(METHOD, task_set)
@@ -46,16 +56,16 @@ def rows(runs: Sequence[Run]) -> list[list[str]]:
             for rival, each in leads.items()
         )
         found.append(_row(claim, holds, task_set, fmean(ours), evidence))
-    found.append(_cloning_fails(runs, cells))
+    found.append(_bc_fails(runs, cells))
     return found + [[claim, "untested", *[""] * (len(HEADINGS) - 2)] for claim in _UNTESTED]
 
 
-def _cloning_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
+def _bc_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
     task_set = "marine-single-inv"
-    clones = [run for run in runs if (run.algorithm, run.task_set) == ("bc_t", task_set)]
-    unseen = mean_over_sets([[role_means(e.scores, e.roles)["unseen"] for e in clones]], PERCENT)
+    bc_runs = [run for run in runs if (run.algorithm, run.task_set) == ("bc_t", task_set)]
+    unseen = mean_over_sets([[role_means(e.scores, e.roles)["unseen"] for e in bc_runs]], PERCENT)
     return _row(
-        f"From 10m alone, cloning fails on smaller teams (under {_FAILURE})",
+        f"From 10m alone, BC fails on smaller teams (under {_FAILURE})",
         unseen.interval[1] < _FAILURE,
         task_set,
         fmean(cells.scores(METHOD, task_set)),
@@ -64,6 +74,6 @@ def _cloning_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
 
 
 def _row(claim: str, holds: bool, task_set: str, ours: float, evidence: str) -> list[str]:
-    figures = *(references.overall(task_set, kind) for kind in ("data", "floor")), ours
+    figures = *(references.overall(task_set, kind) for kind in ("data", "heuristic")), ours
     verdict = "**held**" if holds else "not held"
     return [claim, verdict, f"`{task_set}`", *(f"{each:.0f}" for each in figures), evidence]

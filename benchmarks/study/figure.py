@@ -8,22 +8,24 @@ from matplotlib.lines import Line2D
 
 from benchmarks.study import references
 from benchmarks.study.cells import Cells
-from sd_cql.utils.plots import COLOURS
+from sd_cql.reports.groups import algorithms
 
-_COLOURS = COLOURS[0], COLOURS[5], COLOURS[2]
 _MARKERS = "osD"
 _REFERENCES = {
-    "floor": ("a rule that learns nothing", {"marker": "|", "markersize": 17, "color": "black"}),
+    "heuristic": ("heuristic baseline", {"marker": "|", "markersize": 17, "color": "black"}),
     "data": ("the data, on the source tasks", {"marker": "x", "markersize": 5, "color": "#777777"}),
 }
 
 
-def draw(cells: Cells, methods: Sequence[str], groups: Mapping[str, Sequence[str]]) -> Figure:
+def draw(
+    cells: Cells, methods: Sequence[str], groups: Mapping[str, Sequence[str]], engine: str
+) -> Figure:
     """A row for each group of task sets."""
     figure = Figure((8, 1.4 + 0.36 * len(groups)), layout="constrained")
     axes = figure.add_subplot()
     looks = [
-        {"color": c, "marker": m, "markersize": 4} for c, m in zip(_COLOURS, _MARKERS, strict=True)
+        {"color": algorithms()[method]["colour"], "marker": marker, "markersize": 4}
+        for method, marker in zip(methods, _MARKERS, strict=True)
     ]
     for row, task_sets in enumerate(groups.values()):
         axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", alpha=row % 2, linewidth=0, zorder=0)
@@ -40,7 +42,7 @@ def draw(cells: Cells, methods: Sequence[str], groups: Mapping[str, Sequence[str
     axes.set_yticks(range(len(groups)), [label.replace("`", "") for label in groups])
     axes.set(xlim=(-1, 101), ylim=(len(groups) - 0.5, -0.5), axisbelow=True)
     axes.set_xlabel("win rate over source and unseen tasks (%), with its 95% interval over seeds")
-    axes.set_title("In the built-in simulator, not StarCraft II. † marks a tuning set")
+    axes.set_title(f"In {engine}. † marks a tuning set")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color="#dddddd")
     handles = [Line2D([], [], label=m, **look) for m, look in zip(methods, looks, strict=True)]

@@ -6,21 +6,32 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.study import claims, plans, references, search
-from benchmarks.study.cells import SEARCHED_ON, Cells, is_tuned
+from benchmarks.study import claims, plans, references
+from benchmarks.study.cells import Cells, is_tuned
 from benchmarks.study.figure import draw
+from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import Estimate, role_means
 from sd_cql.reports.rendering import as_markdown
 from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import Table, lay_out
+from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.plots import encoded, plain_style
 
 ROOT = plans.FOLDER.parents[1]
-PAGES = ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/results-by-task.md"
+PAGES = ROOT / "README.md", ROOT / "docs/results.md"
 PICTURE = ROOT / "docs/images/results.png"
 _BLOCK = re.compile(r"^<!-- ([a-z -]+) -->\n.*?^<!-- end -->$", re.M | re.S)
-_KINDS = ("data", "floor")
+_KINDS = ("data", "heuristic")
+_BY_TASK = """\
+# Results by task
+
+These are the runs of [the results](results.md), task by task, beside the SD-CQL paper's figures.
+Ours come from short runs in the built-in simulator, so compare the order of the methods and not
+their scores. That page explains
+[the data and the heuristic](results.md#the-data-and-the-heuristic).
+
+"""
 
 Groups = Mapping[str, Sequence[str]]  # the task sets that each row averages
 
@@ -29,9 +40,8 @@ def write() -> None:
     main = plans.sweep("main")
     groups = {f"{name}{' †' * _anyone_tuned(name)}": [name] for name in main.task_sets}
     with plain_style():
-        figure = draw(
-            Cells(plans.finished(*plans.MAIN)), plans.algorithms(*plans.MAIN), groups | _means()
-        )
+        cells, methods = Cells(plans.finished(*plans.MAIN)), plans.algorithms(*plans.MAIN)
+        figure = draw(cells, methods, groups | _means(), _engine())
         files = {PICTURE: encoded(figure, "png")}
     for path, content in (files | {path: text.encode() for path, text in texts().items()}).items():
         with atomic(path) as draft:
@@ -53,17 +63,15 @@ def texts() -> dict[Path, str]:
 def _blocks() -> dict[str, str]:
     main, others = plans.sweep("main"), plans.sweep("others")
     methods = plans.algorithms(*plans.MAIN)
-    cells = Cells(plans.finished(*plans.MAIN, "others"))
+    cells = Cells(plans.finished(*plans.MAIN, *plans.OTHERS))
     return {
-        "progress": _progress(),
+        "engine": f"Every score in these tables is from {_engine()}.",
         "headline": _by_set(cells, methods, _rows(others.task_sets) | _means()),
         "main": _by_set(cells, methods, _rows(main.task_sets) | _means()),
         "rerun": _rerun(cells),
-        "others": _by_method(cells, ["others"]),
-        "toy": _by_method(Cells(plans.finished(*plans.TOYS)), plans.TOYS[::-1]),
-        "claims": _markdown(claims.HEADINGS, claims.rows(plans.finished(*plans.CLAIMS)), 3),
-        "search": _search(),
-        "by task": _by_task(),
+        "others": _by_method(cells, plans.OTHERS),
+        "toy": _by_method(Cells(plans.finished(*plans.TOYS)), plans.TOYS),
+        "claims": _markdown(claims.HEADINGS, claims.rows(), 3),
     }
 
 
@@ -81,20 +89,15 @@ def _means() -> Groups:
     return {f"the {len(untuned)} sets without †": untuned, f"all {len(every)} sets": every}
 
 
-def _progress() -> str:
-    names = {"the main comparison": plans.MAIN, "the other methods": ["others"]}
-    counts, n_missing = [], 0
-    for title, sweeps in (names | {"the search": plans.SEARCHES}).items():
-        done, missing = (sum(len(plans.progress(e)[side]) for e in sweeps) for side in (0, 1))
-        share = f"{done} of {done + missing}" if missing else f"all {done}"
-        counts.append(f"{share} runs of {title}")
-        n_missing += missing
-    if not n_missing:
-        return "Every planned run has finished."
-    return (
-        f"**The study is incomplete.** It has {'; '.join(counts)}.\n"
-        "A cell with fewer seeds than planned says so, and is blank until it has two."
-    )
+def _engine() -> str:
+    """Where all of the study was played."""
+    runs = plans.finished(*plans.NAMES)
+    if {run.simulator_version for run in runs} != {references.simulator_version()}:
+        raise InputError(
+            f"the rows and {references.FILE} are from several versions of the simulator; "
+            "measure the older ones again"
+        )
+    return engine_label(runs[0].engine, runs[0].simulator_version)
 
 
 def _by_set(cells: Cells, methods: Sequence[str], groups: Groups) -> str:
@@ -106,27 +109,21 @@ def _by_set(cells: Cells, methods: Sequence[str], groups: Groups) -> str:
         ]
         for label, sets in groups.items()
     ]
-    return _markdown(["Task set", "Data", "Floor", *(f"`{each}`" for each in methods)], rows)
+    return _markdown(["Task set", "Data", "Heuristic", *(f"`{each}`" for each in methods)], rows)
 
 
 def _by_method(cells: Cells, sweeps: Sequence[str]) -> str:
     sets = plans.sweep(sweeps[0]).task_sets
     rows = [[k.title(), *(f"{references.overall(e, k):.1f}" for e in sets)] for k in _KINDS]
-    for sweep in map(plans.sweep, sweeps):
-        for method in sweep.algorithms:
-            rows.append(
-                [f"`{method}`", *(_cell(cells, method, [e], len(sweep.seeds)) for e in sets)]
-            )
+    for method in plans.algorithms(*sweeps):
+        rows.append([f"`{method}`", *(_cell(cells, method, [each]) for each in sets)])
     return _markdown(["", *(f"`{each}`" for each in sets)], rows)
 
 
-def _cell(cells: Cells, method: str, task_sets: Sequence[str], planned: int = 0) -> str:
+def _cell(cells: Cells, method: str, task_sets: Sequence[str]) -> str:
     if not (found := cells.mean(method, task_sets)):
         return ""
-    seeds = min(len(cells.scores(method, each)) for each in task_sets)
-    mark = " †" * (len(task_sets) == 1 and is_tuned(method, task_sets[0]))
-    is_short = seeds < (planned or len(plans.sweep("main").seeds))
-    return _shown(found) + mark + f", {seeds} seeds" * is_short
+    return _shown(found) + " †" * (len(task_sets) == 1 and is_tuned(method, task_sets[0]))
 
 
 def _shown(found: Estimate) -> str:
@@ -136,8 +133,7 @@ def _shown(found: Estimate) -> str:
 def _rerun(first: Cells) -> str:
     sweep, again = plans.sweep("rerun"), Cells(plans.finished("rerun"))
     (method,), (task_set,) = sweep.algorithms, sweep.task_sets
-    if not (found := again.mean(method, [task_set])):
-        return "No cell has been run again."
+    found = again.mean(method, [task_set])
     return (
         f"On {len(again.scores(method, task_set))} new seeds, `{method}` wins {_shown(found)} on "
         f"`{task_set}`:\n{abs(found.mean - fmean(first.scores(method, task_set))):.1f} points "
@@ -145,27 +141,13 @@ def _rerun(first: Cells) -> str:
     )
 
 
-def _search() -> str:
-    rows = []
-    for method, scores in search.results().items():
-        figures = [
-            ("**{:.1f}** at {:g}" if point == search.best(scores) else "{:.1f} at {:g}").format(
-                scores[point], point[0]
-            )
-            for point in sorted(scores or (), key=lambda point: (-point[0], point[1]))
-        ]
-        rows.append([f"`{method}`", *(figures or ["not searched yet", "", "", ""])])
-    decays = plans.sweep(plans.SEARCHES[0]).vary[0]["weight_decay"]
-    headings = [f"{rate} rate, decay {decay}" for rate in ("Full", "Half") for decay in decays]
-    data, floor = (fmean(references.overall(e, kind) for e in SEARCHED_ON) for kind in _KINDS)
-    note = f"Over these two sets the data wins {data:.1f}, and the floor {floor:.1f}."
-    return f"{_markdown(['', *headings], rows)}\n\n{note}"
-
-
-def _by_task() -> str:
-    report = build_report(plans.finished(*plans.MAIN, "others", *plans.TOYS), [], paper=True)
-    tables = [each for each in lay_out(report, task_intervals=False) if len(each.results) == 1]
-    return as_markdown(report, list(map(_with_references, tables))).rstrip()
+def by_task() -> str:
+    """The page of results by task, which is made when the site is built."""
+    runs = plans.finished(*plans.MAIN, *plans.OTHERS, *plans.TOYS)
+    report = build_report(runs, [], paper=True)
+    tables = lay_out(report, task_intervals=False, layout="columns")
+    tables = [_with_references(each) for each in tables if len(each.results) == 1]
+    return _BY_TASK + as_markdown(report, tables)
 
 
 def _with_references(table: Table) -> Table:
@@ -179,7 +161,7 @@ def _with_references(table: Table) -> Table:
             replace(
                 row,
                 cells=[
-                    *(e.get(row.label.removesuffix(" (source)"), "") for e in columns),
+                    *(e.get(_name(row.label), "") for e in columns),
                     *row.cells,
                 ],
                 best=frozenset(place + len(columns) for place in row.best),
@@ -189,6 +171,11 @@ def _with_references(table: Table) -> Table:
         for block in table.blocks
     ]
     return replace(table, headings=[*((kind,) for kind in _KINDS), *table.headings], blocks=blocks)
+
+
+def _name(label: str) -> str:
+    """The task or the mean that a row is of, without its marks."""
+    return re.match(r"\w+( mean)?", label)[0]
 
 
 def _markdown(headings: Sequence[str], rows: Sequence[Sequence[str]], n_words: int = 1) -> str:

@@ -1,4 +1,4 @@
-"""What a simulated win rate is read against: the data's own, and a rule that learns nothing."""
+"""What a simulated win rate is read against: the data's own, and a heuristic baseline's."""
 
 import json
 from functools import cache
@@ -16,8 +16,6 @@ from sd_cql.envs.base import Step
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.scene import scenes_of
 from sd_cql.envs.smac.maps import FIXED_ACTIONS
-from sd_cql.experiment.data.find import sources_of
-from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.files import atomic
 
 FILE = plans.FOLDER / "references.json"
@@ -26,7 +24,11 @@ EPISODES, SEED = 128, 21
 
 def measure(odis: Path) -> None:
     """Write the win rates in percent, by task set and task."""
-    found = {}
+    from sd_cql.experiment.data.find import sources_of  # which the pages do not need
+    from sd_cql.experiment.settings.configure import configure
+
+    version = find_task("3m").suite.builtin_engine().simulator_version
+    found: dict[str, Any] = {"simulator_version": version}
     for name in (*plans.sweep("main").task_sets, plans.RECORDED):
         folder = odis if name == plans.RECORDED else None
         config = configure(None, None, {"task_set": name, "offline_data_folder": folder})
@@ -35,15 +37,19 @@ def measure(odis: Path) -> None:
                 each.task.name: 100 * fmean(e.won for e in scenes_of(each.task, each.episodes))
                 for each in sources_of(config, print)
             },
-            "floor": {task: win_rate(task) for task in config.test_tasks},
+            "heuristic": {task: win_rate(task) for task in config.test_tasks},
         }
     with atomic(FILE) as draft:
         draft.write_text(json.dumps(found, indent=1) + "\n")
 
 
 def by_task(task_set: str, kind: str) -> dict[str, float]:
-    """`kind` is "data", which has the source tasks, or "floor"."""
+    """`kind` is "data", which has the source tasks, or "heuristic"."""
     return _stored()[task_set][kind]
+
+
+def simulator_version() -> int:
+    return _stored()["simulator_version"]
 
 
 def overall(task_set: str, kind: str) -> float:

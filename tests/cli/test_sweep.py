@@ -1,12 +1,17 @@
+import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from sd_cql import learners
 from sd_cql.cli.main import main
 from sd_cql.experiment.sweeps import driver
 from sd_cql.experiment.sweeps.runs import BUSY_STATUS, WORKER_FLAG
 from sd_cql.utils.locks import locked
+from tests.reports.samples import columns_of
 from tests.tiny_runs import (
     command,
     contents,
@@ -88,6 +93,63 @@ def test_only_the_same_experiment_counts_as_done(run, capsys, monkeypatch, tmp_p
     assert states(capsys, t_max=2) == ["finished"]
     monkeypatch.setattr("sd_cql.envs.smac.suite.SIMULATOR_VERSION", -1)
     assert states(capsys, t_max=2) == ["new"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_task_set_is_known_by_its_content_and_logging_does_not_count(run, capsys):
+    content = "train_tasks: [3m]\ntest_tasks: [{}]\noffline_data_quality: medium\n"
+    for name, tests in (("a", "3m, 4m"), ("b", "4M, 3m")):
+        Path(f"{name}.yaml").write_text(content.format(tests))
+    own = {"t_max": 2, "task_set": None, "train_tasks": None, "test_tasks": None}
+    assert main(sweep("--task-sets=a.yaml", **own)) == 0
+    both = f"--task-sets={Path('a.yaml').absolute()},b.yaml"
+    assert states(capsys, both, **own, log_interval=1) == ["finished"]
+    Path("a.yaml").write_text(content.format("3m"))
+    assert states(capsys, both, **own) == ["new", "finished"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_run_on_other_weights_or_other_generated_data_is_stale(run, capsys):
+    generated = {"t_max": 2, "offline_data_folder": None, "offline_data_size": 2}
+    for seed in (1, 2):
+        assert main(command(seed=seed, **generated)) == 0
+    tuning = {"init_from": run, **generated}
+    assert main(sweep(**tuning)) == 0
+    assert states(capsys, **tuning) == states(capsys, **generated) == ["finished"]
+    shutil.copy(run.with_name("2") / "models/2/agent.pt", run / "models/2")
+    assert states(capsys, **tuning) == ["new"]
+    start = read_json(run / "start.json")
+    start["data"]["3m"]["fingerprint"] = "of an earlier generator"
+    (run / "start.json").write_text(json.dumps(start))
+    assert states(capsys, **generated) == ["new"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_an_edited_plug_in_is_another_experiment(run, capsys, monkeypatch, tmp_path):
+    source = (
+        "from sd_cql import learners\n"
+        "class Mine(learners.REGISTRY['bc']):\n    weight = {}\n__version__ = '0.3'\n"
+    )
+
+    def install(text):
+        (tmp_path / "my_learner.py").write_text(text)
+        monkeypatch.delitem(sys.modules, "my_learner", raising=False)
+        monkeypatch.setitem(learners.REGISTRY._entries, "mine", "my_learner:Mine")
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    install(source.format(1))
+    assert main(sweep(t_max=2, learner="mine")) == 0
+    (plugin,) = read_json(run / "summary.json")["inputs"]["plugins"]
+    assert (plugin["name"], plugin["version"], len(plugin["hash"])) == ("my_learner", "0.3", 16)
+    install(source.format("1  # as before"))
+    assert states(capsys, t_max=2, learner="mine") == ["finished"]
+    install(source.format(2))
+    (ticket,) = run.parents[1].glob("sweeps/*.json")
+    assert "my_learner has changed" in refusal(["sweep", f"{WORKER_FLAG}={ticket}"], capsys)
+    assert main(sweep(t_max=2, learner="mine")) == 0
+    (columns,) = columns_of(run.parent)
+    assert [heading.split("=")[0] for heading in columns] == ["bc_t, algorithm plug-in"] * 2
 
 
 @pytest.mark.usefixtures("in_this_process")

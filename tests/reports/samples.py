@@ -5,6 +5,7 @@ from functools import cache
 
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.reports.results import build_report
+from sd_cql.runs.directory import lineage
 from sd_cql.runs.finished import read_runs
 
 
@@ -65,6 +66,7 @@ def write_run(
     if origin:
         trained = json.loads((origin / "config.json").read_text())
         files["origin.json"] = {"step": trained["t_max"], "settings": trained, "data": data}
+        files["origin.json"]["lineage"] = lineage(origin)
         settings["checkpoint_path"] = str(origin)
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))

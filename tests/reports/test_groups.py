@@ -115,6 +115,42 @@ def test_evaluations_of_unknown_policies_are_not_pooled(tmp_path):
     assert list(columns_of(tmp_path)[0].values()) == [[1], [2]]
 
 
+def test_evaluations_of_continued_runs_are_pooled_by_how_they_began(tmp_path):
+    for seed, first_lr in ((1, 0.1), (2, 0.1), (3, 0.2)):
+        first = write_run(tmp_path / "first", seed, lr=first_lr, t_max=500)
+        policy = write_run(tmp_path / "later", seed, origin=first, t_max=1000)
+        write_run(tmp_path / "tested", 0, evaluate=True, origin=policy, t_max=1000)
+    assert list(columns_of(tmp_path / "tested")[0].values()) == [[1, 2], [3]]
+
+
+def test_an_unknown_policy_is_known_by_its_weights(tmp_path):
+    for seed, weights in ((1, "a"), (2, "a"), (3, "b")):
+        own = {"checkpoint_path": f"copy/{seed}", "summary": {"inputs": {"weights": weights}}}
+        write_run(tmp_path, seed, evaluate=True, t_max=500, **own)
+    assert list(columns_of(tmp_path)[0].values()) == [[2], [3]]
+
+
+def test_a_file_is_known_by_its_content(tmp_path):
+    for seed, path, content in ((1, "a.yaml", "1"), (2, "b.yaml", "1"), (3, "a.yaml", "2")):
+        own = {"task_file": path, "summary": {"inputs": {"files": {"task_file": content}}}}
+        write_run(tmp_path, seed, algorithm="bc", task_set="four-rooms-mixed", t_max=500, **own)
+    assert columns_of(tmp_path) == [{"bc, task_file=1": [1, 2], "bc, task_file=2": [3]}]
+
+
+def test_another_environment_is_marked_even_between_algorithms(tmp_path):
+    for algorithm, code in (("bc_t", "a"), ("sd_cql", "b")):
+        plugin = {"name": "mine", "role": "environment", "version": None, "hash": code}
+        write_run(tmp_path, algorithm=algorithm, summary={"inputs": {"plugins": [plugin]}})
+    headings = ["bc_t, environment plug-in=a", "sd_cql, environment plug-in=b"]
+    assert list(columns_of(tmp_path)[0]) == headings
+
+
+def test_a_run_that_a_callback_stopped_stands_apart(tmp_path):
+    write_run(tmp_path, 1)
+    write_run(tmp_path, 2, summary={"step": 500, "stages": {"main": {"stopped": True}}})
+    assert columns_of(tmp_path) == [{"sd_cql": [1], "sd_cql, stopped at step 500": [2]}]
+
+
 def test_continued_runs_are_pooled_only_after_the_same_beginning(tmp_path):
     write_run(tmp_path / "later", 4)
     for seed, first in ((1, 1000), (2, 1000), (3, 2000)):

@@ -160,5 +160,5 @@ def _same_checkpoint(run: PlannedRun, folder: Path, start: Start) -> bool:
 
 def _request(settings: Mapping[str, Any], inputs: Inputs, simulator_version: int | None) -> str:
     """All that identifies a run, but for its data and its checkpoint."""
-    starts = [bool(settings[key]) for key in ("checkpoint_path", "init_from")]
+    starts = [bool(settings.get(key)) for key in ("checkpoint_path", "init_from")]
     return digest([run_settings(settings, inputs), starts, simulator_version])
