@@ -25,12 +25,13 @@ def run(words: Sequence[str]) -> int:
     add("run_dir", type=user_path, metavar="RUN_DIR", help="a run, or one of its checkpoints")
     add("--out", type=user_path, default=Path("policy.onnx"), help="(default: policy.onnx)")
     add("--load-step", default="0", metavar="STEP", help="a checkpoint other than the latest")
+    add("--task", help="the task of a checkpoint of PyMARL's")
     add("--test-policy", metavar="RULE", help="greedy, sample or auto (default: as in its tests)")
     add("--seed", default="0", metavar="N", help="of the actions that it samples (default: 0)")
     arguments = parser.parse_args(words)
     check_file(arguments.out, (".onnx",))
     step = convert("--load-step", arguments.load_step, RUN_TYPES["load_step"])
-    checkpoint = find_checkpoint(arguments.run_dir, step, "the run", "--load-step")
+    checkpoint = find_checkpoint(arguments.run_dir, step, "the run", "--load-step", arguments.task)
     chosen = arguments.test_policy or checkpoint.settings["test_policy"]
     mode = convert("--test-policy", chosen, TestPolicy)
     seed = convert("--seed", arguments.seed, Annotated[int, Range(0, 2**24)])  # stored as a float

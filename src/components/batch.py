@@ -59,7 +59,7 @@ class Batch:
     is_scaled: bool = False
 
     def scaled(self, scaling: Tensor | None) -> "Batch":
-        """With observations and states in the units of `Agent.scaling`, if they are not yet."""
+        """With observations and states under `Agent.input_scaling`, if they are not yet."""
         if scaling is None or self.is_scaled:
             return self
         obs = scaled_vectors(self.layout, scaling, "obs", self.obs)

@@ -22,13 +22,17 @@ def step_of_arrays(
 
     `only` is the layout of an agent that plays no other.
     """
-    seen = _numbers("obs", obs)
+    seen = _numbers("obs", _in_order(family, obs))
     if seen.ndim not in (2, 3) or not all(seen.shape[:-1]):
         raise InputError(
             f"obs has shape {seen.shape}; give [agents, columns], or [episodes, agents, columns]"
         )
     layout, agents = _layout(family, only, *seen.shape[-2:]), seen.shape[:-1]
     available = _mask("avail_actions", avail_actions, (*agents, layout.n_actions))
+    column = family.presence_column("obs", "enemy")
+    if avail_actions is None and family.attacks and column is not None:
+        columns = layout.obs_columns("enemy")[column :: family.observed_features("enemy")]
+        available[..., len(family.fixed_actions) :] = seen[..., columns] > 0
     living = None if alive is None else _mask("alive", alive, agents).reshape(-1, agents[-1])
     rewards = np.zeros(agents[:-1]) if reward is None else _numbers("reward", reward)
     if rewards.shape not in ((), agents[:-1]):
@@ -46,6 +50,12 @@ def step_of_arrays(
             "give one that is out of play only the first"
         )
     return layout, step, is_single
+
+
+def _in_order(family: Family, obs: Any) -> Any:
+    """A data frame that has the agent's own columns and no others is read by their names."""
+    names, columns = family.observed_names("own"), list(getattr(obs, "columns", ()))
+    return obs[names] if sorted(map(str, columns)) == sorted(names) else obs
 
 
 def _layout(family: Family, only: Layout | None, n_agents: int, columns: int) -> Layout:

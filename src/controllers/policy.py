@@ -45,8 +45,14 @@ class AgentPolicy:
     def reset(self, env: Environment | None = None) -> None:
         """Forget the episodes so far. Without `env`, the next `act` tells the team's size."""
         self._layout = None
-        if env is not None:
-            self._start(env.task, env.n_envs, env.task.best_return)
+        if env is None:
+            return
+        if not isinstance(getattr(env, "task", None), TaskSpec):
+            raise InputError(
+                "policy.reset takes only what sd_cql.make_env returns; with any other environment, "
+                "call it without an argument, and pass arrays to policy.act"
+            )
+        self._start(env.task, env.n_envs, env.task.best_return)
 
     def act(
         self,
@@ -120,7 +126,7 @@ class AgentPolicy:
             index, agents, returns = (
                 upload(each, device) for each in (cells, places[1], self._returns_to_go[places[0]])
             )
-            scaled = scaled_vectors(layout, agent.scaling, "obs", obs)
+            scaled = scaled_vectors(layout, agent.input_scaling, "obs", obs)
             features = observation_tokens(
                 layout, agent.extras, scaled, previous_actions, agents, returns
             )

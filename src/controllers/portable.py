@@ -52,7 +52,7 @@ class PortablePolicy(nn.Module):
         previous, earned, given = hidden_state[:, -3:].unbind(1)
         earned = earned if reward is None else earned + reward
         agents = torch.arange(layout.n_agents)
-        seen = scaled_tokens(layout.family, agent.scaling, _split(layout, obs))
+        seen = scaled_tokens(layout.family, agent.input_scaling, _split(layout, obs))
         seen = by_target(layout, seen, agents if extras.patients else None)
         returns = self._target_return - earned
         features = with_extras(layout, extras, seen, previous.long() - 1, agents, returns)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.layout import Layout
+from sd_cql.components.scaling import scaled_vectors
 from sd_cql.config.schema import TestPolicy
 from sd_cql.controllers.portable import PortablePolicy
 from sd_cql.envs.lookup import suite_for
@@ -39,8 +40,7 @@ def onnx_model(checkpoint: Checkpoint, mode: TestPolicy, seed: int) -> bytes:
     policy, layout = PortablePolicy(agent, task.layout, mode, task.best_return), task.layout
     added = bool(family.observed_features("enemy"))
     larger = Layout(family, layout.n_agents + 2, layout.n_enemies + added)
-    is_fixed = agent.layout is not None or not family.observed_features("ally")
-    layouts = [layout] if is_fixed else [larger, layout]
+    layouts = [layout] if agent.layout else [larger, layout]
 
     content, example = io.BytesIO(), _inputs(policy, layouts[0])
     try:
@@ -88,6 +88,9 @@ def onnx_model(checkpoint: Checkpoint, mode: TestPolicy, seed: int) -> bytes:
 def _inputs(policy: PortablePolicy, layout: Layout) -> dict[str, Tensor]:
     generator, count = torch.Generator().manual_seed(0), layout.n_agents
     obs = torch.rand(count, layout.obs_size, generator=generator)
+    if (scaling := policy.agent.input_scaling) is not None:  # into the range of the training data
+        shift, scale = scaling
+        obs = scaled_vectors(layout, torch.stack([-shift / scale, 1 / scale]), "obs", obs)
     hidden_state = torch.zeros(count, policy.hidden_size)
     hidden_state[:, -1] = torch.rand(count, generator=generator)
     return {

@@ -39,7 +39,7 @@ def skill_vectors(
             returns = torch.full(agents.shape, agent.asked_return(task.best_return))
             for row in range(start, start + length):
                 obs = torch.from_numpy(episodes.obs[row])
-                obs = scaled_vectors(layout, agent.scaling, "obs", obs)
+                obs = scaled_vectors(layout, agent.input_scaling, "obs", obs)
                 features = observation_tokens(
                     layout, agent.extras, obs, previous_actions, agents, returns
                 )

@@ -13,7 +13,7 @@ import torch
 import sd_cql
 from benchmarks.fidelity.policies import RecurrentTeam
 from sd_cql.cli.main import main
-from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.envs.lookup import find_task
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.checkpoints import find_checkpoint
@@ -49,7 +49,7 @@ def test_an_agent_plays_as_in_pymarl(task):
     ours, theirs = (
         record(sd_cql.make_env(task, 4), team)[0].actions
         for team in (
-            GreedyPolicy(checkpoint.load_agent(), checkpoint.family),
+            AgentPolicy(checkpoint.load_agent(), checkpoint.family),
             RecurrentTeam("agent.npz"),
         )
     )

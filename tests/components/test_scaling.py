@@ -49,7 +49,7 @@ def test_one_name_has_one_scale_unless_its_columns_differ_in_kind():
 def agent_for(episodes):
     torch.manual_seed(0)
     agent = TransformerAgent(DEPOT, TransformerAgent.Settings(entity_embed_dim=8))
-    agent.scaling = fit_scaling([episodes])
+    agent.input_scaling = fit_scaling([episodes])
     return agent
 
 
@@ -64,7 +64,7 @@ def test_the_units_change_neither_training_nor_play():
         np.testing.assert_allclose(
             policy.probabilities[alive], trained[0][alive].detach(), atol=1e-5
         )
-        batch = batch.scaled(agent.scaling).scaled(agent.scaling)
+        batch = batch.scaled(agent.input_scaling).scaled(agent.input_scaling)
         results.append([trained, batch.obs, batch.state])
     torch.testing.assert_close(*results, atol=1e-4, rtol=0)
 
@@ -75,5 +75,5 @@ def test_weights_bring_their_own_scaling_or_none():
     plain = TransformerAgent(DEPOT, TransformerAgent.Settings(entity_embed_dim=8))
     other.load_state_dict(plain.state_dict())
     plain.load_state_dict(fitted.state_dict())
-    assert other.scaling is None
-    assert torch.equal(plain.scaling, fitted.scaling)
+    assert other.input_scaling is None
+    assert torch.equal(plain.input_scaling, fitted.input_scaling)

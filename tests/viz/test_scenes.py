@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from sd_cql.controllers.policy import GreedyPolicy
+from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.datasets.formats.reading import select
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.scene import scenes_of
@@ -78,7 +78,7 @@ def test_skill_vectors_are_those_that_the_policy_acted_on():
         agent.skill.register_forward_hook(lambda *call: used.append(call[-1].numpy())),
         task.suite.builtin_engine().make(task, 1, 0) as env,
     ):
-        episodes, _ = record(env, GreedyPolicy(agent, task.layout.family))
+        episodes, _ = record(env, AgentPolicy(agent, task.layout.family))
     (vectors,) = skill_vectors(agent, "sd_cql", task, episodes)
     alive = scenes_of(task, episodes)[0].health[:-1, :4] > 0
     assert vectors.shape == (episodes.lengths[0], 4, 32)

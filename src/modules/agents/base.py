@@ -31,11 +31,11 @@ class Agent(Tunable, ABC):
     layout: Layout | None = None  # of the only task that it can play; None: any of its family
     target_return: float | None = None  # the first return-to-go in play; None: the task's best
     score_kind: ScoreKind = "logits"  # set by the learner that trains it
-    scaling: Tensor | None  # of its inputs, from `fit_scaling`; saved with the weights
+    input_scaling: Tensor | None  # from `fit_scaling`; saved with the weights
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("scaling", None)
+        self.register_buffer("input_scaling", None)
 
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
@@ -66,7 +66,9 @@ class Agent(Tunable, ABC):
 
         As in play, the agent knows nothing of the future. `best_return` is the task's.
         """
-        batch = replace(batch.scaled(self.scaling), target_return=self.asked_return(best_return))
+        batch = replace(
+            batch.scaled(self.input_scaling), target_return=self.asked_return(best_return)
+        )
         available = batch.at_agent_steps(batch.avail_actions)
         if type(self).distribution is Agent.distribution:
             return ActionDistribution.of(self.values(batch), available, self.score_kind)
@@ -91,8 +93,8 @@ class Agent(Tunable, ABC):
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         """The weights bring their own scaling, or none."""
-        stored, device = state_dict.get(f"{prefix}scaling"), next(self.parameters()).device
-        self.scaling = None if stored is None else torch.empty_like(stored, device=device)
+        stored, device = state_dict.get(f"{prefix}input_scaling"), next(self.parameters()).device
+        self.input_scaling = None if stored is None else torch.empty_like(stored, device=device)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
