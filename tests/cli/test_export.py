@@ -7,15 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
+from numpy.random import default_rng
 
 import sd_cql
 from sd_cql.cli.main import main
+from sd_cql.components.scaling import fit_scaling
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.modules import agents
 from sd_cql.modules.agents.pooled import PooledAgent
 from sd_cql.runners.episode_runner import record
+from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import save_checkpoint
+from tests.modules.depot import DEPOT, depot_episodes
 from tests.tiny_runs import refusal
 from tests.training import make_learner
 
@@ -41,6 +47,11 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def saved(algorithm, task, **settings):
     learner = make_learner(task, algorithm=algorithm, step=1, **settings)
     if algorithm == "relational":
@@ -48,12 +59,11 @@ def saved(algorithm, task, **settings):
     return save_checkpoint(Path(algorithm), learner, {})
 
 
-def test_every_battle_agent_plays_the_same_actions_at_any_size(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_every_battle_agent_plays_the_same_actions_at_any_size(monkeypatch, capsys):
     names, kinds = [], set()
     for algorithm, tasks in CASES.items():
         folder = saved(algorithm, tasks[0], **{"agent_id_bits": 4} if algorithm == "updet" else {})
-        status = main(["export", str(folder), "--out", f"{algorithm}.onnx"])
+        status = main(["export", str(folder), f"--out={algorithm}.onnx", "--test-policy=greedy"])
         assert status == 0, capsys.readouterr().err
         kinds.add(json.loads((folder / "checkpoint.json").read_text())["settings"]["agent"])
         for task in tasks:
@@ -61,7 +71,7 @@ def test_every_battle_agent_plays_the_same_actions_at_any_size(tmp_path, monkeyp
             fields = ("obs", "avail_actions", "actions", "reward")
             np.savez(f"{algorithm}+{task}", **{name: getattr(episode, name) for name in fields})
             names.append(f"{algorithm}+{task}")
-    assert kinds >= {*agents.REGISTRY} - {"grid", "rnn_ns"}
+    assert kinds >= {*agents.REGISTRY} - {"grid", "rnn_ns", "actor"}
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "examples"))
     shown = subprocess.run([sys.executable, "-c", REPLAY, *names], capture_output=True, text=True)
     lines = [line.split() for line in shown.stdout.splitlines()]
@@ -71,18 +81,73 @@ def test_every_battle_agent_plays_the_same_actions_at_any_size(tmp_path, monkeyp
     assert about["layout"]["observation"][1]["features"][:2] == ["attackable", "distance"]
 
 
-def test_an_agent_that_fixes_a_size_when_traced_is_refused(tmp_path, monkeypatch, capsys):
+DEPOT_SECTION = {
+    "name": "depot",
+    "observation": [
+        {"own": ["x", "battery"]},
+        {"enemy": ["here", "x", "health"]},
+        {"ally": ["x", "here"]},
+    ],
+    "state": [{"ally": ["here", "x"]}, {"enemy": ["here", "health"]}],
+    "actions": ["wait", "left", "right"],
+    "enemy_actions": True,
+    "roles": {"present": "here"},
+    "tasks": {"lone": {"agents": 1, "enemies": 1}},
+}
+
+
+def exported_depot(algorithm, *flags):
+    """A checkpoint of one agent's raw logs, and a function that opens its ONNX file."""
+    settings = {"family": DEPOT_SECTION, "offline_data_folder": ".", "offline_data_quality": "a"}
+    config = configure(algorithm, None, settings | {"train_tasks": "lone", "test_tasks": "none"})
+    learner = build_learner(config, DEPOT, torch.device("cpu"))
+    learner.agent.input_scaling = fit_scaling([depot_episodes(3, 2, shift=5000, unit=20)])
+    folder = save_checkpoint(Path(algorithm), learner, {})
+    assert main(["export", str(folder), *flags]) == 0
+    return folder, lambda: onnxruntime.InferenceSession("policy.onnx")
+
+
+@pytest.mark.parametrize("algorithm", ["bc_t", "relational"])
+def test_a_changing_team_plays_from_raw_features_as_load_policy_does(algorithm):
+    checkpoint, open_file = exported_depot(algorithm)
+    episodes = depot_episodes(12, 4, (1, 1), lengths=[5], shift=5000, unit=20)
+    session, policy, generator = open_file(), sd_cql.load_policy(checkpoint), default_rng(0)
+    about = json.loads(session.get_modelmeta().custom_metadata_map["sd_cql"])
+    hidden, sampled = np.zeros((13, about["hidden_size"]), np.float32), 0
+    for row in [0, 1, 2, 3, 4] * 2:  # the second round is a deadlock
+        seen = {"obs": episodes.obs[row], "avail_actions": episodes.avail_actions[row]}
+        hidden[:, -1] = generator.random(13, np.float32)  # the numbers of load_policy's seed
+        actions, hidden, probabilities = session.run(None, seen | {"hidden_state": hidden})
+        np.testing.assert_array_equal(actions, policy.act(*seen.values()))
+        np.testing.assert_allclose(probabilities, policy.probabilities, atol=1e-4)
+        sampled += (actions != probabilities.argmax(1)).sum()
+    assert about["test_policy"] == "auto"
+    assert sampled > 10
+
+
+def test_the_file_samples_from_its_own_seeded_stream():
+    _, open_file = exported_depot("relational", "--test-policy=sample", "--seed=3")
+    episodes = depot_episodes(2, 2, shift=5000, unit=20)
+    inputs = {"obs": episodes.obs[0], "avail_actions": np.ones((2, 5), bool)}
+    inputs["hidden_state"] = np.zeros((2, 3), np.float32)
+    first, again = (
+        [session.run(None, inputs) for _ in range(500)] for session in (open_file(), open_file())
+    )
+    actions = [each[0] for each in first]
+    np.testing.assert_array_equal(actions, [each[0] for each in again])
+    np.testing.assert_allclose(np.eye(5)[actions].mean(0), first[0][2], atol=0.07)
+
+
+def test_an_agent_that_fixes_a_size_when_traced_is_refused(monkeypatch, capsys):
     def forward(self, features, hidden_state):
         return self._score(features) + torch.zeros(len(features.own), 1), hidden_state
 
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(PooledAgent, "forward", forward)
     assert "cannot be exported" in refusal(["export", str(saved("sd_cql_plus", "3m"))], capsys)
     assert not Path("policy.onnx").exists()
 
 
 @pytest.mark.parametrize("missing", ["onnx", "onnxruntime"])
-def test_a_missing_package_is_named(tmp_path, monkeypatch, capsys, missing):
-    monkeypatch.chdir(tmp_path)
+def test_a_missing_package_is_named(monkeypatch, capsys, missing):
     monkeypatch.setitem(sys.modules, missing, None)
     assert "sd-cql[export]" in refusal(["export", str(saved("bc_t", "3m"))], capsys)

@@ -1,5 +1,6 @@
 """PyMARL's checkpoints, and Sacred's observers."""
 
+import json
 import os
 from pathlib import Path
 
@@ -55,6 +56,77 @@ def test_an_agent_plays_as_in_pymarl(task):
     )
     np.testing.assert_array_equal(ours, theirs)
     assert len(np.unique(ours)) > 5
+
+
+def stock_network(inputs, actions, kind):
+    """An agent of PyMARL2's or EPyMARL's as a module, with a function for one step of it."""
+    nn, relu = torch.nn, torch.relu
+    middle = nn.GRUCell(8, 8) if kind in ("gru", "norm") else nn.Linear(8, 8)
+    layers = [nn.Linear(inputs, 8), middle, nn.Linear(8, actions), nn.LayerNorm(8)]
+    names = ["fc1", "fc2", "fc3"] if kind == "ff" else ["fc1", "rnn", "fc2"]
+    module = nn.ModuleDict(zip(names + ["layer_norm"] * (kind == "norm"), layers, strict=False))
+    for weight in module.parameters():
+        nn.init.normal_(weight)
+
+    def step(seen, hidden):
+        x = relu(layers[0](seen))
+        hidden = middle(x, hidden) if kind in ("gru", "norm") else relu(middle(x))
+        return layers[2](layers[3](hidden) if kind == "norm" else hidden), hidden
+
+    return module, step
+
+
+@pytest.mark.parametrize(
+    ("task", "width", "kind", "is_shared", "has_action", "has_id"),
+    [
+        ("3m", 30, "plain", True, False, True),
+        ("3m", 30, "norm", True, True, True),
+        ("3m", 30, "ff", True, True, False),
+        ("3m", 30, "plain", False, False, False),
+        ("3m", 30, "gru", False, True, True),
+        ("spread-2", 12, "gru", True, False, False),
+        ("spread-5", 30, "plain", True, False, True),  # as many agents as actions
+        ("spread-5", 30, "plain", True, True, False),
+    ],
+)
+@torch.no_grad()
+def test_stock_agents_play_as_saved(task, width, kind, is_shared, has_action, has_id):
+    torch.manual_seed(0)
+    n_agents, n_actions = (layout := find_task(task).layout).n_agents, layout.n_actions
+    inputs = width + has_action * n_actions + has_id * n_agents
+    team = [stock_network(inputs, n_actions, kind) for _ in range(1 if is_shared else n_agents)]
+    apart = torch.nn.ModuleDict({"agents": torch.nn.ModuleList(each for each, _ in team)})
+    save_agent((team[0][0] if is_shared else apart).state_dict())
+    if n_agents == n_actions:
+        with pytest.raises(sd_cql.InputError, match="previous action or the agent's id"):
+            sd_cql.load_policy("models", task=task)
+        config = {"obs_last_action": has_action, "obs_agent_id": has_id}
+        Path("models/100/config.json").write_text(json.dumps(config))
+    episodes = record(sd_cql.make_env(task), sd_cql.load_policy("models", task=task))[0]
+    for agent in range(n_agents):
+        hidden, previous = torch.zeros(8), np.zeros(n_actions)
+        for row in episodes.step_rows:
+            obs = np.pad(episodes.obs[row, agent], (0, width - layout.obs_size))
+            seen = [obs, *[previous] * has_action, *[np.eye(n_agents)[agent]] * has_id]
+            step = team[agent % len(team)][1]
+            values, hidden = step(torch.tensor(np.concatenate(seen)).float(), hidden)
+            best = np.where(episodes.avail_actions[row, agent], values, -np.inf).argmax()
+            assert episodes.actions[row, agent] == best
+            previous = np.eye(n_actions)[best]
+
+
+def test_an_unshared_team_is_watched_and_exported_but_only_at_its_size(capsys):
+    def save_team(count):
+        team = [stock_network(30, 9, "plain")[0] for _ in range(count)]
+        save_agent(torch.nn.ModuleDict({"agents": torch.nn.ModuleList(team)}).state_dict())
+
+    save_team(3)
+    assert main(["watch", "models", "--task=3m", "--engine=builtin"]) == 0
+    assert main(["export", "models", "--task=3m"]) == 0
+    assert Path("episode.gif").exists()
+    assert Path("policy.onnx").exists()
+    save_team(4)
+    assert "holds 4 networks, but 3m has 3" in refusal(["watch", "models", "--task=3m"], capsys)
 
 
 def test_evaluating_and_what_is_refused(run, capsys):
