@@ -37,6 +37,14 @@ class Agent(Tunable, ABC):
         super().__init__()
         self.register_buffer("input_scaling", None)
 
+    @property
+    def scaling(self) -> Tensor | None:
+        return self.input_scaling
+
+    @scaling.setter
+    def scaling(self, value: Tensor | None) -> None:
+        self.input_scaling = value
+
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
         """Refuse, before any work is done, a task that it could not play."""
