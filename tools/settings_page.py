@@ -19,9 +19,9 @@ from sd_cql import envs
 from sd_cql.config.loader import BUDGET_KEY, MAP_KEY, ROLES, flattened
 from sd_cql.config.schema import QUALITY_KEY, Config, OnlineSettings, RunSettings
 from sd_cql.config.values import Range, Settings, is_null
-from sd_cql.config.yaml_files import read_algorithm, shipped
+from sd_cql.config.yaml_files import read_algorithm, read_own, shipped
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.runs.settings import REGISTRIES, default_settings
+from sd_cql.runs.settings import REGISTRIES
 from sd_cql.utils.files import atomic
 
 PAGE = Path(__file__).parents[1] / "docs/settings.md"
@@ -49,7 +49,7 @@ _HEAD = "| Key | Values | Default | Meaning |\n|---|---|---|---|"
 def page() -> str:
     configs = _algorithms()
     parts = [_INTRODUCTION.format(lineages=_lineages(configs))]
-    parts += ["## Every run", _table(RunSettings, default_settings(), configs)]
+    parts += ["## Every run", _table(RunSettings, read_own("default.yaml"), configs)]
     parts += ["## Shorthands and components", _shorthands()]
     parts += [
         "## Algorithms",

@@ -1,9 +1,10 @@
-# The names of ODIS, PyMARL and SMAC. docs/from-odis.md lists them for users.
+# The names of ODIS, PyMARL, SMAC and their descendants. docs/from-odis.md lists them for users.
 
 renamed:
   beta: kl_weight
   coef_conservative: cql_weight
   coef_dist: distribution_weight
+  env_args.key: env_args.map_name
   id_length: agent_id_bits
   map_name: env_args.map_name
   optim_type: optimizer
@@ -29,18 +30,27 @@ values:
   mixer: {mt_qattn: attention, mt_vdn: sum, vdn: sum}
   runner: {mt_episode: null, episode: null, parallel: null}
 
-# An algorithm's file that names one of these learners extends this algorithm.
-bases:
-  bc_learner: bc_t
-  odis_learner: odis
-  updet_learner: updet
-  stairs_learner: stairs
-  hissd_learner: hissd
-  q_learner: qmix
-  nq_learner: qmix
-# And it means this, unless it says otherwise.
-implied:
-  q_learner: {td_lambda: 0}
+# An algorithm's file that names one of these learners extends our algorithm. It may also imply
+# settings, and have keys that are renamed, fixed or ignored for it alone.
+learners:
+  bc_learner: {extends: bc_t}
+  odis_learner: {extends: odis}
+  updet_learner: {extends: updet}
+  q_learner: {extends: qmix, implied: {td_lambda: 0}}
+  nq_learner: {extends: qmix}
+  stairs_learner:
+    extends: stairs
+    renamed: {high_step: slow_history_interval}
+    fixed: {h_cycles: 2, l_cycles: 1, n_hist_tokens: 2}
+  hissd_learner:
+    extends: hissd
+    renamed: {beta: contrastive_weight, critic_lr: lr, epsilon: expectile, td_weight: advantage_scale}
+    fixed:
+      {adaptation: False, double_neg: True, mask: False, noise_weight: 0, num_stack_frames: 1,
+       optim_type: AdamW, pretrain: False, ssl_type: moco}
+    ignored:
+      [code_dim, coef_ensemble, coef_ent, coef_kl, coef_sim, debug, random, ssl_time_window, task,
+       vq_skill]
 
 # Only this value is implemented.
 fixed:
@@ -69,6 +79,7 @@ fixed:
   env_args.obs_pathing_grid: False
   env_args.obs_terrain_height: False
   env_args.obs_timestep_number: False
+  env_args.pretrained_wrapper: null
   env_args.reach_range: 2
   env_args.replay_prefix: null
   env_args.reward_death_value: 10

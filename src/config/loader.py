@@ -1,20 +1,20 @@
 """Layers of settings. Each comes from a file, a checkpoint or the command line."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 from sd_cql.config.schema import QUALITY_KEY, RunSettings
-from sd_cql.config.values import convert, is_null
-from sd_cql.config.yaml_files import shipped
+from sd_cql.config.values import Names, convert, is_null
+from sd_cql.config.yaml_files import foreign_names, shipped
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import spelling
 
 MAP_KEY = "env_args.map_name"  # PyMARL's way to name a task set of one task; it is not stored
 BUDGET_KEY = "budget"  # stands for the settings of a file in budgets/; it is not stored either
 ROLES = ("learner", "agent", "mixer")
-RUN_TYPES = RunSettings.types() | dict.fromkeys((*ROLES, BUDGET_KEY), str | None) | {MAP_KEY: str}
+RUN_TYPES = RunSettings.types() | dict.fromkeys((*ROLES, BUDGET_KEY, MAP_KEY), str | None)
 SUITE_DECIDES = ("test_policy", "scale_observations")  # if unset; a `Suite` has each
 RUN_TYPES |= {key: RUN_TYPES[key] | None for key in ("seed", *SUITE_DECIDES)}
 _GROUPS = ("env_args", QUALITY_KEY)
@@ -28,10 +28,12 @@ class Layer:
     ) -> None:
         self.source = source
         self.is_users = users  # they wrote it, and should hear of what has no effect
+        self.is_algorithm = False
         self.lenient: set[str] = set()  # keys that get a warning where others are refused
         self.warnings: list[str] = []
         with self.blamed():
             self.values = flattened(settings)
+        self._foreign = foreign_names()["learners"].get(str(self.values.get("learner")), {})
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -44,6 +46,53 @@ class Layer:
     def get(self, key: str) -> Any:
         with self.blamed():
             return convert(key, self.values[key], RUN_TYPES[key])
+
+    def translated(self, registered: Mapping[str, Collection[str]]) -> Self:
+        """With our names for the task and the components, which decide what settings there are.
+
+        `registered` holds the names of components by role, which a plug-in may have taken.
+        """
+        names = foreign_names()
+        for key, meanings in names["values"].items():
+            if (name := str(self.values.get(key))) in meanings.keys() - {*registered.get(key, ())}:
+                implied = self._foreign.get("implied", {}) if key == "learner" else {}
+                self.values = implied | self.values | {key: meanings[name]}
+                self.lenient = set(self.values) if self.source else set()
+        with self.blamed():
+            for key in (key for key, ours in names["renamed"].items() if ours == MAP_KEY):
+                self._rename(key, MAP_KEY)
+        return self
+
+    def translate_keys(self, ours: Collection[str]) -> tuple[list[str], list[str]]:
+        """Rename or remove other codebases' keys. Returns those without effect, and any faults."""
+        ignored, faults = [], []
+        for names in (self._foreign, foreign_names()):
+            for key in [key for key in self.values if key not in ours]:
+                if key in names.get("renamed", ()):
+                    self._rename(key, names["renamed"][key])
+                elif key in names.get("ignored", ()):
+                    del self.values[key]
+                    ignored.append(key)
+                elif key in names.get("fixed", ()):
+                    value, only = self.values.pop(key), names["fixed"][key]
+                    if not same_value(value, only):
+                        faults.append(f"{key}={value} is not implemented; set it to {only}")
+        return ignored, faults
+
+    def _rename(self, key: str, ours: str) -> None:
+        if key in self.values:
+            value = self.values.pop(key)
+            if not same_value(self.values.setdefault(ours, value), value):
+                raise InputError(f"{key} and {ours} are one setting; keep one")
+            self.lenient.add(ours)
+
+
+def same_value(first: object, second: object) -> bool:
+    """Whether two values are one, however each is typed."""
+    for hint in (float, bool, Names):
+        with suppress(InputError):
+            return bool(convert("", first, hint) == convert("", second, hint))
+    return first == second
 
 
 def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,18 +131,13 @@ def top(layers: Sequence[Layer], key: str) -> Any:
     return layer.get(key) if layer else None
 
 
-def insert_under(layers: list[Layer], key: str, layer: Layer) -> None:
-    """Put `layer` just under the highest one that sets `key`."""
-    layers.insert(max(i for i, each in enumerate(layers) if key in each.values), layer)
+def merged(layers: Sequence[Layer]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in layer.values.items()}
 
 
-def file_layer(kind: str, name: str, settings: Mapping[str, Any]) -> Layer:
-    """The layer of a file that `read_named` found among the `kind`, or by its path."""
-    return Layer(name, settings, users=name not in shipped(kind))
-
-
-def for_algorithm(name: str, settings: Mapping[str, Any], lineage: Sequence[Layer]) -> Layer:
-    """A file's shared settings, under those that its `algorithms` section has for this one."""
+def for_algorithm(name: str, settings: Mapping[str, Any], layers: Sequence[Layer]) -> Layer:
+    """A file's shared settings, under its `algorithms` section's for the algorithm in `layers`."""
+    lineage = [each for each in layers if each.is_algorithm]
     entries = settings.get("algorithms") or {}
     if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
         raise InputError(f"{name}: write algorithms as in 'algorithms: {{NAME: {{lr: 0.002}}}}'")

@@ -4,16 +4,26 @@ Their defaults are in default.yaml. For a new setting, runs/migrations/settings.
 earlier runs did.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, overload
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from sd_cql.components.layout import Family, Layout
 from sd_cql.config.values import Count, Names, Positive, Range, Settings, Share, Whole
 
+if TYPE_CHECKING:  # they are built on this module
+    from sd_cql.envs.suite import Suite
+    from sd_cql.learners.base import Learner
+    from sd_cql.modules.agents.base import Agent
+    from sd_cql.modules.mixers.base import Mixer
+else:
+    Suite = Any
+
+Part = TypeVar("Part")
+Own = TypeVar("Own", bound=Settings)
 Seed = Annotated[int, Range(0, 2**32 - 1)]
 EpisodeCount = Annotated[int, Range(1, 100_000)]
 Unit = Literal["task_batch", "round"]  # a round has one batch from each source task
@@ -31,9 +41,9 @@ class OnlineSettings(Settings):
     buffer_size: Count = 5000
     """Episodes in the replay buffer."""
     epsilon_start: Share = 1
-    """Each agent's first chance of a random action."""
+    """Each agent's first probability of a random action."""
     epsilon_finish: Share = 0.05
-    """Its last chance of a random action."""
+    """Its last probability of a random action."""
     epsilon_anneal_time: Count = 100_000
     """Environment steps over which ε falls, in a line."""
     medium_winrate: Share | None = None
@@ -43,23 +53,37 @@ class OnlineSettings(Settings):
     """End the run at that test."""
 
     def epsilon(self, step: int) -> float:
-        """The chance of a random action after this many environment steps."""
+        """The probability of a random action after this many environment steps."""
         progress = min(step / self.epsilon_anneal_time, 1)
         return self.epsilon_start + progress * (self.epsilon_finish - self.epsilon_start)
 
 
 @dataclass(frozen=True)
-class Component:
+class Component(Generic[Part]):
     """A run's learner, agent or mixer: a registered class, with checked settings."""
 
     name: str
-    cls: Any
+    cls: type[Part]
     settings: Any
     layout: Layout | None = None  # of the only task that it fits
 
-    def build(self, family: Family) -> Any:
+    def build(self, family: Family) -> Part:
         """A new agent or mixer."""
-        return self.cls(self.layout or family, self.settings)
+        make: Callable[[Family | Layout, Settings], Part] = self.cls
+        return make(self.layout or family, self.settings)
+
+
+class Components(dict[str, Component[Any]]):
+    """A run's learner, its agent and any mixer, by role."""
+
+    @overload  # type: ignore[override]
+    def __getitem__(self, role: Literal["learner"]) -> "Component[Learner]": ...
+    @overload
+    def __getitem__(self, role: Literal["agent"]) -> "Component[Agent]": ...
+    @overload
+    def __getitem__(self, role: Literal["mixer"]) -> "Component[Mixer]": ...
+    def __getitem__(self, role: str) -> Component[Any]:
+        return super().__getitem__(role)
 
 
 class RunSettings(Settings):
@@ -124,8 +148,8 @@ class RunSettings(Settings):
     grad_norm_clip: Positive | None
     """The largest gradient norm. Unset, no norm is limited or logged."""
     return_weighting: Annotated[float, Range(0, 100)]
-    """k: an episode whose return is d deviations below its task's upper quartile is sampled with
-    weight exp(-k d)."""
+    """k: an episode whose return is d standard deviations below its task's upper quartile is
+    sampled with weight exp(-k d)."""
 
     test_policy: TestPolicy
     """How the policy plays in tests. `greedy` takes the arg max, `sample` draws from the policy's
@@ -157,7 +181,7 @@ class RunSettings(Settings):
     """Only test the checkpoint's policy."""
 
     use_cuda: bool
-    """Use a GPU if there is one."""
+    """Use an NVIDIA GPU if the installed torch can run on it."""
     threads: Annotated[int, Range(0, 1024)]
     """For PyTorch and the environment; 0 is `OMP_NUM_THREADS`, or else 1. The matrices are small,
     so more threads gain little, and lose much on a busy machine."""
@@ -169,20 +193,25 @@ class RunSettings(Settings):
 
 
 class Config(RunSettings):
-    """All that a run is set to. The settings of its last four fields are top-level keys too."""
+    """All that a run is set to. The settings of its last three fields are top-level keys too."""
 
     train_tasks: tuple[str, ...]  # in the case that their suite gives them
     test_tasks: tuple[str, ...]
     train_tasks_data_quality: dict[str, str]
     earlier_tasks: tuple[str, ...] = ()  # that the policy had been trained on before this run
     warnings: tuple[str, ...] = Field((), exclude=True)
-    suite: Any = Field(exclude=True)  # an `envs.Suite`
+    suite: Suite = Field(exclude=True)
     online: OnlineSettings | None = Field(exclude=True)
-    components: Mapping[str, Component] = Field(exclude=True)  # by role
+    components: InstanceOf[Components] = Field(exclude=True)
 
     @property
     def steps_per_update(self) -> int:
         return len(self.train_tasks) if self.step_unit == "task_batch" else 1
+
+    def settings_of(self, schema: type[Own]) -> Own:
+        """The settings of the component whose `Settings` class is, or extends, this one."""
+        every = (each.settings for each in self.components.values())
+        return next(each for each in every if isinstance(each, schema))
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as they would stand in one YAML file."""

@@ -13,10 +13,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic_core import core_schema
 
-from sd_cql.utils.errors import InputError, suggest
+from sd_cql.utils.errors import InputError, odd_character, suggest
 from sd_cql.utils.text import spelling
 
-_QUOTES = "'\"\u2018\u2019\u201c\u201d"
+_QUOTES = "'\""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ def _names(value: object) -> list[str]:
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"must be a list of names, such as a,b, not {value!r}")
     names = re.findall(rf"[^\s,;\[\](){_QUOTES}]+", ",".join(map(str, items)).lower())
+    if odd := odd_character("".join(names)):
+        raise ValueError(f"has {odd}; retype it")
     return list(dict.fromkeys(names))
 
 
@@ -126,7 +128,11 @@ def convert(key: str, value: object, hint: Any) -> Any:
     if error["input"] is None:
         raise InputError(f"{key} needs a value; write {key}=VALUE")
     wanted = "must be True or False" if error["type"].startswith("bool") else error["msg"]
-    raise InputError(f"{key} {wanted.replace('Input should', 'must')}, not {error['input']!r}")
+    odd = odd_character(str(error["input"]))
+    raise InputError(
+        f"{key} {wanted.replace('Input should', 'must')}, not {error['input']!r}"
+        + (f"; retype it without {odd}" if odd else "")
+    )
 
 
 @cache

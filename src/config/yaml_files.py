@@ -1,7 +1,6 @@
 """Finding and reading settings files, the package's and the user's."""
 
 import copy
-import re
 from collections.abc import Hashable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,15 +8,13 @@ from typing import Any
 
 import yaml
 
-from sd_cql.utils.errors import InputError
+from sd_cql.utils.errors import InputError, odd_character
 from sd_cql.utils.registry import load_plugins
 from sd_cql.utils.text import choose
 
 _FOLDERS = [Path(__file__).resolve().parent]  # then those of plug-ins
 _SUFFIXES = (".yaml", ".yml")
 _LONGEST_LINEAGE, _DEEPEST, _MOST_VALUES, _LARGEST_FILE = 50, 30, 10**6, 16 << 20
-_QUOTED_OR_BLANK = re.compile(r"""("[^"\n]*"|(?<!\w)'[^'\n]*')|[\t\xa0\u200b]""")
-_BLANKS = {"\t": "  ", "\xa0": " ", "\u200b": ""}  # YAML allows only spaces between tokens
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -25,8 +22,8 @@ class _TextLoader(yaml.BaseLoader):
 
     _depth = _nodes = 0
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
         self._sizes: dict[int, int] = {}  # of each node, with its aliases written out
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -118,7 +115,7 @@ def read_algorithm(name: str) -> list[tuple[str, dict[str, Any]]]:
         name, settings = read_named(key, "algs", name)
         lineage.insert(0, (name, {"name": Path(name).stem, **settings}))
         key = f"extends (in {name})"
-        usual = foreign_names()["bases"].get(str(settings.get("learner")))
+        usual = foreign_names()["learners"].get(str(settings.get("learner")), {}).get("extends")
         base = convert(key, lineage[0][1].pop("extends", usual), str | None)
         if base is None:
             return lineage
@@ -137,14 +134,20 @@ def read_yaml(path: Path, name: str) -> dict[str, Any]:
 @lru_cache(maxsize=64)  # a sweep reads the same few files for each of its runs
 def _parse(content: bytes, name: str) -> dict[str, Any]:
     try:
-        text = yaml.reader.Reader(content).buffer.removesuffix("\0")
-        text = _QUOTED_OR_BLANK.sub(lambda found: found[1] or _BLANKS[found[0]], text)
-        documents = [each for each in yaml.load_all(text, _TextLoader) if each != ""]
+        documents = [each for each in yaml.load_all(content, _TextLoader) if each != ""]
     except yaml.reader.ReaderError:
         raise InputError(f"{name} is not plain UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{name}{line}: {error.problem}; correct the YAML there") from None
+        mark = error.problem_mark
+        assert mark
+        lines = (mark.buffer or "").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+        odd = odd_character("".join(each.partition("#")[0] for each in lines))
+        fix = f"retype it without {odd}" if odd else "correct the YAML there"
+        raise InputError(f"{name}, line {mark.line + 1}: {error.problem}; {fix}") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
-        raise InputError(f"{name} is not one YAML document of settings; write 'key: value' lines")
+        odd = odd_character(str(documents[0])) if len(documents) == 1 else None
+        raise InputError(
+            f"{name} is not one YAML document of settings; write 'key: value' lines"
+            + (f", without {odd}" if odd else "")
+        )
     return documents[0]

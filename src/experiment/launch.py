@@ -10,7 +10,7 @@ from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.experiment.data.find import data_folder
 from sd_cql.experiment.jobs import Job
-from sd_cql.experiment.settings.configure import starting_checkpoint
+from sd_cql.experiment.settings.layers import starting_checkpoint
 from sd_cql.experiment.settings.sizes import check_sizes, memory_errors_explained
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import Start

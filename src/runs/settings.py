@@ -1,52 +1,26 @@
-"""From stored or layered settings to a `Config`, through the registries."""
+"""From resolved or stored settings to a `Config`, through the registries."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from sd_cql import learners
-from sd_cql.config.loader import RUN_TYPES, without
-from sd_cql.config.schema import QUALITY_KEY, Component, Config, OnlineSettings
-from sd_cql.config.values import Names, convert
-from sd_cql.config.yaml_files import read_own
+from sd_cql.config.loader import without
+from sd_cql.config.schema import Component, Components, Config, OnlineSettings
 from sd_cql.envs.lookup import scoped, suite_for
-from sd_cql.envs.suite import Suite
 from sd_cql.modules import agents, mixers
 from sd_cql.runs.migrations.settings import upgraded_settings
-from sd_cql.utils.errors import InputError
 
 REGISTRIES = {"learner": learners.REGISTRY, "agent": agents.REGISTRY, "mixer": mixers.REGISTRY}
 
 
-def build_config(values: Mapping[str, Any], **derived: Any) -> Config:
+def build_config(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.to_dict`. It reads no file of the user, which may have changed."""
     suite = suite_for(values)
-    is_online = convert("runner", values["runner"], RUN_TYPES["runner"]) == "online"
+    parts = Components({role: component(role, values) for role in REGISTRIES if values.get(role)})
+    online = OnlineSettings.read(values) if values["runner"] == "online" else None
     return Config.read(
-        {
-            **values,
-            **derived,
-            **_spelt_as_the_suite_does(values, suite),
-            "env": suite.name,
-            "suite": suite,
-            "online": OnlineSettings.read(values) if is_online else None,
-            "components": {
-                role: component(role, values) for role in REGISTRIES if values.get(role)
-            },
-        }
+        {**values, "env": suite.name, "suite": suite, "online": online, "components": parts}
     )
-
-
-def _spelt_as_the_suite_does(values: Mapping[str, Any], suite: Suite) -> dict[str, Any]:
-    def spelt(name: str) -> str:
-        with suppress(InputError):  # it is refused later
-            return own if (own := suite.find_task(name).name).lower() == name.lower() else name
-        return name
-
-    lists = {key: convert(key, values[key], Names) for key in ("train_tasks", "test_tasks")}
-    qualities = {spelt(task): each for task, each in values[QUALITY_KEY].items()}
-    return {key: list(map(spelt, names)) for key, names in lists.items()} | {QUALITY_KEY: qualities}
 
 
 def stored_config(settings: Mapping[str, Any]) -> Config:
@@ -56,13 +30,13 @@ def stored_config(settings: Mapping[str, Any]) -> Config:
     return build_config(values if is_choice else values | {"engine": "auto"})
 
 
-def component(role: str, values: Mapping[str, Any]) -> Component:
+def component(role: str, values: Mapping[str, Any]) -> Component[Any]:
     """The learner, agent or mixer that `values` name, with its settings."""
-    name = REGISTRIES[role].choose(convert(role, values.get(role), str))
+    name = REGISTRIES[role].choose(str(values.get(role)))
     cls, layout = REGISTRIES[role][name], None
     if role != "learner" and cls.one_task:
         suite = suite_for(without(values, scoped("test")))
-        for task in convert("train_tasks", values["train_tasks"], Names)[:1]:
+        for task in values["train_tasks"][:1]:
             layout = suite.find_task(task).layout
     return Component(name, cls, cls.Settings.read(values), layout)
 
@@ -75,9 +49,3 @@ def component_keys() -> set[str]:
 
 def completed(settings: Mapping[str, Any], *, components: bool = False) -> dict[str, Any]:
     return upgraded_settings(settings)
-
-
-@cache
-def default_settings() -> dict[str, Any]:
-    """The content of default.yaml."""
-    return read_own("default.yaml")

@@ -12,5 +12,5 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         raise InputError(
             f"{purpose} needs {module}, which cannot be imported ({error}); "
-            f"run: pip install 'sd-cql[{extra}]'"
+            f"install sd-cql[{extra}]: in its clone, run pip install -e '.[{extra}]'"
         ) from None

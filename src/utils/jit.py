@@ -1,7 +1,6 @@
 """Compiling with numba, with a cache on disk wherever one can be written."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,14 +14,6 @@ def cached_jit(function: Function, sources: tuple[str, ...], **options: Any) -> 
     """`sources` are patterns of every file whose code or constants are compiled into it."""
     function.__qualname__ += f"_{source_fingerprint(*sources)}"
     try:
-        compiled: Any = numba.njit(cache=True, **options)(function)
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package nor the user's cache folder can be written
         return cast(Function, numba.njit(**options)(function))
-    if save := getattr(getattr(compiled, "_cache", None), "save_overload", None):
-
-        def save_if_possible(*arguments: Any) -> None:
-            with suppress(OSError):  # a full disk
-                save(*arguments)
-
-        compiled._cache.save_overload = save_if_possible
-    return cast(Function, compiled)

@@ -1,7 +1,6 @@
 """Matching the names that users type, and showing their text."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from sd_cql.utils.errors import InputError, suggest
@@ -25,8 +24,8 @@ def natural_order(text: str) -> list[str]:
 
 
 def spelling(name: str) -> str:
-    """The same for a name in any case or letter width, with -, _ or a space."""
-    return unicodedata.normalize("NFKC", name).lower().replace("_", "-").replace(" ", "-")
+    """The same for a name in any case, with -, _ or a space."""
+    return name.lower().replace("_", "-").replace(" ", "-")
 
 
 def choose(key: str, name: str, options: Iterable[str], otherwise: str | None = None) -> str:

@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sd_cql.cli.arguments import parse_arguments
-from sd_cql.config.yaml_files import shipped
+from sd_cql.config.loader import same_value
+from sd_cql.config.schema import OnlineSettings
+from sd_cql.config.yaml_files import read_algorithm, read_own, shipped
 from sd_cql.envs.lookup import find_task
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.checkpoints import Checkpoint
+from sd_cql.runs.settings import REGISTRIES
 from sd_cql.utils.errors import InputError
 
 TASK_FILE = """\
@@ -149,7 +152,7 @@ def test_an_ablation_keeps_the_task_sets_weight_unless_it_sets_its_own():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_task_file_in_odis_form_however_it_was_saved(folder, encoding):
-    text = f"# caf\u00e9\n{TASK_FILE}".replace("\n", "\r\n").replace("  ", "\t")
+    text = f"# caf\u00e9\n{TASK_FILE}".replace("\n", "\r\n")
     (folder / "my set.yaml").write_bytes(text.encode(encoding))
     config = load("with 'task_set=my set.yaml'")
     assert config["train_tasks_data_quality"] == {"3m": "expert", "5m": "medium"}
@@ -182,16 +185,35 @@ def test_a_file_in_another_encoding_is_refused(folder, text, encoding):
         load("with task_set=mine.yaml")
 
 
-def test_quoted_text_stays_as_it_was_typed(folder):
-    (folder / "mine.yaml").write_text(f'{TASK_FILE}offline_data_name:\t"a\tb\xa0c"\n')
-    assert load("with task_set=mine.yaml")["offline_data_name"] == "a\tb\xa0c"
+@pytest.mark.parametrize(
+    ("plain", "typed", "cause"),
+    [
+        ("  3m", "\t3m", "a tab"),
+        ("lr: ", "lr:\t", "a tab"),
+        ("  3m: expert\n  5m", "\xa0\xa03m: expert\n\xa0\xa05m", "no-break space"),
+        ("  5m", "\xa0\xa05m", "no-break space"),
+        ("lr: ", "lr:\xa0", "no-break space"),
+        ("env: ", "env:\xa0", "no-break space"),
+        ("lr: ", "\u200blr: ", "zero width space"),
+        ("5e-4", "5e\u20134", "en dash"),
+        ("5e-4", "5e\u22124", "minus sign"),
+        ('"5m"]', "\u201c5m\u201d]", "left double quotation mark"),
+        ("8m]", "\u20188m\u2019]", "left single quotation mark"),
+        ("5m: medium", "5m: \u201cmedium\u201d", "left double quotation mark"),
+        ("sc2", "\uff53c2", "fullwidth latin small letter s"),
+    ],
+)
+def test_a_character_that_only_looks_plain_is_named(folder, plain, typed, cause):
+    (folder / "mine.yaml").write_text(TASK_FILE.replace(plain, typed), "utf-8")
+    with pytest.raises(InputError, match=cause):
+        load("with task_set=mine.yaml")
 
 
 def test_another_suites_setting_gets_a_warning_and_is_not_recorded():
-    config = configure("sd_cql_plus", "cn_offline", {})
-    assert config.warnings == ("Warning: mirror_share=0.1 is for env=sc2, and has no effect here",)
+    config = configure("relational", "cn_offline", {"mirror_share": 0.2})
+    assert config.warnings == ("Warning: mirror_share=0.2 is for env=sc2, and has no effect here",)
     assert "mirror_share" not in config.to_dict()
-    assert configure("sd_cql_plus", None, {}).warnings == ()
+    assert configure("relational", "cn_offline", {}).warnings == (), "its own file sets it"
 
 
 def test_a_users_algorithm_extends_others_and_takes_its_files_name(folder):
@@ -245,17 +267,14 @@ def test_the_cpu_budget_is_the_same_for_every_method(algorithm, task_set):
     assert "budget" not in ours
 
 
-def test_the_tuned_budget_differs_only_in_what_the_search_chose():
-    changes = {}
-    for name in shipped("algs"):
-        if name not in ("bc", "sac_n", "wsac_n", "hindsight_q") and "qmix" not in name:
-            plain, tuned = (
-                load(f"--config={name} with task_set=marine-hard-expert seed=1 budget={each}")
-                for each in ("cpu", "cpu_tuned")
-            )
-            changes |= {(name, key): tuned[key] for key in plain if plain[key] != tuned[key]}
-    halved = ("sd_cql", "sd_cql_no_bc", "sd_cql_no_sd", "sd_cql_no_bc_sd")
-    assert changes == {("odis", "weight_decay"): 0.3} | {(name, "lr"): 0.0025 for name in halved}
+def test_no_shipped_algorithm_repeats_a_default():
+    defaults = read_own("default.yaml")
+    for name in (name for name in shipped("algs") if len(read_algorithm(name)) == 1):
+        own = read_algorithm(name)[0][1]
+        classes = [REGISTRIES[role][own[role]].Settings for role in REGISTRIES if own.get(role)]
+        usual = {k: v for cls in (*classes, OnlineSettings) for k, v in cls().to_dict().items()}
+        usual |= defaults
+        assert not [k for k in own if k in usual and same_value(own[k], usual[k])], name
 
 
 def test_settings_beside_a_budget_win(folder):

@@ -1,4 +1,4 @@
-# Our recipe: SD-CQL's learner with a smaller agent. The same for every task set.
+# SD-CQL's learner with a smaller agent. --config=relational does better.
 extends: sd_cql
 name: sd_cql_plus
 lr: 0.01

@@ -5,14 +5,15 @@ pretrain_steps: 1300 # for a first stage, on top of t_max; the paper's 15 to 35
 test_interval: 3000
 test_nepisode: 128
 
-# In place of the baselines' constant 0.0005, which is meant for long runs.
+# In place of the published learning rates, which are meant for long runs.
 algorithms:
   bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r, which extends it
   updet: {lr: 0.01, lr_schedule: cosine}
-  odis: {lr: 0.01, lr_schedule: cosine}
+  odis: {lr: 0.01, lr_schedule: cosine, weight_decay: 0.3}
+  sd_cql: {lr: 0.0025} # and the paper's ablations, which extend it
   stairs: {lr: 0.002, lr_schedule: cosine}
   cfcql: {lr: 0.01, lr_schedule: cosine}
   hissd: {lr: 0.002, lr_schedule: cosine}
   # These two sample less than whole episodes.
   relational: {batch_size: 64} # single steps
-  sd_cql_e2e: {batch_size: 16} # windows
+  sd_cql_e2e: {batch_size: 16, lr: 0.005} # windows

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sd_cql.config.schema import Config
+from sd_cql.config.schema import QUALITY_KEY, Config
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.envs.suite import Suite
@@ -13,24 +13,6 @@ from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.utils.errors import InputError, suggest
 
 
-def check_components(classes: Mapping[str, Any], names: Mapping[str, Any]) -> None:
-    """Whether the learner, agent and mixer, by role, can work together."""
-    for role in ("learner", "agent"):
-        if role not in classes:
-            raise InputError(f"{role} has no value; set it in the algorithm's YAML file")
-    learner, name = classes["learner"], names["learner"]
-    if not issubclass(classes["agent"], learner.agent_class):
-        fits = [key for key, cls in agents.REGISTRY.items() if issubclass(cls, learner.agent_class)]
-        raise InputError(
-            f"learner={name} cannot train agent={names['agent']}; set agent={' or '.join(fits)}, "
-            "or choose another algorithm with --config"
-        )
-    if learner.uses_mixer and "mixer" not in classes:
-        raise InputError(f"learner={name} needs a mixer; set mixer=attention or mixer=sum")
-    if not learner.uses_mixer and "mixer" in classes:
-        raise InputError(f"learner={name} uses no mixer; set mixer=null")
-
-
 def check_engine(choice: str, suite: Suite) -> None:
     if choice not in suite.engines:
         raise InputError(
@@ -38,13 +20,15 @@ def check_engine(choice: str, suite: Suite) -> None:
         )
 
 
-def check_config(config: Config, checkpoint: Checkpoint | None) -> None:
-    """`checkpoint` is the one that the run starts from."""
+def checked(config: Config, checkpoint: Checkpoint | None) -> Config:
+    """With its tasks spelt as their suite does. `checkpoint` is the one that it starts from."""
+    _check_components(config)
     if (config.evaluate and not config.checkpoint_path) or (config.load_step and not checkpoint):
         asked = "evaluate=True" if config.evaluate else "load_step"
         raise InputError(f"{asked} needs a checkpoint; add checkpoint_path=RUN_DIR")
     suite = config.suite
     tasks = _tasks(config)
+    config = _spelt(config, {task.name.lower(): task.name for task in tasks})
     check_engine(config.engine, suite)
     suite.check_config(config, checkpoint and checkpoint.settings)
     for quality in () if config.evaluate else config.train_tasks_data_quality.values():
@@ -57,6 +41,30 @@ def check_config(config: Config, checkpoint: Checkpoint | None) -> None:
     for task in tasks:
         config.components["agent"].cls.check(config, task)
     _check_training(config)
+    return config
+
+
+def _spelt(config: Config, names: Mapping[str, str]) -> Config:
+    update: dict[str, Any] = {
+        key: tuple(names.get(task, task) for task in getattr(config, key))
+        for key in ("train_tasks", "test_tasks")
+    }
+    update[QUALITY_KEY] = {names.get(k, k): v for k, v in config.train_tasks_data_quality.items()}
+    return config.model_copy(update=update)
+
+
+def _check_components(config: Config) -> None:
+    learner, agent = config.components["learner"], config.components["agent"]
+    if not issubclass(agent.cls, wanted := learner.cls.agent_class):
+        fits = [key for key, cls in agents.REGISTRY.items() if issubclass(cls, wanted)]
+        raise InputError(
+            f"learner={learner.name} cannot train agent={agent.name}; "
+            f"set agent={' or '.join(fits)}, or choose another algorithm with --config"
+        )
+    if learner.cls.uses_mixer and "mixer" not in config.components:
+        raise InputError(f"learner={learner.name} needs a mixer; set mixer=attention or mixer=sum")
+    if not learner.cls.uses_mixer and "mixer" in config.components:
+        raise InputError(f"learner={learner.name} uses no mixer; set mixer=null")
 
 
 def _tasks(config: Config) -> list[Task]:
@@ -119,9 +127,9 @@ def _check_fits_checkpoint(config: Config, checkpoint: Checkpoint, task: Task) -
             f"is a {task.layout.family.name_beside(checkpoint.family)} task; "
             "choose tasks of the checkpoint's family"
         )
-    settings, stored, fixed = config.to_dict(), checkpoint.settings, ["agent"]
+    settings, stored, fixed = config.to_dict(), checkpoint.settings, ["agent", "scale_observations"]
     if not config.init_from:
-        fixed = ["name", "optimizer", "runner", *config.components]
+        fixed += ["name", "optimizer", "runner", *config.components]
         fixed += config.components["learner"].cls.shaping_settings
         fixed += ["train_tasks"] * config.evaluate
     for role in {"agent", "mixer"} & set(fixed):

@@ -7,23 +7,20 @@ from sd_cql.config.loader import Layer, group
 from sd_cql.config.schema import QUALITY_KEY
 from sd_cql.config.values import convert, is_null
 from sd_cql.envs.suite import Suite
-from sd_cql.experiment.settings.unused import no_effect
-from sd_cql.utils.errors import InputError, suggest
+from sd_cql.utils.errors import InputError, no_effect, suggest
 from sd_cql.utils.text import spelling
 
 _FOR_ALL = "offline_data_quality"
 
 
-def qualities(
-    layers: Sequence[Layer], lineage: Sequence[Layer], tasks: Sequence[str], suite: Suite
-) -> dict[str, str]:
+def qualities(layers: Sequence[Layer], tasks: Sequence[str], suite: Suite) -> dict[str, str]:
     """Within a layer, one named for a task beats one for all.
 
     An algorithm's file counts above the task set, since every task set names qualities.
     """
     *files, command = layers
     found: dict[str, str] = {}
-    for layer in (*sorted(files, key=lambda each: each in lineage), command):
+    for layer in (*sorted(files, key=lambda each: each.is_algorithm), command):
         named = group(layer.values, QUALITY_KEY)
         _check_names(layer, list(named), tasks, suite)
         if "train_tasks" in layer.values and named and layer.source:

@@ -13,7 +13,6 @@ from sd_cql.utils.errors import RunError
 from sd_cql.utils.machine import choose_device, free_gpu_memory
 from sd_cql.utils.memory import gibibytes, require_memory
 
-_COPIES_OF_A_WEIGHT = 4  # itself, its gradient and two moments
 _UNKNOWN_LENGTH = 10  # steps, where only the environment knows its limit
 _WORTH_SAYING = 1 << 30
 
@@ -26,7 +25,6 @@ def check_sizes(config: Config) -> list[str]:
     if config.evaluate:
         return []
     gpu = free_gpu_memory(choose_device(config.use_cuda))
-    _check_networks(config, gpu)
     sources = tasks_of(config, "train_tasks")
     if config.sequence_length or config.components["learner"].cls.single_steps:
         rows = [min(config.sequence_length, _rows(task)) + 2 for task in sources]
@@ -37,7 +35,7 @@ def check_sizes(config: Config) -> list[str]:
 
 @contextmanager
 def memory_errors_explained() -> Iterator[None]:
-    """For what the estimates leave out, such as a network's activations."""
+    """For what the estimates leave out, such as the networks and their activations."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -56,23 +54,6 @@ def _rows(task: Task) -> int:
 def _check_playing(task: Task, count: int, rows: int, option: str) -> None:
     what = f"playing {count:,} episodes of {task.name} side by side"
     require_memory(count * rows * row_bytes(task.layout), what, option)
-
-
-def _check_networks(config: Config, gpu: float | None) -> None:
-    """Only if a size is well above its default. The networks are built without their weights."""
-    growth = {
-        key: value / default
-        for each in config.components.values()
-        for key, value in vars(each.settings).items()
-        if type(value) is int and (default := each.cls.Settings.model_fields[key].default)
-        if key.endswith(("_dim", "_embed", "_layers", "_channels")) or key.startswith("n_")
-    }
-    if max(growth.values(), default=0) > 2:
-        family = tasks_of(config, "train_tasks")[0].layout.family
-        with torch.device("meta"):
-            weights = list(config.components["learner"].cls(config, family).parameters())
-        n_bytes = sum(e.nbytes * (_COPIES_OF_A_WEIGHT if e.requires_grad else 1) for e in weights)
-        require_memory(n_bytes, "the networks", max(growth, key=growth.__getitem__), gpu=gpu)
 
 
 def _check_replay(config: Config, sources: list[Task]) -> list[str]:

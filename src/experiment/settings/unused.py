@@ -1,15 +1,25 @@
 """A warning for each setting that the user gave and that cannot change this run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from sd_cql.config.loader import BUDGET_KEY, MAP_KEY, RUN_TYPES, Layer, flattened, highest
+from sd_cql import envs
+from sd_cql.config.loader import (
+    BUDGET_KEY,
+    MAP_KEY,
+    RUN_TYPES,
+    Layer,
+    flattened,
+    highest,
+    merged,
+    same_value,
+)
 from sd_cql.config.schema import QUALITY_KEY, Config
-from sd_cql.config.values import Names, convert, is_null
+from sd_cql.config.values import convert, is_null, plain_value
 from sd_cql.envs.lookup import scoped, tasks_of
+from sd_cql.envs.suite import Suite
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.identity import machine_keys
-from sd_cql.utils.errors import InputError
+from sd_cql.utils.errors import InputError, no_effect
 
 _FOR_EVALUATING = (
     *("evaluate", "checkpoint_path", "load_step", "name", "env", "task_set", MAP_KEY, "seed"),
@@ -29,19 +39,33 @@ def unused_settings(
         for key, value in layer.values.items():
             above = highest(layers, key) or layer
             if not above.is_users and key not in _REPLACED_AS_A_WHOLE:
-                differs = key in final and not _equal(value, final[key])
+                differs = key in final and not same_value(value, final[key])
                 reason = differs and f"{above.source} overrides {layer.source}"
-            elif above is layer and not (key in stored and _equal(value, stored[key])):
+            elif above is layer and not (key in stored and same_value(value, stored[key])):
                 reason = reasons.get(key) or reasons.get(key.partition(".")[0]) or False
             else:
                 continue
             if reason and not (is_null(value) and stored.get(key) is None):
                 by_reason.setdefault(reason, []).append(key)
-    return [no_effect(keys, reason) for reason, keys in by_reason.items()]
+    warnings = [no_effect(keys, reason) for reason, keys in by_reason.items()]
+    return _of_other_suites(layers, config.suite) + warnings
 
 
-def no_effect(keys: Sequence[str], reason: str) -> str:
-    return f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect: {reason}"
+def _of_other_suites(layers: Sequence[Layer], own: Suite) -> list[str]:
+    """Another suite's setting is refused if ignoring it would make the result wrong."""
+    warnings, in_use = [], merged(layers).keys() - own.Settings.types().keys()
+    for name, cls in envs.REGISTRY.items():
+        types = cls.Settings.types()
+        for key in sorted(types.keys() & in_use):
+            layer = highest(layers, key) or layers[0]
+            value = plain_value(convert(key, layer.values[key], types[key]))
+            if value == flattened(cls.Settings().to_dict())[key]:
+                continue
+            if key in cls.refused_elsewhere:
+                raise InputError(f"{key}={value} is for env={name}, not {own.name}; leave it out")
+            if layer.is_users:
+                warnings.append(f"{key}={value} is for env={name}, and has no effect here")
+    return warnings
 
 
 def _reasons(config: Config, checkpoint: Checkpoint | None) -> Mapping[str, str]:
@@ -78,13 +102,3 @@ def _reasons(config: Config, checkpoint: Checkpoint | None) -> Mapping[str, str]
         used |= config.suite.settings.model_dump().keys() - scoped("training")
         unless(False, "evaluate=True trains nothing", *(config.to_dict().keys() - used))
     return {**reasons, **config.suite.unused(config)}
-
-
-def _equal(typed: Any, stored: Any) -> bool:
-    if stored is None:
-        return is_null(typed)
-    hint = {list: Names, int: float}.get(type(stored), type(stored))
-    try:
-        return bool(convert("", typed, hint) == convert("", stored, hint))
-    except InputError:
-        return False

@@ -64,6 +64,7 @@ lacking:
     four_rooms: {task_file: null, augment: none, turn_share: 0.0}
   learner: {}
   agent:
+    rnn: {use_rnn: True, use_layer_norm: False}
     grid: {upright_channel: null}
   mixer: {}
 
