@@ -1,4 +1,5 @@
 # The bottom layer. Above it: the environment, the algorithm, the task set, the command line.
+# The defaults of a learner, agent, mixer or suite are in its Settings class; print_config shows all.
 
 config: sd_cql # without --config
 env_config: sc2_offline # without --env-config

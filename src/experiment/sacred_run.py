@@ -35,7 +35,7 @@ def run_under_sacred(
     experiment.captured_out_filter = lambda _: transcript_text(console.transcript)
     experiment.add_config(start.settings)
     commit = _commit()
-    attempt = {"commit": commit, "device": device.type, "threads": job.threads}
+    attempt: dict[str, Any] = {"commit": commit, "device": device.type, "threads": job.threads}
     attempt |= {"earlier_attempts": earlier_attempts(resumed) if resumed else []}
     summary: dict[str, Any] = {}
     jobs = [job]  # Sacred keeps `main` for good, and would keep the data with it

@@ -75,3 +75,25 @@ def test_the_manual_names_every_translation():
     values = [name for each in names["values"].values() for name in each]
     for name in (*names["renamed"], *values, *names["ignored"]):
         assert name.removeprefix("env_args.") in page
+
+
+@pytest.mark.parametrize(
+    ("method", "lines", "expected", "refused"),
+    [
+        ("stairs", "high_step: 3\nh_cycles: 2", {"slow_history_interval": 3}, "l_cycles: 2"),
+        (
+            "hissd",
+            "beta: 0.2\nepsilon: 0.7\npretrain: False\noptim_type: AdamW\ncoef_kl: 0.1",
+            {"contrastive_weight": 0.2, "expectile": 0.7, "lr": 0.0001},
+            "ssl_type: byol",
+        ),
+    ],
+)
+def test_a_later_methods_file_is_read_with_its_own_meanings(method, lines, expected, refused):
+    text = f"learner: {method}_learner\nagent: mt_{method}\nmixer: mt_qattn\n{lines}\n"
+    Path("theirs.yaml").write_text(text)
+    settings = configure("theirs.yaml", None, {}).to_dict()
+    assert settings.items() >= (expected | {"learner": method, "agent": method}).items()
+    Path("theirs.yaml").write_text(text + refused)
+    with pytest.raises(InputError, match="is not implemented"):
+        configure("theirs.yaml", None, {})

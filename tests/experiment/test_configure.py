@@ -1,6 +1,7 @@
 """From what users type and save to checked settings."""
 
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,14 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sd_cql
 from sd_cql.cli.arguments import parse_arguments
 from sd_cql.config.loader import same_value
 from sd_cql.config.schema import OnlineSettings
 from sd_cql.config.yaml_files import read_algorithm, read_own, shipped
 from sd_cql.envs.lookup import find_task
-from sd_cql.experiment.settings.configure import configure
+from sd_cql.experiment.settings.configure import configure, resolved
+from sd_cql.experiment.settings.layers import layers_of
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.settings import REGISTRIES
 from sd_cql.utils.errors import InputError
@@ -311,3 +314,24 @@ def test_how_a_policy_plays_is_the_suites_choice_unless_it_is_set():
     assert configure(None, "cn_offline", {"test_policy": "Sample"}).test_policy == "sample"
     with pytest.raises(InputError, match="test_policy must be 'greedy', 'sample' or 'auto'"):
         configure(None, None, {"test_policy": "best"})
+
+
+def test_a_suite_that_the_user_names_explains_an_unknown_task():
+    with pytest.raises(InputError, match="no task is named"):
+        load("--env-config=gymma")
+    with pytest.raises(InputError, match="no Gymnasium environment 'Absent-v0'"):
+        load("--env-config=gymma with env_args.key=Absent-v0")
+    assert load("--env-config=sc2 with map_name=cn-2 offline_data_quality=expert")["env"] != "sc2"
+
+
+def test_a_setting_passes_through_at_most_twelve_files():
+    """From the layers to the Config. The checks that follow ask the suite and the components."""
+    package, entered = str(Path(sd_cql.__file__).parent), set()
+    command = "sd_cql", "sc2_offline", {"task_set": "marine-hard-expert", "budget": "cpu"}
+    configure(*command)  # so that no import is counted
+    sys.setprofile(lambda frame, *_: entered.add(frame.f_code.co_filename))
+    try:
+        resolved(*layers_of(*command))
+    finally:
+        sys.setprofile(None)
+    assert 5 < sum(name.startswith(package) for name in entered) <= 12

@@ -1,6 +1,5 @@
 """What cannot fit in memory is refused before any work, with the option to lower."""
 
-
 import pytest
 
 from sd_cql.experiment.settings import sizes

@@ -7,10 +7,5 @@ lr: 0.001
 grad_norm_clip: null
 
 learner: step_bc
-logit_penalty: 0.5
-
 agent: grid
-encoder: mlp
-conv_channels: 32
-hidden_dim: 256
 hidden_layers: 2

@@ -2,8 +2,4 @@
 name: bc_t
 
 learner: bc
-
 agent: transformer
-entity_embed_dim: 64
-feed_forward_dim: 256
-agent_id_bits: 0

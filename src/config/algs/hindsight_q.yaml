@@ -12,13 +12,6 @@ augment: symmetry
 turn_share: 0.35
 
 learner: hindsight_q
-gamma: 0.85
-target_update_rate: 0.05
-cql_weight: 0.01
-cql_temperature: 1
-
 agent: grid
-encoder: mlp
 hidden_dim: 128
-hidden_layers: 3
 upright_channel: faced

@@ -12,15 +12,4 @@ return_weighting: 3
 normalise_rewards: True
 
 learner: relational
-opening_share: 0.5
-probe_steps: 300
-min_exploration: 0.12
-advantage_weight: 30
-critic_steps: 3000
-gamma: 0.99
-gae_lambda: 0.7
-
 agent: relational
-entity_embed_dim: 32
-feed_forward_dim: 64
-focus_fire: True

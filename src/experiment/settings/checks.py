@@ -30,7 +30,7 @@ def checked(config: Config, checkpoint: Checkpoint | None) -> Config:
     tasks = _tasks(config)
     config = _spelt(config, {task.name.lower(): task.name for task in tasks})
     check_engine(config.engine, suite)
-    suite.check_config(config, checkpoint and checkpoint.settings)
+    suite.check_config(config, checkpoint.settings if checkpoint else None)
     for quality in () if config.evaluate else config.train_tasks_data_quality.values():
         if quality not in suite.qualities and not data_folder(config):
             fix = suggest(quality, suite.qualities)
@@ -132,8 +132,9 @@ def _check_fits_checkpoint(config: Config, checkpoint: Checkpoint, task: Task) -
         fixed += ["name", "optimizer", "runner", *config.components]
         fixed += config.components["learner"].cls.shaping_settings
         fixed += ["train_tasks"] * config.evaluate
-    for role in {"agent", "mixer"} & set(fixed):
-        fixed += sorted(vars(config.components[role].settings).keys() - {"target_return"})
+    for role, each in config.components.items():
+        if role in fixed and role != "learner":
+            fixed += sorted(vars(each.settings).keys() - {"target_return"})
     for key in fixed:
         if key in stored and settings[key] != stored[key]:
             raise InputError(
