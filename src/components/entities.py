@@ -44,7 +44,8 @@ def shown(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
     """
     if (column := family.presence_column(vector, kind)) is not None:
         return tokens[..., column] > 0
-    return (tokens.abs().sum(-1) > 0) | (kind == "own")
+    sizes = tokens.abs().sum(-1)
+    return torch.ones_like(sizes, dtype=torch.bool) if kind == "own" else sizes > 0
 
 
 def attention_offsets(family: Family, features: Entities) -> Tensor | None:

@@ -14,14 +14,13 @@ from numpy.random import default_rng
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.components.scaling import fit_scaling
-from sd_cql.experiment.settings.configure import configure
+from sd_cql.components.layout import TaskSpec
+from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.modules import agents
 from sd_cql.modules.agents.pooled import PooledAgent
 from sd_cql.runners.episode_runner import record
-from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import save_checkpoint
-from tests.modules.depot import DEPOT, depot_episodes
+from tests.modules.depot import depot_episodes
 from tests.tiny_runs import refusal
 from tests.training import make_learner
 
@@ -97,12 +96,14 @@ DEPOT_SECTION = {
 
 
 def exported_depot(algorithm, *flags):
-    """A checkpoint of one agent's raw logs, and a function that opens its ONNX file."""
-    settings = {"family": DEPOT_SECTION, "offline_data_folder": ".", "offline_data_quality": "a"}
-    config = configure(algorithm, None, settings | {"train_tasks": "lone", "test_tasks": "none"})
-    learner = build_learner(config, DEPOT, torch.device("cpu"))
-    learner.agent.input_scaling = fit_scaling([depot_episodes(3, 2, shift=5000, unit=20)])
-    folder = save_checkpoint(Path(algorithm), learner, {})
+    """A run on a lone agent's raw logs, and a function that opens its ONNX file."""
+    logs = depot_episodes(1, 1, lengths=[9, 9], shift=5000, unit=20)
+    about = {"engine": "logs", "simulator_version": None, "policy": "", "seed": 0, "win_rate": None}
+    write_dataset(Path("logs/lone/a/run"), TaskSpec("lone", logs.layout, 9), logs, **about)
+    data = {"family": DEPOT_SECTION, "offline_data_folder": "logs", "offline_data_quality": "a"}
+    tiny = {"t_max": 1, "seed": 0, "use_tensorboard": False, "entity_embed_dim": 8}
+    tiny |= {"advantage_weight": 0} if algorithm == "relational" else {}
+    folder = sd_cql.train(algorithm, train_tasks="lone", test_tasks="none", **data, **tiny)
     assert main(["export", str(folder), *flags]) == 0
     return folder, lambda: onnxruntime.InferenceSession("policy.onnx")
 

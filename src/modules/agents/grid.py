@@ -43,13 +43,13 @@ class GridAgent(Agent):
                 f"{config.name} needs one agent that sees an image, which {task.name} lacks; "
                 "choose such tasks with --env-config, or another algorithm with --config"
             )
-        name = config.components["agent"].settings.upright_channel
+        name = config.settings_of(cls.Settings).upright_channel
         if name not in (None, *(known := _channels(layout.family))):
             raise InputError(f"unknown upright_channel {name!r}; {suggest(name, known)}")
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        is_mlp = config.components["agent"].settings.encoder == "mlp"
+        is_mlp = config.settings_of(cls.Settings).encoder == "mlp"
         return {"conv_channels": "encoder is mlp"} if is_mlp else {}
 
     def forward(self, features: Entities, hidden: Tensor) -> tuple[Tensor, Tensor]:

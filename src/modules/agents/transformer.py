@@ -31,7 +31,7 @@ class TokenAgent(Agent, ABC):
 
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
-        check_id_bits(config.components["agent"].settings.agent_id_bits, task)
+        check_id_bits(config.settings_of(cls.Settings).agent_id_bits, task)
 
 
 class TransformerAgent(TokenAgent):
@@ -71,7 +71,7 @@ class ReturnAgent(TransformerAgent):
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
         super().check(config, task)
-        if config.components["agent"].settings.target_return is None and task.best_return is None:
+        if config.settings_of(cls.Settings).target_return is None and task.best_return is None:
             raise InputError(f"the best return of {config.env} tasks is unknown; set target_return")
         if config.normalise_rewards:
             raise InputError(
