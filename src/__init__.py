@@ -6,7 +6,15 @@ The names below are the whole public Python interface; docs/api.md describes the
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sd_cql.api import evaluate, load_policy, make_env, pettingzoo_env, register_env, train
+from sd_cql.api import (
+    evaluate,
+    load_policy,
+    load_results,
+    make_env,
+    pettingzoo_env,
+    register_env,
+    train,
+)
 from sd_cql.utils.errors import InputError, RunError
 from sd_cql.utils.version import VERSION
 
@@ -19,6 +27,7 @@ __all__ = [
     "StarCraft2Env",
     "evaluate",
     "load_policy",
+    "load_results",
     "make_env",
     "pettingzoo_env",
     "register_env",

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from sd_cql.controllers.policy import AgentPolicy
     from sd_cql.envs.base import Environment
 
@@ -80,6 +82,17 @@ def load_policy(
     from sd_cql.experiment import playback
 
     return playback.load_policy(Path(run_dir).expanduser(), load_step, test_policy, seed, task)
+
+
+def load_results(*paths: PathLike, curves: bool = False) -> "pd.DataFrame":
+    """Finished runs as a data frame, with a row for each run and test task.
+
+    `paths` are as for `sd-cql report`, and default to `results`. With `curves`, each test during
+    training has a row too.
+    """
+    from sd_cql.reports.frame import results_frame
+
+    return results_frame([Path(each).expanduser() for each in paths or ["results"]], curves=curves)
 
 
 def train(

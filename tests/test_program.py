@@ -1,7 +1,9 @@
 """The program as a user starts it: in a checkout, and installed."""
 
+import inspect
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -54,18 +56,19 @@ def test_the_package_list_matches_the_folders():
     assert sorted(listed) == sorted(".".join(["sd_cql", *each.parts]) for each in folders)
 
 
-def test_the_public_names():
-    assert sd_cql.__all__ == [
-        "InputError",
-        "RunError",
-        "StarCraft2Env",
-        "evaluate",
-        "load_policy",
-        "make_env",
-        "pettingzoo_env",
-        "register_env",
-        "train",
-    ]
+def test_the_public_names_and_their_arguments_are_those_of_the_manual():
+    page = (ROOT / "docs/api.md").read_text()
+    errors = {name for name in sd_cql.__all__ if name.endswith("Error")}
+    calls = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", page, re.M))
+    assert calls.keys() == set(sd_cql.__all__) - errors
+    assert all(f"`{name}`" in page for name in errors)
+    for name, arguments in calls.items():
+        documented = eval(f"lambda {arguments}: None")
+        assert parameters(documented) == parameters(getattr(sd_cql, name)), name
+
+
+def parameters(function):
+    return [(e.name, e.kind, e.default) for e in inspect.signature(function).parameters.values()]
 
 
 def test_installed_from_a_wheel_it_trains_and_evaluates_elsewhere_with_no_git(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sd_cql.config.schema import TestPolicy
 from sd_cql.envs.base import Policy, Task
 
 BATCH_EPISODES = 500  # played side by side
@@ -28,6 +29,7 @@ class Snapshot(NamedTuple):
     step: int
     load: Callable[[], Any]  # gives an Agent, or its Weights
     epsilon: float = 0  # the chance of a random action
+    test_policy: TestPolicy = "greedy"  # how it plays when it does not explore
 
 
 class RolloutBatch(NamedTuple):
