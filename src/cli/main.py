@@ -34,7 +34,7 @@ usage:
 other commands, each with its own --help:
   resume    finish an interrupted run
   collect   write expert, medium and medium-replay datasets of a map
-  convert   turn an OG-MARL, CFCQL, ICQ or .npz dataset into ours
+  convert   turn a table of logs, a Vault or other arrays into a dataset
   inspect   check a dataset, and say what it holds
   sweep     run algorithms x task sets x seeds x settings, here or on Slurm
   report    tables, learning curves and a web page from run directories
@@ -46,8 +46,9 @@ other commands, each with its own --help:
 common settings:
   task_set              a name from below, or the path of a YAML file
   train_tasks           source tasks in place of the set's, as in 3m,5m; test_tasks likewise
-  offline_data_folder   an ODIS-layout dataset; unset, dataset/ is read or data is generated
+  offline_data_folder   a dataset's root, or `generated`; unset, dataset/ is read if it exists
   engine                auto, builtin (needs nothing installed), or a suite's real game
+  test_policy           greedy, sample, or auto (the arg max, unless it deadlocks)
   checkpoint_path       a run directory to evaluate, or to go on training from
   validation_share      of the episodes, held out; with test_tasks=none, no episode is played
   -F DIR, -m DB         Sacred's file and MongoDB observers, besides the run directory

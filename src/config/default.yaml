@@ -11,8 +11,8 @@ train_tasks: []
 train_tasks_data_quality: {}
 test_tasks: []
 offline_data_quality: null # one quality for every source task, in place of the task set's
-offline_data_folder: null # null: dataset/ if it has the source tasks, or else generated data
-offline_data_name: null # the run folder to read; null: the last in alphabetical order
+offline_data_folder: null # null: dataset/, or generated data if there is no sign of your own
+offline_data_name: null # the run folder to read where a quality has several
 offline_data_size: 2000 # episodes per source task; 0: all
 offline_data_shuffle: False # a random subset, in place of the last episodes
 validation_share: 0 # of each source task's episodes, held out of training
@@ -52,7 +52,7 @@ load_step: 0 # 0: the latest
 evaluate: False
 
 # --- The machine ---
-use_cuda: True # if there is a GPU
+use_cuda: True # if torch can use a GPU
 threads: 0 # 0: OMP_NUM_THREADS, or else 1
 tuned: True
 engine: auto

@@ -61,6 +61,7 @@ fixed:
   double_q: True
   head: 1
   hypernet_layers: 2
+  obs_agent_id: True
   obs_last_action: True
   pretrain: True
   q_lambda: False
@@ -97,7 +98,7 @@ fixed:
 
 # They change no result here, and get a warning.
 ignored: [
-  buffer_cpu_only, critic_lr, label, learner_log_interval, mac, max_agent, obs_agent_id,
+  buffer_cpu_only, critic_lr, label, learner_log_interval, mac, max_agent,
   optim_alpha, optim_eps, per_alpha, per_beta, remark, repeat_id, return_priority,
   runner_log_interval, env_args.debug, env_args.episode_limit, env_args.field_size,
   env_args.n_agents, env_args.sight, env_args.task_id, env_args.window_size_x,

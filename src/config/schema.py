@@ -101,9 +101,10 @@ class RunSettings(Settings):
     offline_data_quality: str | None
     """One quality for every source task, in place of the task set's."""
     offline_data_folder: Path | None
-    """The root of a dataset. Unset, `dataset/` is read, or else data is generated."""
+    """The root of a dataset. Unset, `dataset/` is read, and data is generated only if there is no
+    sign of your own. `generated` asks for generated data."""
     offline_data_name: str | None
-    """The run folder to read within a quality. Unset, the last in alphabetical order."""
+    """The run folder to read where a quality has several; list one for each task with commas."""
     offline_data_size: Annotated[int, Range(-1)]
     """Episodes per source task: the last ones, or all if there are fewer. 0 takes all."""
     offline_data_shuffle: bool

@@ -12,6 +12,7 @@ from sd_cql.experiment.data.find import data_folder
 from sd_cql.experiment.jobs import Job
 from sd_cql.experiment.settings.layers import starting_checkpoint
 from sd_cql.experiment.settings.sizes import check_sizes, memory_errors_explained
+from sd_cql.runners.trainer import Callback
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import Start
 from sd_cql.runs.inputs import inputs_of
@@ -24,11 +25,11 @@ from sd_cql.utils.signals import signals_raise
 
 
 def run_experiment(
-    config: Config, observers: Mapping[str, str] | None = None
+    config: Config, observers: Mapping[str, str] | None = None, callback: Callback | None = None
 ) -> tuple[Path, dict[str, Any]]:
     """Train or evaluate, with Sacred's flags. Returns the run directory and the summary."""
     checkpoint = check_start(config)
-    with prepared(config, checkpoint, Console()) as job:
+    with prepared(config, checkpoint, Console(), callback=callback) as job:
         from sd_cql.experiment.observers import added_observers  # Sacred is slow to import
         from sd_cql.experiment.sacred_run import run_under_sacred
 
@@ -77,9 +78,17 @@ def opened_engine(config: Config) -> Iterator[Engine]:
 
 @contextmanager
 def prepared(
-    config: Config, checkpoint: Checkpoint | None, console: Console, *, resumed: bool = False
+    config: Config,
+    checkpoint: Checkpoint | None,
+    console: Console,
+    *,
+    resumed: bool = False,
+    **options: Any,
 ) -> Iterator[Job]:
-    """The job, with its engine open and its data read. If `resumed`, the checkpoint is its own."""
+    """The job, with its engine open and its data read.
+
+    If `resumed`, the checkpoint is its own. The `options` are those of `Job`.
+    """
     notes = check_sizes(config)
     if config.use_cuda and (fault := gpu_fault()):
         notes.append(f"Running on the CPU: {fault}")
@@ -90,4 +99,4 @@ def prepared(
             f"Evaluating in {engine.description} (engine={engine.name})",
         ):
             console.say(line)
-        yield Job(config, engine, checkpoint, console, resumed)
+        yield Job(config, engine, checkpoint, console, resumed, **options)

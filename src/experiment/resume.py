@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sd_cql.config.values import convert
+from sd_cql.experiment.data.place import GENERATED
 from sd_cql.experiment.jobs import Job
 from sd_cql.experiment.launch import prepared
 from sd_cql.runs.checkpoints import find_checkpoint, last_intact, set_aside
@@ -45,7 +46,7 @@ def resume(path: Path, overrides: Mapping[str, Any]) -> None:
             f"{_new_run(folder)}"
         )
     if data := convert("offline_data_folder", changes.get("offline_data_folder"), Path | None):
-        changes["offline_data_folder"] = data.absolute()
+        changes["offline_data_folder"] = data if data == Path(GENERATED) else data.absolute()
     if state_of(folder) != "finished":
         start = read_start(folder)
         with locked(folder / LOCK, f"{folder} is still running; wait for it, or stop it first"):

@@ -45,7 +45,3 @@ def component_keys() -> set[str]:
     """The settings that only some algorithms have."""
     schemas = [cls.Settings for registry in REGISTRIES.values() for cls in registry.values()]
     return {key for schema in (*schemas, OnlineSettings) for key in schema.types()}
-
-
-def completed(settings: Mapping[str, Any], *, components: bool = False) -> dict[str, Any]:
-    return upgraded_settings(settings)

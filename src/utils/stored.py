@@ -10,7 +10,6 @@ from pydantic import BaseModel, ValidationError, computed_field
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import write_json
 
-FORMAT = 1  # the newest of every format
 Upgrade = Callable[..., dict[str, Any]]
 
 
@@ -58,12 +57,6 @@ class Format:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DamagedError(path, f"no {self.name} of format {version}", fix) from error
         return result | {"format": self.version}
-
-
-def check_format(name: object, content: object) -> None:
-    number = str(content.get("format")) if isinstance(content, Mapping) else ""
-    if number.isdecimal() and float(number) > FORMAT:
-        raise NewerFormatError(f"{name} has format {number}, from a newer release; upgrade sd-cql")
 
 
 def read_json(path: Path, fix: str = "restore it") -> dict[str, object]:

@@ -97,3 +97,11 @@ def test_a_later_methods_file_is_read_with_its_own_meanings(method, lines, expec
     Path("theirs.yaml").write_text(text + refused)
     with pytest.raises(InputError, match="is not implemented"):
         configure("theirs.yaml", None, {})
+
+
+def test_other_data_for_the_first_stage_is_refused():
+    tasks = "train_tasks: [3m]\ntest_tasks: [3m]\ntrain_tasks_data_quality: {3m: medium}\n"
+    Path("set.yaml").write_text(tasks + "pretrain_tasks_data_quality: {3m: expert}")
+    assert configure("bc_t", None, {"task_set": "set.yaml"}).train_tasks == ("3m",)
+    with pytest.raises(InputError, match="remove pretrain_tasks_data_quality"):
+        configure("odis", None, {"task_set": "set.yaml"})

@@ -62,7 +62,7 @@ def test_a_checkpoint_trains_on(folder):
     assert find_checkpoint(run).step > step
 
 
-@pytest.mark.parametrize("folder", CHECKPOINTS, ids=label)
+@pytest.mark.parametrize("folder", [*CHECKPOINTS, *SECOND.glob("stopped/*/models/*")], ids=label)
 def test_the_migration_states_every_setting_that_a_run_lacks(folder):
     """If this fails, add the new setting to runs/migrations/settings.yaml."""
     stored = read_json(folder / "checkpoint.json")["settings"]

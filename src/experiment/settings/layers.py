@@ -25,7 +25,7 @@ from sd_cql.envs.lookup import find_task, scoped, suite_for, suite_name
 from sd_cql.runs.checkpoints import Checkpoint, find_checkpoint
 from sd_cql.runs.identity import machine_keys
 from sd_cql.runs.settings import REGISTRIES
-from sd_cql.utils.errors import InputError, no_effect, suggest
+from sd_cql.utils.errors import InputError, suggest
 from sd_cql.utils.text import choose
 
 # Keys of other programs' task files that mean nothing here: a label, and pre-training's own lists.
@@ -160,8 +160,10 @@ def _task_set(command: _Command, files: Sequence[Layer]) -> Layer:
     shared = {key: value for key, value in settings.items() if key not in _PASSED_OVER}
     tasks = for_algorithm(name, shared | {"task_set": name}, files).translated(REGISTRIES)
     tasks.is_users = name not in shipped("task_sets") and [name] != settings.get("train_tasks")
-    if settings.get("pretrain_tasks", settings.get("train_tasks")) != settings.get("train_tasks"):
-        tasks.warnings.append(no_effect(["pretrain_tasks"], "both stages use train_tasks"))
+    for own in ("train_tasks", QUALITY_KEY):
+        differs = settings.get(f"pre{own}", settings.get(own)) != settings.get(own)
+        if differs and getattr(classes_of([*files, tasks]).get("learner"), "pretrains", False):
+            raise InputError(f"{name}: both stages train on the same data; remove pre{own}")
     return tasks
 
 
