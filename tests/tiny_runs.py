@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import signal
-import struct
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,9 +16,9 @@ from sd_cql.cli.main import main
 from sd_cql.envs.lookup import find_task
 from sd_cql.learners.base import Learner
 from sd_cql.runners import trainer
-from sd_cql.runs.logger import import_tensorboard
 from sd_cql.utils import stored as formats
 from tests.datasets.samples import padded, random_episodes, save
+from tests.runs.events import read_events as events
 
 # Two source tasks, so every update is two steps. The intervals mostly miss each other.
 SETTINGS = {
@@ -139,21 +138,6 @@ def status(run):
 
 def saved_steps(run):
     return sorted(int(each.name) for each in run.glob("models/*") if "." not in each.name)
-
-
-def events(run):
-    """TensorBoard's scalars, as (step, name, value)."""
-    import_tensorboard()
-    from tensorboard_logger.tf_protobuf.event_pb2 import Event
-
-    found = []
-    for path in sorted((run / "tb_logs").iterdir()):
-        content = path.read_bytes()
-        while content:
-            (size,) = struct.unpack("Q", content[:8])
-            event, content = Event.FromString(content[12 : 12 + size]), content[16 + size :]
-            found += [(event.step, each.tag, each.simple_value) for each in event.summary.value]
-    return found
 
 
 def outcome(run):

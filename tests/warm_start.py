@@ -4,8 +4,6 @@ import torch._dynamo  # noqa: F401 - torch's optimisers import it
 
 import sd_cql.experiment.sacred_run
 import tests.tiny_runs  # noqa: F401
-from sd_cql.runs.logger import import_tensorboard
 
-import_tensorboard()
 with sd_cql.make_env("3m", engine="builtin", threads=1) as env:
     env.step(env.reset().avail_actions.argmax(-1))

@@ -1,5 +1,6 @@
 """What a command does with a network: train it, or evaluate a checkpoint."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sd_cql.config.schema import Config
@@ -29,7 +30,9 @@ class Job:
         console: Console,
         resumed: bool,
         callback: Callback | None = None,
+        earlier: Mapping[str, Any] | None = None,
     ) -> None:
+        """`earlier` describes the data that a resumed run started on, as in summary.json."""
         self.config, self.engine, self.console = config, engine, console
         self.device, self.threads = choose_device(config.use_cuda), thread_count(config.threads)
         self.origin = checkpoint.metadata() if checkpoint else None
@@ -41,7 +44,7 @@ class Job:
                 checkpoint.data,
             )
             return
-        sources = [] if config.online else sources_of(config, console.say)
+        sources = [] if config.online else sources_of(config, console.say, earlier)
         self.data = {each.task.name: each.summary() for each in sources}
         share = 0 if config.online else config.validation_share
         split = split_sources(sources, share, checkpoint, resumed, console.say)
@@ -73,7 +76,7 @@ class Job:
                 results, step = self._trainer.run(logger), self._learner.step
                 stages = self._learner.reports
         summary = write_summary(
-            logger.folder, results, config, self.engine, step, self.data, logger.latest
+            logger.folder, results, config, self.engine, step, self.data, logger.latest, stages
         )
         say("\n" + closing_table(summary, self.engine))
         return summary

@@ -1,6 +1,5 @@
 """The advantage of each logged step over the behaviour that played it."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -60,18 +59,18 @@ class Critic:
         parts = "critic", steps, {"critic": optimiser}
         return Stage(*parts, source=None, update=self._update, end=keep, measures=True)
 
-    def advantages(self, sources: Sequence[Episodes]) -> list[Floats]:
-        """Generalised advantage estimates, [row], for episodes of each source task.
+    def advantages(self, number: int, episodes: Episodes) -> Floats:
+        """Generalised advantage estimates, [row], for episodes of the source task of this number.
 
-        On the training episodes their root mean square is about 1.
+        On its training episodes their root mean square is about 1.
         """
-        kept, advantages = self._learner.memory["critic"], []
+        kept = self._learner.memory["critic"]
         self._network.load_state_dict(kept["weights"])
-        for number, episodes in enumerate(sources):
-            task = self._task(number, episodes, kept["units"][number])
-            errors = self._errors(task, kept["gae_lambda"]) / (kept["scales"][number] or 1)
-            advantages.append(errors.clip(-_LARGEST_ADVANTAGE, _LARGEST_ADVANTAGE))
-        return advantages
+        errors = self._errors(
+            self._task(number, episodes, kept["units"][number]), kept["gae_lambda"]
+        )
+        errors /= kept["scales"][number] or 1
+        return errors.clip(-_LARGEST_ADVANTAGE, _LARGEST_ADVANTAGE)
 
     @cached_property
     def _tasks(self) -> list["_Task"]:
@@ -125,7 +124,7 @@ class _Task:
     def __init__(
         self, episodes: Episodes, stretches: range, unit: float | None, learner: Learner
     ) -> None:
-        device, scaling = learner.device, learner.agent.scaling
+        device, scaling = learner.device, learner.agent.input_scaling
         self.episodes, self.steps = episodes, episodes.step_rows
         numbers = stretches.start + np.arange(len(episodes)) * len(stretches) // len(episodes)
         self._stretches = upload(np.repeat(numbers, episodes.lengths + 1), device)

@@ -124,7 +124,7 @@ class Learner(nn.Module):
             return WindowBuffer(episodes, self.device, self.config.sequence_length)
         return OfflineBuffer(episodes, self.device)
 
-    def prepare(self, buffers: Sequence[OfflineBuffer]) -> None:
+    def prepare(self, buffers: Mapping[Task, OfflineBuffer]) -> None:
         """Called with each source task's buffer of training episodes, and of held-out ones."""
 
     def before_round(self, batches: Sequence[Batch]) -> None:
@@ -255,6 +255,8 @@ class Learner(nn.Module):
             for name, value in vars(self).items()
             if isinstance(value, torch.optim.Optimizer)
         ]
+        if self.single_steps and self.agent.hidden_size:
+            faults.append("trains on single steps, so it cannot train an agent with a hidden state")
         if len(self.spans) < len(self.plan):
             faults.append("has two stages of one name; rename one")
         for stage in self.plan:

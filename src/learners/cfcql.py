@@ -39,7 +39,7 @@ class CfcqlLearner(QLearner):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        settings = config.components["learner"].settings
+        settings = config.settings_of(cls.Settings)
         if not settings.cql_weight:
             return dict.fromkeys(("kl_temperature", "pretrain_steps"), "cql_weight is 0")
         return {} if settings.kl_temperature else {"pretrain_steps": "kl_temperature is 0"}

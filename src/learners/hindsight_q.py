@@ -49,7 +49,7 @@ class HindsightLearner(Learner):
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
         unused = {"normalise_rewards": "it replaces the logged rewards"}
-        is_conservative = config.components["learner"].settings.cql_weight
+        is_conservative = config.settings_of(cls.Settings).cql_weight
         return unused | ({} if is_conservative else {"cql_temperature": "cql_weight is 0"})
 
     def build_buffer(self, episodes: Episodes) -> OfflineBuffer:

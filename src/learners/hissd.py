@@ -56,7 +56,7 @@ class HissdLearner(QLearner):
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__(config, family)
-        sizes = config.components["agent"].settings
+        sizes = config.settings_of(HissdAgent.Settings)
         width = sizes.entity_embed_dim
         self.critic = _Critic(
             EntityEncoder(family, width, sizes.feed_forward_dim, self.agent.extras)

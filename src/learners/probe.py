@@ -70,7 +70,7 @@ class Probe:
         tokens = learner.config.batch_size * layout.n_agents * (layout.n_agents + layout.n_enemies)
         limit = min(tokens + 1, TOKENS_AT_ONCE.get(learner.device.type, tokens))
         batches = buffer.batches(buffer.sample(learner.rng, size), limit)
-        return [each.scaled(learner.agent.scaling) for each in batches]
+        return [each.scaled(learner.agent.input_scaling) for each in batches]
 
     def _predict(self, batch: Batch) -> tuple[Scores, Tensor]:
         available = batch.at_agent_steps(batch.avail_actions)

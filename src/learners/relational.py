@@ -1,6 +1,6 @@
 """Our recommended recipe: clone the better episodes, and improve on data that explores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from torch import Tensor
@@ -11,6 +11,7 @@ from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
 from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
+from sd_cql.envs.base import Task
 from sd_cql.learners.advantages import Critic
 from sd_cql.learners.base import Learner
 from sd_cql.learners.bc import bc_loss
@@ -54,7 +55,7 @@ class RelationalLearner(Learner):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        settings = config.components["learner"].settings
+        settings = config.settings_of(cls.Settings)
         unused: dict[str, str] = {}
         advantages = *_CRITIC_SETTINGS, "probe_steps", "min_exploration"
         if config.online:
@@ -94,12 +95,12 @@ class RelationalLearner(Learner):
         listed = ", ".join(f"{task} {rate:.0%}" for task, rate in by_task.items())
         run.say(f"Exploration in the data: {listed}. {verdict}")
 
-    def prepare(self, buffers: Sequence[OfflineBuffer]) -> None:
+    def prepare(self, buffers: Mapping[Task, OfflineBuffer]) -> None:
         self.agent.advantage_weight.zero_()
         if self._critic and self.memory["explores"]:
-            estimates = self._critic.advantages([each.episodes for each in buffers])
-            for buffer, advantages in zip(buffers, estimates, strict=True):
-                buffer.attach_advantages(advantages)
+            for task, buffer in buffers.items():
+                number = [*self.episodes].index(task)
+                buffer.attach_advantages(self._critic.advantages(number, buffer.episodes))
             self.agent.advantage_weight.fill_(self.settings.advantage_weight)
             self.return_weighting = 0
 

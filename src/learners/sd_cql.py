@@ -43,8 +43,10 @@ class SdCqlLearner(QLearner):
     @classmethod
     def check(cls, config: Config) -> None:
         agent = config.components["agent"]
-        has_skill = issubclass(agent.cls, SkillAgent) and agent.settings.skill_dim
-        if config.components["learner"].settings.stop_gradient and not has_skill:
+        has_skill = (
+            issubclass(agent.cls, SkillAgent) and config.settings_of(SkillAgent.Settings).skill_dim
+        )
+        if config.settings_of(cls.Settings).stop_gradient and not has_skill:
             raise InputError(
                 "with no skill and stop_gradient=True no loss trains the encoder; "
                 "set stop_gradient=False"
@@ -52,7 +54,7 @@ class SdCqlLearner(QLearner):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        settings, unused = config.components["learner"].settings, {}
+        settings, unused = config.settings_of(cls.Settings), {}
         conservative = "cql_estimator", "cql_samples"
         if not issubclass(config.components["agent"].cls, SkillAgent):
             unused["target_encoder"] = "this agent always has a whole target network"

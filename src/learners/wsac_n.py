@@ -59,7 +59,7 @@ class WsacLearner(Learner):
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__(config, family)
         self.critics = Ensemble(
-            self.settings.n_critics, family, config.components["agent"].settings
+            self.settings.n_critics, family, config.settings_of(GridAgent.Settings)
         )
         for network in (self.agent.network, self.critics):
             for _, bias in network.layers[:-1]:

@@ -75,12 +75,13 @@ class DatasetSource(BatchSource):
         super().__init__(learner, engine)
         self.stride = learner.config.steps_per_update
         self._buffers = build_buffers(learner, [*learner.episodes.values()])
-        learner.prepare(self._buffers)
+        by_task = dict(zip(learner.episodes, self._buffers, strict=True))
+        learner.prepare(by_task)
         size = learner.stage.batch_size or learner.config.batch_size
         self.notes = [
             f"Warning: batch_size={size} is more than the {len(buffer.episodes):,} episodes of "
             f"{task.name}, so each batch holds them all"
-            for task, buffer in zip(learner.episodes, self._buffers, strict=True)
+            for task, buffer in by_task.items()
             if type(buffer) is OfflineBuffer and len(buffer.episodes) < size
         ]
 

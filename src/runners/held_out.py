@@ -34,36 +34,41 @@ def split_sources(
     if not share:
         seen = seen.with_episodes([each for task in ids.values() for each in task])
         return Split({each.task: each.episodes for each in sources}, {}, seen)
-    chosen = set().union(*(held_out_ids(each, share) for each in ids.values()))
+    chosen = _choose(ids, share)
     if origin:
         chosen = _unseen(chosen, ids, seen, origin, share, _repeats(origin, sources, share))
     training, held_out = {}, {}
     for source in sources:
-        task, own = source.task, ids[source.task]
-        mask = np.array([each in chosen for each in own])
-        _check_sides(task.name, own, int(mask.sum()), share)
-        if copies := len(own) - len({*own}):
-            say(
-                f"{copies:,} of the {len(own):,} episodes of {task.name} repeat another; "
-                "an episode is held out together with its copies"
-            )
+        task, mask = source.task, np.isin(ids[source.task], [*chosen])
         training[task] = source.episodes.select(np.flatnonzero(~mask))
-        held_out[task] = source.episodes.select(np.flatnonzero(mask))
-        seen = seen.with_episodes([each for each in own if each not in chosen])
+        seen = seen.with_episodes([each for each in ids[task] if each not in chosen])
+        if mask.any():
+            held_out[task] = source.episodes.select(np.flatnonzero(mask))
+        else:
+            say(f"{task.name} has too few distinct episodes to hold any out; all are trained on")
     return Split(training, held_out, seen)
 
 
-def _check_sides(task: str, ids: Sequence[str], held_out: int, share: float) -> None:
-    if len(ids) > 1 and len({*ids}) == 1:
-        raise InputError(
-            f"the {len(ids):,} episodes of {task} are all the same, so none can be held out; "
-            "set validation_share=0"
+def _choose(ids: Mapping[Task, list[str]], share: float) -> set[str]:
+    """The episodes to hold out. Two tasks may have some in common."""
+    chosen = set().union(*(held_out_ids(each, share) for each in ids.values()))
+    for each in ids.values():
+        if chosen.issuperset(each):
+            chosen -= {*each}
+    if chosen:
+        return chosen
+    task, own = max(ids.items(), key=lambda each: len(each[1]))
+    described = f"the {len(own):,} episodes of {task.name}"
+    if len(own) > 1 and len({*own}) == 1:
+        raise InputError(f"{described} are all the same; set validation_share=0")
+    raise InputError(
+        f"validation_share={share} of {described} leaves none to "
+        + (
+            "train on; lower it"
+            if round(share * len(own))
+            else "hold out; raise it, or set it to 0"
         )
-    if not 0 < held_out < len(ids):
-        raise InputError(
-            f"validation_share={share} of the {len(ids):,} episodes of {task} leaves none to "
-            + ("train on; lower it" if held_out else "hold out; raise it, or set it to 0")
-        )
+    )
 
 
 def _has_same_data(origin: Checkpoint, source: SourceData) -> bool:
@@ -102,8 +107,9 @@ def _unseen(
 ) -> set[str]:
     """The episodes to hold out after `origin`: those that it held out, or else `chosen`."""
     trained = {*seen.episodes}
-    if repeats and all({*each} - trained for each in ids.values()):
-        return set().union(*ids.values()) - trained
+    unknown = [task for task in ids if role_of(task, seen.unknown) == "source"]
+    if repeats and not unknown and (earlier := set().union(*ids.values()) - trained):
+        return earlier
     for task, own in ids.items():
         held_out = [each for each in own if each in chosen]
         if count := sum(each in trained for each in held_out):
@@ -112,7 +118,7 @@ def _unseen(
                 f"{task.name} that would now be held out; set validation_share=0, or train afresh "
                 f"with validation_share={share} from the first run on"
             )
-        if role_of(task, seen.unknown) == "source":
+        if task in unknown:
             raise InputError(
                 f"{origin.folder} does not record which episodes of {task.name} it was trained on, "
                 "so none can be held out; set validation_share=0, or train afresh"

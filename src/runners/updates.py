@@ -29,7 +29,7 @@ def build_learner(
         torch.default_generator.manual_seed(config.seed)
         learner: Learner = config.components["learner"].cls(config, family)
         if episodes and config.scale_observations:  # a checkpoint's weights bring their own
-            learner.agent.scaling = fit_scaling([*episodes.values()])
+            learner.agent.input_scaling = fit_scaling([*episodes.values()])
         learner.start(device, episodes)
     return learner
 
@@ -50,7 +50,7 @@ def sample_round(
         each.batches(each.sample(generator, size, learner.return_weighting), limit)
         for each in buffers
     ]
-    augment, scaling = config.suite.augment, learner.agent.scaling
+    augment, scaling = config.suite.augment, learner.agent.input_scaling
     groups = [[augment(batch, generator).scaled(scaling) for batch in each] for each in groups]
     if config.update_unit == "round":
         return [[batch for batches in groups for batch in batches]]

@@ -30,7 +30,7 @@ class Validation:
                 scales = learner.config.normalise_rewards
                 scaled = normalised(each, learner.episodes[task]) if scales else each
                 self._own[task] = learner.build_buffer(scaled)
-            learner.prepare([*self._own.values()])
+            learner.prepare(self._own)
 
     @torch.no_grad()
     def metrics(self) -> dict[str, float]:
@@ -51,7 +51,7 @@ class Validation:
 
     def _sample(self, buffer: OfflineBuffer, size: int) -> list[Batch]:
         batches = buffer.batches(buffer.sample(np.random.default_rng(0), size), self._limit)
-        return [each.scaled(self._learner.agent.scaling) for each in batches]
+        return [each.scaled(self._learner.agent.input_scaling) for each in batches]
 
     def _losses(self, task: Task) -> Iterator[tuple[str, torch.Tensor]]:
         """Each batch's share of each of the learner's losses."""

@@ -65,7 +65,7 @@ class Checkpoint(Stored, frozen=True):
     def metadata(self) -> dict[str, Any]:
         return read_json(self.folder / CHECKPOINT)
 
-    def agent(self, settings: dict[str, Any] | None = None) -> Component:
+    def agent(self, settings: dict[str, Any] | None = None) -> "Component[Agent]":
         return component("agent", settings or self.settings)
 
     def load_agent(self, settings: dict[str, Any] | None = None) -> "Agent":
@@ -107,16 +107,17 @@ class PymarlCheckpoint(Checkpoint, frozen=True):
 
     @classmethod
     def of(cls, folder: Path, task: str | None) -> Self:
-        from sd_cql.modules.agents.pymarl import read_weights  # imports torch
+        from sd_cql.modules.agents.pymarl import read_agent  # imports torch
 
         if not task:
             raise InputError(
                 f"{folder} is PyMARL's, and does not say which task it plays; name that, as in "
-                "evaluate=True env_args.map_name=TASK or collect TASK --checkpoint"
+                "evaluate=True env_args.map_name=TASK, collect TASK --checkpoint, "
+                "watch --task TASK or load_policy(..., task=TASK)"
             )
         found, path = find_task(task), folder / PYMARL_AGENT
         settings = read_own("foreign.yaml")["checkpoint"] | {"env": found.suite.name}
-        settings["rnn_hidden_dim"] = len(read_weights(path, found)["embedding.bias"])
+        settings |= read_agent(path, found)[0]
         settings |= {"task_set": found.name, "train_tasks": [found.name], QUALITY_KEY: {}}
         settings |= {"test_tasks": [found.name], "seed": zlib.crc32(path.read_bytes()) % 10**9}
         family = found.layout.family
@@ -125,6 +126,11 @@ class PymarlCheckpoint(Checkpoint, frozen=True):
     def metadata(self) -> dict[str, Any]:
         return self.model_dump()
 
+    def load_agent(self, settings: dict[str, Any] | None = None) -> "Agent":
+        agent = super().load_agent(settings)
+        agent.score_kind = "logits" if (self.folder / "critic.th").exists() else "values"
+        return agent
+
     def restore(self, learner: "Learner") -> None:
         raise InputError(
             f"{self.folder} is PyMARL's, so training cannot go on from it; add evaluate=True, or "
@@ -132,9 +138,9 @@ class PymarlCheckpoint(Checkpoint, frozen=True):
         )
 
     def _load(self, name: str, receive: Callable[[Any], object]) -> None:
-        from sd_cql.modules.agents.pymarl import read_weights
+        from sd_cql.modules.agents.pymarl import read_agent
 
-        receive(read_weights(self.folder / PYMARL_AGENT, find_task(self.settings["task_set"])))
+        receive(read_agent(self.folder / PYMARL_AGENT, find_task(self.settings["task_set"]))[1])
 
 
 def save_checkpoint(

@@ -90,7 +90,6 @@ def first_updates(algorithm, factor, **settings):
     episodes = dataclasses.replace(episodes, reward=episodes.reward * np.float32(factor))
     learner = make_learner(algorithm=algorithm, batch_size=4, **settings)
     buffers = build_buffers(learner, [episodes])
-    learner.prepare(buffers)
     metrics = [update_once(learner, buffers) for _ in range(3)][-1]
     return metrics, {name: w.grad for name, w in learner.named_parameters() if w.grad is not None}
 

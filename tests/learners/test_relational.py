@@ -193,7 +193,7 @@ def test_a_later_team_gets_no_credit_for_being_later():
     episodes.reward[::2] = 5 * (np.arange(200) >= 100) + np.arange(200) % 2
     short = {"probe_steps": 1, "critic_steps": 300, "t_max": 1, "normalise_rewards": False}
     learner = train_on(episodes, "relational", min_exploration=0, **short)
-    (advantages,) = learner._critic.advantages([episodes])
+    advantages = learner._critic.advantages(0, episodes)
     assert advantages[::2] == pytest.approx([-1, 1] * 100, abs=0.3)
 
 

@@ -6,3 +6,5 @@ test_interval: 50000
 save_model_interval: 50000
 lr: 0.01
 epsilon_start: 0.1
+
+mixer: attention # for any team size, and so for several source tasks

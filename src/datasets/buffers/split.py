@@ -40,14 +40,13 @@ def episode_ids(episodes: Episodes) -> list[str]:
 def held_out_ids(ids: Sequence[str], share: float) -> set[str]:
     """Those with the lowest hashes, which with their copies come nearest to `share` of all.
 
-    So the choice depends on no seed or order, and a smaller share holds out a subset.
+    So the choice depends on no seed or order, and a smaller share holds out a subset. Nothing
+    is held out of episodes that are too few to split.
     """
     distinct, copies = zip(*sorted(Counter(ids).items()), strict=True)
     wanted = round(share * len(ids))
     count = int(np.abs(np.cumsum([0, *copies]) - wanted).argmin())
-    if 0 < wanted < len(ids):
-        count = min(max(count, 1), len(distinct) - 1)
-    return set(distinct[:count])
+    return set(distinct[: min(max(count, 1), len(distinct) - 1)] if 0 < wanted < len(ids) else ())
 
 
 def held_out_mask(episodes: Episodes, share: float) -> NDArray[np.bool_]:
