@@ -115,10 +115,12 @@ def test_a_finished_run_is_its_saved_row_and_evaluates_alike():
 
 
 def test_an_old_run_pools_with_a_new_seed_of_its_settings():
-    settings = upgraded_settings(read_json(SECOND / "finished/config.json"))
+    shutil.copytree(FIRST / "stopped", RUN)
+    settings = upgraded_settings(read_json(RUN / "config.json"))
     del settings["earlier_tasks"]
-    sd_cql.train("relational", **settings | {"seed": 2})
-    runs, notes = read_results([SECOND / "finished", Path("results")])
+    assert main(["resume", str(RUN)]) == 0
+    sd_cql.train("sd_cql", **settings | {"seed": 2})
+    runs, notes = read_results([Path("results")])
     (result,) = build_report(runs, notes, paper=False).results
     assert [column.seeds for column in result.columns] == [2]
 
