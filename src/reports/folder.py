@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sd_cql.reports.contrasts import contrast_figure
 from sd_cql.reports.curves import choose_styles, curves_figure, points_csv, summary_figure
-from sd_cql.reports.groups import Comparison, split
+from sd_cql.reports.groups import Comparison
 from sd_cql.reports.page import as_page
 from sd_cql.reports.rendering import as_csv, as_latex, as_markdown, as_text, summary_csv
 from sd_cql.reports.results import Report
@@ -29,9 +29,9 @@ def write_report(
     """
     files = {f"report.{kind}": write(report, tables).encode() for kind, write in _WRITERS.items()}
     own = [each.comparison for each in report.results]
-    # The first table of each engine and metric has all its task sets, under headings that agree.
-    alike = split(tables, lambda table: (table.comparisons[0].place, table.comparisons[0].metric))
-    every = tuple(comparison for each in alike for comparison in each[0].comparisons)
+    overviews = [table.comparisons for table in tables if len(table.comparisons) > 1]
+    relabelled = {(e.name, e.place, e.metric): e for each in overviews for e in each}
+    every = tuple(relabelled.get((each.name, each.place, each.metric), each) for each in own)
     names: dict[tuple[Comparison, ...], str] = {}
     for comparison in own:
         names[comparison,] = _file_name(comparison, list(names.values()))

@@ -34,8 +34,6 @@ from sd_cql.utils.text import natural_order, plain
 
 Item = TypeVar("Item")
 
-MOST_SIDE_BY_SIDE = 8  # experiments; more of them are ranked
-
 
 @dataclass(frozen=True, eq=False)
 class Group:

@@ -3,14 +3,14 @@
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sd_cql.envs.lookup import all_suites
 from sd_cql.reports.estimates import MEANS, Estimate, probability_of_improvement
-from sd_cql.reports.groups import MOST_SIDE_BY_SIDE, Comparison, split, variant_order
+from sd_cql.reports.groups import Comparison, split, variant_order
 from sd_cql.reports.overall import Overall, across_sets, summaries
 from sd_cql.reports.paper import published_results
-from sd_cql.reports.ranking import best_first, setting_columns
+from sd_cql.reports.ranking import best_first, setting_columns, too_many
 from sd_cql.reports.results import Column, Report, Results, column_order
 from sd_cql.reports.traits import data_mark
 from sd_cql.runs.closing import footnotes
@@ -59,14 +59,15 @@ def lay_out(report: Report, *, task_intervals: bool, layout: str = "auto") -> li
     """
 
     def is_ranked(alike: Sequence[Results]) -> bool:
-        labels = {group.label for each in alike for group in each.comparison.groups}
-        return len(labels) > MOST_SIDE_BY_SIDE if layout == "auto" else layout == "ranked"
+        groups = (group for each in alike for group in each.comparison.groups)
+        return too_many(groups) if layout == "auto" else layout == "ranked"
 
     tables = []
     for alike in split(report.results, lambda e: (e.comparison.place, e.comparison.metric)):
         if len(alike) > 1:
             methods = across_sets(alike)
-            tables.append(_ranked_overview(methods) if is_ranked(methods) else _overview(methods))
+            overview = _ranked_overview(methods) if is_ranked(methods) else _overview(methods)
+            tables += [overview] if overview.blocks else []
         tables += [_ranked(e) if is_ranked([e]) else _by_task(e, task_intervals) for e in alike]
     return tables
 
@@ -129,9 +130,10 @@ def _ranked(results: Results) -> Table:
     names = [f"overall mean{_marks(roles, marks)}", "95% interval"]
     for name in parts:
         names.append(f"{name} mean{_marks((t for t in roles if roles[t] == name), marks)}")
-    headings, rows, n_text = _ranks(columns, [*names, "seeds", "steps"], figures)
+    headings = [(name,) for name in (*names, "seeds", "steps")]
     captions = [*_captions(comparison), *notes, _RANKED]
-    return Table(_title(comparison), "rank", headings, [rows], captions, [results], (), n_text)
+    table = Table(_title(comparison), "rank", headings, [], captions, [results])
+    return _ranks(table, columns, figures, len(columns))
 
 
 def _overview(alike: Sequence[Results]) -> Table:
@@ -153,13 +155,17 @@ def _overview(alike: Sequence[Results]) -> Table:
 
 
 def _ranked_overview(alike: Sequence[Results]) -> Table:
-    """Only the methods that ran on every task set have a rank."""
+    """Of the methods that ran on several task sets. Only those that ran on all have a rank."""
     metric, (names, notes) = alike[0].comparison.metric, _marked_sets(alike)
     overall = best_first(summaries(alike), lambda each: each.mean.mean, metric)
     means = {each.column.heading: each.mean for each in overall}
     columns = [each.column for each in overall]
-    columns += [column for column in _methods(alike) if column.heading not in means]
     by_set = [{c.heading: c.means["overall"] for c in each.columns} for each in alike]
+    columns += [
+        column
+        for column in _methods(alike)
+        if sum(column.heading in each for each in by_set) > 1 and column.heading not in means
+    ]
     figures = [
         [
             *_mean_cells(means.get(column.heading), metric),
@@ -167,26 +173,31 @@ def _ranked_overview(alike: Sequence[Results]) -> Table:
         ]
         for column in columns
     ]
-    names = ["mean of the sets", "95% interval", *names]
-    headings, rows, n_text = _ranks(columns, names, figures)
-    blocks = [rows[: len(overall)], [Row("", row.cells) for row in rows[len(overall) :]]]
-    captions = ["Methods that ran on every task set are ranked by their mean.", *notes]
-    title = _overview_title(alike)
-    return Table(title, "rank", headings, [*filter(None, blocks)], captions, alike, overall, n_text)
+    headings = [(name,) for name in ("mean of the sets", "95% interval", *names)]
+    caption = "Methods that ran on one task set are left out, and those that ran on all are ranked."
+    table = Table(_overview_title(alike), "rank", headings, [], [caption, *notes], alike, overall)
+    return _ranks(table, columns, figures, len(overall))
 
 
 def _ranks(
-    columns: Sequence[Column], names: Sequence[str], figures: Sequence[Sequence[str]]
-) -> tuple[list[tuple[str, ...]], list[Row], int]:
-    """The headings, the rows and how many headings are settings. Empty columns are left out."""
-    keys, settings = setting_columns([column.heading for column in columns])
-    kept = [place for place in range(len(names)) if any(each[place] for each in figures)]
-    places = itertools.count(1)
-    rows = [
-        Row(str(next(places)) if column.group else "", [*own, *(cells[place] for place in kept)])
-        for column, own, cells in zip(columns, settings, figures, strict=True)
-    ]
-    return [(name,) for name in (*keys, *(names[place] for place in kept))], rows, len(keys)
+    table: Table, columns: Sequence[Column], figures: Sequence[Sequence[str]], n_ranked: int
+) -> Table:
+    """The table with a row for each of `columns`. It comes with the headings of the `figures`."""
+    settings = setting_columns([column.heading for column in columns])
+    kept = [place for place in range(len(table.headings)) if any(e[place] for e in figures)]
+    ranks, rows, rest = itertools.count(1), [], []
+    for number, (column, own) in enumerate(zip(columns, figures, strict=True)):
+        label = str(next(ranks)) if column.group and number < n_ranked else ""
+        rows.append(Row(label, [*settings.cells[number], *(own[place] for place in kept)]))
+        if settings.rest[number]:
+            rest.append(f"Row {number + 1} also has {settings.rest[number]}.")
+    return replace(
+        table,
+        headings=[*((name,) for name in settings.names), *(table.headings[e] for e in kept)],
+        blocks=[each for each in (rows[:n_ranked], rows[n_ranked:]) if each],
+        captions=[*table.captions, *rest],
+        n_text=len(settings.names),
+    )
 
 
 def _methods(alike: Sequence[Results]) -> list[Column]:

@@ -254,11 +254,12 @@ def _unfinished(folder: Path) -> LeftOutError:
     status = str(optional_json(folder / STATUS).get("status"))
     if "summary" in optional_json(folder / INFO) and not (folder / START).exists():
         return LeftOutError("A copy by Sacred's -F", "give the run's own directory")
-    if status == "COMPLETED" and any(e.endswith("_T") for e in optional_json(folder / INFO)):
-        return LeftOutError("Not tested", "PyMARL logged no test")
+    settings = read_settings(folder)
+    if status == "COMPLETED" and settings and "step_unit" not in settings:  # another program's
+        return LeftOutError("Not tested", "it logged no test")
     if status == "COMPLETED":
         return LeftOutError("Damaged", f"it completed, but has no {SUMMARY}")
-    state, settings = _STATES.get(status, f"no {SUMMARY}"), read_settings(folder)
+    state = _STATES.get(status, f"no {SUMMARY}")
     with suppress(OSError, IndexError, KeyError, TypeError, ValueError):
         last = [line for line in read_metrics(folder) if line][-1]
         state += f" at step {last['step']:,} of {settings['t_max']:,}"

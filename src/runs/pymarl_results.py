@@ -99,8 +99,10 @@ def _translated(config: Json, logged: dict[str, tuple[Any, Any]], status: object
     }
     checkpoint = config.get("checkpoint_path") or None
     is_replay = bool(checkpoint and (config.get("evaluate") or config.get("save_replay")))
+    seed = re.escape(str(config["seed"]))
+    name = re.sub(rf"(?i)[-_ ]+seed[-_= ]?{seed}(?![0-9])", "", config["name"])  # qmix_seed1
     summary = {
-        **{"algorithm": f"{config['name']} (PyMARL)", "seed": config["seed"], "step": step},
+        **{"algorithm": f"{name} (PyMARL)", "seed": config["seed"], "step": step},
         "task_set": place if place in tasks else str(config.get("task", place)),
         **{"engine": f"PyMARL {config['env']}", "data": {}, "tasks": tasks},
         "has_wins": all(last[task] in each.get("win_rate", ()) for task, each in tests.items()),
@@ -108,7 +110,7 @@ def _translated(config: Json, logged: dict[str, tuple[Any, Any]], status: object
     }
 
     # PyMARL exits without telling Sacred, so a run that has had its last test counts as finished.
-    own = _shared(config) | {"env_args": _shared(arguments)}
+    own = _shared(config) | {"name": name, "env_args": _shared(arguments)}
     end, interval = int(float(config["t_max"])), int(float(config.get("test_interval") or 0))
     n_tests = max(len(series) for each in tests.values() for series in each.values())
     shortfall = None

@@ -9,10 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from sd_cql.components.episodes import Outcomes
-from sd_cql.config.schema import QUALITY_KEY, Config
+from sd_cql.config.schema import QUALITY_KEY
 from sd_cql.config.yaml_files import read_named, shipped
 from sd_cql.envs import REGISTRY
-from sd_cql.envs.base import Engine
 from sd_cql.envs.lookup import role_of, suite_name
 from sd_cql.runs.inputs import Inputs
 from sd_cql.runs.migrations import results as formats
@@ -135,21 +134,3 @@ def _any_seen(settings: Mapping[str, Any], tasks: Sequence[str]) -> bool:
         return any(role_of(suite.find_task(e), settings["train_tasks"]) == "source" for e in tasks)
     except InputError:
         return bool({*tasks} & {*settings["train_tasks"]})
-
-
-def summarise(
-    results: Sequence[TaskResult], config: Config, engine: Engine, step: int, data: dict[str, Any]
-) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "algorithm": config.name,
-        "task_set": task_set_title(config.task_set, config.to_dict()),
-        "seed": config.seed,
-        "step": step,
-        "engine": engine.name,
-        "simulator_version": engine.simulator_version,
-        "evaluation_only": config.evaluate,
-        "data": data,
-        "tasks": {each.task: each.metrics() for each in results},
-        "mean_win_rate": mean_win_rates(results),
-    } | ({} if has_wins(results) else {"has_wins": False, "mean_return": mean_returns(results)})

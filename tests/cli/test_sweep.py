@@ -110,6 +110,7 @@ def test_a_task_set_is_known_by_its_content_and_logging_does_not_count(run, caps
 
 @pytest.mark.usefixtures("in_this_process")
 def test_a_run_on_other_weights_or_other_generated_data_is_stale(run, capsys):
+    shutil.rmtree("data")
     generated = {"t_max": 2, "offline_data_folder": None, "offline_data_size": 2}
     for seed in (1, 2):
         assert main(command(seed=seed, **generated)) == 0

@@ -72,6 +72,14 @@ def test_many_settings_are_ranked_and_only_their_differences_shown(tmp_path):
     assert len(tables(tmp_path, layout="columns")[0].headings) == 9
 
 
+def test_settings_that_do_not_fit_stand_under_the_table(tmp_path):
+    for number in (1, 2, 3):
+        write_run(tmp_path, 1, number / 10, lr=number, t_max=500, **{"long" * 25: number})
+    (table,) = tables(tmp_path)
+    assert table.headings[:2] == [("method",), ("lr",)]
+    assert table.captions[-1] == f"Row 3 also has {'long' * 25}=1."
+
+
 def test_only_a_method_that_ran_on_every_set_has_a_rank(tmp_path):
     for task_set, lr, rate in [
         *((e, lr, lr) for e in SETS for lr in (0.1, 0.2)),
@@ -82,7 +90,6 @@ def test_only_a_method_that_ran_on_every_set_has_a_rank(tmp_path):
     assert [(row.label, *row.cells[1:3]) for block in overview.blocks for row in block] == [
         ("1", "0.2", "20.0"),
         ("2", "0.1", "10.0"),
-        ("", "0.3", ""),
     ]
 
 

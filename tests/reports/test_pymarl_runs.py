@@ -73,6 +73,7 @@ def test_a_statistic_that_is_no_number_costs_only_itself(tmp_path, name, odd):
         {"files": ["metrics", "run"]},
         {"status": "INTERRUPTED"},
         {"t_max": 1000.0},
+        {"name": "qmix_seed2"},
         {"wandb_project": "b", "use_tensorboard": True, "runner_log_interval": 7, "repeat_id": 2},
         {"save_replay": True, "evaluate": True, "local_results_path": "b", "test_interval": 410},
         {"env_args": {"map_name": "3m", "replay_prefix": "b", "replay_dir": "c"}},
