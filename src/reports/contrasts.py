@@ -63,7 +63,7 @@ def contrast_figure(comparisons: Sequence[Comparison], by: str) -> Figure | None
 
 def _recipes(groups: Sequence[Group], but: str) -> list[str]:
     """A label that tells each group from the others, but for its data, its size and one setting."""
-    labels = {}
+    labels: dict[Group, str] = {}
     for related in split(groups, lambda group: group.algorithm):
         keys = differing([group.traits for group in related]) - {"data", "offline_data_size", but}
         labels |= {each: ", ".join((each.algorithm, *shown(each.traits, keys))) for each in related}

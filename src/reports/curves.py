@@ -54,7 +54,8 @@ def curve(group: Group, tasks: Sequence[str]) -> Curve | None:
     """
     if not (curves := [run.curve for run in group.runs if run.curve]):
         return None
-    wanted, nearest, is_near = np.array(sorted(min(curves, key=len))), [], True
+    fewest = min(curves, key=len)
+    wanted, nearest, is_near = np.array(sorted(fewest)), [], np.ones(len(fewest), bool)
     for each in curves:
         own = np.array(sorted(each))
         interval = np.median(np.diff(own)) if len(own) > 1 else abs(own[0])

@@ -75,7 +75,7 @@ def _follows_task_sets(groups: Sequence[Group], key: str) -> bool:
         ]
         if not own:
             elsewhere.add(group.traits.get(key))
-        elif group.traits.get(key) in (str(each).removesuffix(".0") for each in own):
+        elif group.traits.get(key) in {str(each).removesuffix(".0") for each in own}:
             n_prescribed += 1
         else:
             return False

@@ -71,7 +71,8 @@ def footnotes(caveats: Mapping[str, str | None]) -> tuple[dict[str, str], list[s
     for task, caveat in caveats.items():
         if caveat:
             tasks[caveat].append(task)
-    marks, lines = {}, []
+    marks: dict[str, str] = {}
+    lines = []
     for number, (caveat, names) in enumerate(tasks.items()):
         mark = _MARKS[number % len(_MARKS)] * (number // len(_MARKS) + 1)
         marks |= dict.fromkeys(names, mark)

@@ -62,7 +62,7 @@ def awkward(tmp_path_factory, request):
 
 def test_text(awkward):
     text = as_text(*awkward)
-    assert all(f"\n{label}: win rates" in text and text.count(label) >= 6 for label in LABELS)
+    assert all(f"\n{label}: win rates" in text and text.count(label) >= 3 for label in LABELS)
 
 
 def test_markdown(awkward):

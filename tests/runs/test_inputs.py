@@ -13,7 +13,7 @@ from sd_cql.runs.plugin_code import code_hash
 
 FILES = {
     "orchard/__init__.py": "",
-    "orchard/game.py": "from . import rules\nclass Game:\n    def step(self):\n        import pay\n",
+    "orchard/game.py": "from . import rules\nclass Game:\n    def step(self): import pay\n",
     "orchard/rules.py": "import numpy\nSIZE = 5\n",
     "orchard/plots.py": "COLOUR = 1\n",
     "pay.py": "REWARD = 1\n",

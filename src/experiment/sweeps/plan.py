@@ -46,6 +46,8 @@ def plan(sweep: Sweep, say: Callable[[str], None], on_slurm: bool = False) -> li
             place = " ".join(filter(None, [algorithm, task_set, *_shown(point)]))
             raise InputError(f"{place}: {error}" if place else str(error)) from None
         settings = config.to_dict()
+        if checkpoint and "seed" not in overrides:  # fine-tuning by another algorithm draws one
+            settings["seed"] = checkpoint.settings["seed"]
         warnings |= dict.fromkeys(config.warnings)
         lacking[config.name] |= (overrides.keys() & component_keys()) - settings.keys()
         varied = {key: value for key, value in point.items() if key not in lacking[config.name]}
