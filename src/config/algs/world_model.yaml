@@ -1,0 +1,12 @@
+# The recommended recipe for battles. The same for every task set and quality.
+name: world_model
+learner: world_model
+agent: actor
+t_max: 2400 # updates inside the model
+test_interval: 800
+batch_size: 64 # imagined episodes in an update
+optimizer: soap
+lr: 0.006
+weight_decay: 0.01
+grad_norm_clip: 1
+return_weighting: 1 # of the clone

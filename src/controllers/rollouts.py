@@ -1,0 +1,130 @@
+"""Fresh episodes of a policy, with all that a policy gradient needs of them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sd_cql.components.entities import Entities, observation_tokens
+from sd_cql.components.episodes import Outcomes
+from sd_cql.components.scaling import scaled_vectors
+from sd_cql.components.tensors import NO_ACTION, upload
+from sd_cql.envs.base import Environment, Task
+from sd_cql.modules.agents.actor import ActorAgent
+from sd_cql.modules.agents.base import Agent
+from sd_cql.modules.layers.actor_inputs import ActorInputs
+
+Inputs = tuple[Tensor, ...]  # each has the agents as its last axis
+
+
+class Decisions(NamedTuple):
+    """What the living agents read and did. Each has the agents as its last axis."""
+
+    inputs: Inputs
+    actions: Tensor
+    log_probabilities: Tensor
+    cells: NDArray[np.int64]  # each one's place in a flattened [time, episode] table
+
+    @staticmethod
+    def join(parts: "list[Decisions]") -> "Decisions":
+        inputs, actions, log_probabilities, cells = zip(*parts, strict=True)
+        joined = tuple(torch.cat(each, dim=-1) for each in zip(*inputs, strict=True))
+        return Decisions(
+            joined, torch.cat(actions), torch.cat(log_probabilities), np.concatenate(cells)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """Tables are [time, episode]. A *row* is a state from which a step was, or could be, played."""
+
+    task: Task
+    decisions: list[Decisions]  # by time
+    played: NDArray[np.bool_]  # [time, episode]
+    reward: NDArray[np.float32]  # [time, episode]
+    cells: NDArray[np.int64]  # [row]: its place in a flattened [time + 1, episode] table
+    state: NDArray[np.float32]  # [row, feature]
+    previous_actions: NDArray[np.int64]  # [row, agent]
+    outcomes: Outcomes
+
+
+def inputs_of(agent: Agent, features: Entities, available: Tensor) -> Inputs:
+    """What `log_policy` needs. The actor derives its features once, here."""
+    if isinstance(agent, ActorAgent):
+        return tuple(agent.inputs(features, available))
+    return tuple(each.movedim(0, -1) for each in (*features, available))
+
+
+def log_policy(agent: Agent, inputs: Inputs) -> Tensor:
+    """Finite log-probabilities, [action, agent], of any agent that has no hidden state."""
+    if isinstance(agent, ActorAgent):
+        return agent.log_policy(ActorInputs(*inputs))
+    own, enemy, ally, available = (each.movedim(-1, 0) for each in inputs)
+    distribution, _ = agent.distribution(
+        Entities(own, enemy, ally), own.new_zeros(len(own), 0), available
+    )
+    return distribution.log_probabilities.clamp(min=-60).T
+
+
+@torch.no_grad()
+def roll_out(
+    env: Environment, agent: Agent, generator: torch.Generator, *, greedy: bool = False
+) -> Rollout:
+    """Play `env.n_envs` new episodes to their end. An attempt that crashed counts as not played."""
+    layout, device, step = env.task.layout, generator.device, env.reset()
+    actions = np.full((env.n_envs, layout.n_agents), NO_ACTION)
+    started, began = step.first.copy(), np.zeros(env.n_envs, np.int64)
+    needs_value = started.copy()
+    decisions, played, rewards, rows = [], [], [], []
+    for time in range(2**31):
+        envs = np.flatnonzero(needs_value)
+        rows.append((time * env.n_envs + envs, step.state[envs], actions[envs]))
+        if step.done.all():
+            break
+        running = started & ~step.done
+        places = np.nonzero(step.living & running[:, None])
+        obs, previous, available, numbers = (
+            upload(each, device)
+            for each in (step.obs[places], actions[places], step.avail_actions[places], places[1])
+        )
+        actions = (
+            step.avail_actions.argmax(-1) if step.alive is not None else np.zeros_like(actions)
+        )
+        if len(obs):
+            obs = scaled_vectors(layout, agent.scaling, "obs", obs)
+            features = observation_tokens(layout, agent.extras, obs, previous, numbers, obs[:, 0])
+            inputs = inputs_of(agent, features, available)
+            logs = log_policy(agent, inputs)
+            if greedy:
+                chosen = agent.distribution(features, obs[:, :0], available)[0].best
+            else:
+                chosen = _sample(logs.exp() * available.T, generator)
+            cells = time * env.n_envs + places[0]
+            decisions.append(Decisions(inputs, chosen, logs.gather(0, chosen[None])[0], cells))
+            actions[places] = chosen.cpu().numpy()
+
+        step = env.step(actions)
+        played.append(running & ~step.first)
+        rewards.append(step.reward)
+        started |= step.first
+        began[step.first], actions[step.first] = time + 1, NO_ACTION
+        needs_value = started & ~step.done
+        if step.truncated is not None:
+            needs_value |= running & step.truncated
+
+    counted = np.array(played) & (np.arange(len(played))[:, None] >= began)
+    reward = np.array(rewards) * counted
+    cells, state, previous_actions = map(np.concatenate, zip(*rows, strict=True))
+    outcomes = Outcomes(reward.sum(0, dtype=np.float64), counted.sum(0), step.won.copy())
+    return Rollout(env.task, decisions, counted, reward, cells, state, previous_actions, outcomes)
+
+
+def _sample(probabilities: Tensor, generator: torch.Generator) -> Tensor:
+    """From [action, agent]. An action of probability 0 is never drawn."""
+    cumulative = torch.ones(len(probabilities), len(probabilities), device=generator.device).tril()
+    cumulative = cumulative @ probabilities
+    uniform = torch.rand(probabilities.shape[1], generator=generator, device=generator.device)
+    return (cumulative < (0.9999 * uniform + 1e-5) * cumulative[-1]).sum(0)

@@ -1,0 +1,244 @@
+"""MAPPO (Yu et al., 2022): PPO for agents that share one policy, with a central critic."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sd_cql.components.layout import Family
+from sd_cql.components.scaling import scaled_vectors
+from sd_cql.components.tensors import upload
+from sd_cql.config.schema import Config
+from sd_cql.config.values import Range, Share, Weight
+from sd_cql.controllers.rollouts import Decisions, Rollout, log_policy
+from sd_cql.envs.base import Engine, Environment, Task
+from sd_cql.envs.lookup import tasks_of
+from sd_cql.learners.base import Learner, summed
+from sd_cql.learners.optimisers import Optimiser
+from sd_cql.learners.ppo import generalised_advantages, ppo_terms
+from sd_cql.learners.stages import Metrics, Stage
+from sd_cql.modules.layers.critic import CentralCritic, CriticInputs
+from sd_cql.utils.errors import InputError
+
+MakeEnv = Callable[[Task, int, int], Environment]  # from a task, n_envs and a seed
+_TOKENS_AT_ONCE = {"cpu": 40_000, "cuda": 2_000_000}  # a CPU is fastest when they fit its cache
+_CRITIC_ROWS = 1500  # of each minibatch, at most
+
+
+class Experience(NamedTuple):
+    """One rollout, judged by the critic."""
+
+    rollout: Rollout
+    advantages: np.ndarray  # [time, episode]
+    states: CriticInputs  # [..., row]
+    targets: Tensor  # [row]
+    played_rows: np.ndarray
+
+
+class MappoLearner(Learner):
+    """L = -min(rho A, clip(rho) A) - beta H(pi) for the actor, and (V - G)^2 for the critic.
+
+    A is the team's GAE, divided by its standard deviation, and G is the TD(lambda) return.
+    """
+
+    class Settings(Learner.Settings):
+        minibatches: Annotated[int, Range(1, 1024)] = 8
+        """Each round plays `batch_size` episodes for each minibatch, shared among the tasks."""
+        ppo_epochs: Annotated[int, Range(1, 100)] = 1
+        """Passes over each round's episodes."""
+        ppo_clip: Share = 0.3
+        """ε, how far an action's probability ratio may move from 1 and still count."""
+        entropy_weight: Weight = 0.06
+        """β at the start. It falls linearly to 0."""
+        gamma: Share = 0.995
+        """The discount."""
+        gae_lambda: Share = 0.7
+        """λ of the advantages."""
+        td_lambda: Share = 0.8
+        """λ of the critic's targets."""
+        critic_lr: Weight = 0.005
+        """The critic's learning rate, with Muon."""
+        critic_warmup: Share = 0.025
+        """The share of training at the start in which only the critic learns."""
+
+    runner = "online"
+    takes_budget = False
+    counts_updates = False  # as its steps; otherwise it counts environment steps
+    settings: Settings
+
+    def __init__(self, config: Config, family: Family) -> None:
+        super().__init__(config, family)
+        if self.agent.hidden_size or self.agent.extras.return_to_go:
+            raise InputError(
+                f"{config.name} trains only agents without a hidden state, which "
+                f"{config.components['agent'].name} has; start from a relational or world_model "
+                "run, or fine-tune with --config=qmix_fine_tune"
+            )
+        self.critic = CentralCritic(family)
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        if not config.online:
+            raise InputError(f"{config.name} learns only online; for logs use --config=world_model")
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        replay = (
+            "batch_size_run",
+            "updates_per_run",
+            "buffer_size",
+            "sequence_length",
+            "return_weighting",
+        )
+        exploring = "epsilon_start", "epsilon_finish", "epsilon_anneal_time"
+        return (
+            dict.fromkeys(replay, "it has no replay buffer")
+            | dict.fromkeys(exploring, "it explores by sampling its policy")
+            | {"lr_schedule": "its learning rates fall linearly over the second half"}
+        )
+
+    def stages(self) -> list[Stage]:
+        return [self.ppo_stage("train")]
+
+    def ppo_stage(self, name: str) -> Stage:
+        warmup = self.settings.critic_warmup
+
+        def actor_schedule(progress: float) -> float:
+            return late_decay(progress) * min(max(progress - warmup, 0) / 0.01, 1)
+
+        critic = Optimiser(
+            self.critic,
+            lr=self.settings.critic_lr,
+            kind="muon",
+            weight_decay=0.02,
+            schedule=late_decay,
+        )
+        optimisers = {"actor": Optimiser(self.agent, schedule=actor_schedule), "critic": critic}
+        return Stage(name, optimisers=optimisers, source="on_policy", update=self.improve)
+
+    def arena(self, engine: Engine) -> tuple[Sequence[Task], MakeEnv]:
+        """The tasks that it plays in each round, and what makes their environments."""
+        return tasks_of(self.config, "train_tasks"), engine.make_for_training
+
+    def improve(self, rollouts: Sequence[Rollout]) -> Metrics:
+        """One round: step the actor and the critic on each minibatch of these episodes."""
+        settings, judged = self.settings, [self._judge(each) for each in rollouts]
+        pooled = np.concatenate([each.advantages[each.rollout.played] for each in judged])
+        for each in judged:
+            each.advantages[:] = (each.advantages - pooled.mean()) / (pooled.std() + 1e-8)
+        self.critic.widen(torch.cat([each.targets for each in judged]).square().mean().sqrt())
+
+        trains_actor, results = self.progress > settings.critic_warmup, []
+        for _ in range(settings.ppo_epochs):
+            # A minibatch holds whole time steps, so that nothing has to be gathered.
+            times = [self._deal(len(each.rollout.decisions)) for each in judged]
+            rows = [
+                np.array_split(self.rng.permutation(each.played_rows), settings.minibatches)
+                for each in judged
+            ]
+            for number in range(settings.minibatches):
+                metrics = self._critic_gradient(judged, [each[number] for each in rows])
+                if trains_actor:
+                    metrics |= self._actor_gradient(judged, [each[number] for each in times])
+                self.descend(*["actor"] * trains_actor, "critic")
+                results.append(metrics)
+        means = {name: total / len(results) for name, total in summed(results).items()}
+        outcomes = [each.outcomes for each in rollouts]
+        return {
+            **means,
+            "loss": means["value_loss"] + means.get("policy_loss", 0),
+            "return_mean": float(np.mean([each.returns.mean() for each in outcomes])),
+            "win_rate": float(np.mean([each.won.mean() for each in outcomes])),
+            "episode_length": float(np.mean([each.lengths.mean() for each in outcomes])),
+        }
+
+    @torch.no_grad()
+    def _judge(self, rollout: Rollout) -> Experience:
+        settings, layout, device = self.settings, rollout.task.layout, self.device
+        n_times, n_envs = rollout.played.shape
+        time, episode = np.divmod(rollout.cells, n_envs)
+        began = rollout.played.argmax(0)[episode]
+        first_rows = np.searchsorted(rollout.cells, began * n_envs + episode)
+        elapsed = ((time - began) / rollout.task.episode_limit).astype(np.float32)
+        state = scaled_vectors(layout, self.agent.scaling, "state", upload(rollout.state, device))
+        others = (upload(each, device) for each in (rollout.previous_actions, elapsed, first_rows))
+        states = self.critic.inputs(layout, state, *others)
+
+        values = np.zeros((n_times + 1, n_envs), np.float32)
+        values[time, episode] = (self.critic(states) * self.critic.scale).cpu().numpy()
+        advantages, errors = (
+            generalised_advantages(rollout.reward, values, rollout.played, settings.gamma, each)
+            for each in (settings.gae_lambda, settings.td_lambda)
+        )
+        values[:-1] += errors
+        was_played = np.append(rollout.played, np.zeros(n_envs, bool))[rollout.cells]
+        return Experience(
+            rollout,
+            advantages,
+            states,
+            upload(values[time, episode], device),
+            np.flatnonzero(was_played),
+        )
+
+    def _deal(self, n_times: int) -> list[np.ndarray]:
+        """Deal the time steps out, so that each minibatch gets early and late ones alike."""
+        count = self.settings.minibatches
+        table = np.arange(-(-n_times // count) * count).reshape(-1, count)
+        return [each[each < n_times] for each in self.rng.permuted(table, axis=1).T]
+
+    def _critic_gradient(
+        self, judged: Sequence[Experience], rows: Sequence[np.ndarray]
+    ) -> dict[str, Tensor]:
+        errors = []
+        for each, chosen in zip(judged, rows, strict=True):
+            index = upload(np.sort(chosen[: _CRITIC_ROWS // len(judged) + 1]), self.device)
+            states = CriticInputs(*(_columns(part, index) for part in each.states))
+            errors.append(self.critic(states) - each.targets[index] / self.critic.scale)
+        squares = torch.cat(errors).square()
+        loss = squares.sum() / max(len(squares), 1)
+        torch.autograd.backward(loss)
+        return {"value_loss": loss.detach()}
+
+    def _actor_gradient(
+        self, judged: Sequence[Experience], times: Sequence[np.ndarray]
+    ) -> dict[str, Tensor]:
+        settings, results = self.settings, []
+        parts = [
+            [each.rollout.decisions[t] for t in chosen]
+            for each, chosen in zip(judged, times, strict=True)
+        ]
+        total = sum(len(each.cells) for part in parts for each in part)
+        beta = settings.entropy_weight * (1 - self.progress)
+        for each, part in zip(judged, parts, strict=True):
+            for piece in _pieces(part, each.rollout.task, _TOKENS_AT_ONCE[self.device.type]):
+                advantages, weights = (
+                    upload(table.ravel()[piece.cells], self.device)
+                    for table in (each.advantages, each.rollout.played)
+                )
+                logs = log_policy(self.agent, piece.inputs)
+                terms = ppo_terms(
+                    logs, piece.actions, piece.log_probabilities, advantages, settings.ppo_clip
+                )
+                means = {name: (values * weights).sum() / total for name, values in terms.items()}
+                torch.autograd.backward(means["policy_loss"] - beta * means["entropy"])
+                results.append({name: mean.detach() for name, mean in means.items()})
+        return summed(results)
+
+
+def late_decay(progress: float) -> float:
+    """1 for the first half, and then a straight line down to almost 0."""
+    return min(1, 2 * (1 - progress) + 0.03)
+
+
+def _pieces(parts: Sequence[Decisions], task: Task, most_tokens: int) -> list[Decisions]:
+    """Joined into as few similar pieces as `most_tokens` allows."""
+    tokens = sum(len(each.cells) for each in parts) * (task.layout.n_agents + task.layout.n_enemies)
+    count = min(tokens // most_tokens + 1, len(parts))
+    return [Decisions.join([*parts[first::count]]) for first in range(count)]
+
+
+def _columns(table: Tensor, index: Tensor) -> Tensor:
+    """These places along the last axis."""
+    return table.flatten(0, -2).index_select(1, index).unflatten(0, table.shape[:-1])
