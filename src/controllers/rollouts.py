@@ -94,7 +94,7 @@ def roll_out(
             step.avail_actions.argmax(-1) if step.alive is not None else np.zeros_like(actions)
         )
         if len(obs):
-            obs = scaled_vectors(layout, agent.scaling, "obs", obs)
+            obs = scaled_vectors(layout, agent.input_scaling, "obs", obs)
             features = observation_tokens(layout, agent.extras, obs, previous, numbers, obs[:, 0])
             inputs = inputs_of(agent, features, available)
             logs = log_policy(agent, inputs)

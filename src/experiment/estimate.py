@@ -1,8 +1,8 @@
-"""Ranking policies from the logs of their source tasks, with no environment."""
+"""Ranking policies from logs alone: in a world model if their suite has one, or by fitted Q."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,49 +11,61 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.config.schema import Config
+from sd_cql.controllers.policy import AgentPolicy, check_task
+from sd_cql.datasets.buffers.offline import TOKENS_AT_ONCE, OfflineBuffer
+from sd_cql.envs.base import Task
 from sd_cql.experiment.data.find import sources_of
 from sd_cql.modules.agents.base import Agent
-from sd_cql.ope.log_model import Actions, LogModel
+from sd_cql.ope import log_model
+from sd_cql.ope.imagined import fresh_model, imagined_outcomes
+from sd_cql.ope.judges import train_judge
 from sd_cql.runners.source_data import SourceData
-from sd_cql.runners.updates import TOKENS_AT_ONCE
 from sd_cql.runs.checkpoints import Checkpoint
 from sd_cql.runs.directory import enclosing_run, read_start
 from sd_cql.runs.settings import stored_config
 from sd_cql.utils.errors import InputError
 
-FITS = 4  # each on its own resample of the episodes
-PENALTY = 4  # deviations of the logged returns, for a policy whose every action is rare
+FITS = 4  # of Q, each on its own resample of the episodes
 MOST_EPISODES = 1000  # in a resample
-_FEW_EPISODES, _MUCH_STRAYING = 100, 0.05
+FEWEST_EPISODES = 100  # of each task, to fit Q
+MOST_RARE = 0.05  # of a policy's actions, for the logs to rank it
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each array is [fit, task, policy]."""
+    """Arrays are [sample, task, policy]. A sample is an imagined episode, or one fit of Q."""
 
-    values: Floats
-    rare: Floats
-    agreement: Floats
-    scores: Floats  # the value, less the penalty for rare actions
+    tasks: list[str]
+    returns: Floats
+    shares: dict[str, Floats]  # other metrics, by name
+    unranked: set[int] = field(default_factory=set)  # the policies that the logs cannot judge
 
     @property
-    def ranking(self) -> list[int]:
-        """The policies, best first."""
-        return list(np.argsort(-self.scores.mean((0, 1)), kind="stable"))
+    def ranks(self) -> dict[int, int | None]:
+        """By policy, best first: 1 more than the number of policies that are clearly better."""
+        returns = self.returns.mean(1)
+        order = [int(each) for each in np.argsort(-returns.mean(0), kind="stable")]
+        ranked = [each for each in order if each not in self.unranked]
+        ranks: dict[int, int | None] = {}
+        for policy in ranked:
+            gaps = (returns[:, other] - returns[:, policy] for other in ranked)
+            ranks[policy] = 1 + sum(bool(gap.mean() > half_width(gap)) for gap in gaps)
+        return ranks | dict.fromkeys(sorted(self.unranked))
 
 
 def half_width(samples: Floats) -> float:
-    """Of a 95% interval, from a figure's value on each resample."""
-    return float(stats.t.ppf(0.975, len(samples) - 1) * samples.std(ddof=1))
+    """Of a 95% interval for the mean of imagined episodes, or for one of a few resampled fits."""
+    spread = stats.t.ppf(0.975, len(samples) - 1) * samples.std(ddof=1)
+    return float(spread if len(samples) <= FITS else spread / np.sqrt(len(samples)))
 
 
 def read_logs(
     checkpoints: Sequence[Checkpoint], folder: Path | None, say: Callable[[str], None]
-) -> list[SourceData]:
-    """The data of the first offline run, from `folder` if given. It judges every policy."""
+) -> tuple[Config, list[SourceData]]:
+    """The settings and data of the first offline run. The data is read from `folder` if given."""
     first = next((each for each in checkpoints if each.data), None)
     if first is None:
         raise InputError("none of these runs trained on logs; name one that did as well")
@@ -64,7 +76,8 @@ def read_logs(
         settings["offline_data_folder"] = str(folder.absolute())
     with chdir(home if home.is_dir() else Path.cwd()):  # relative paths start where the run did
         try:
-            sources = sources_of(stored_config(settings), say)
+            config = stored_config(settings)
+            sources = sources_of(config, say, None if folder else first.data)
         except InputError as error:
             raise InputError(str(error).replace("offline_data_folder", "--data")) from None
     marks = {each.task.name: each.fingerprint for each in sources}
@@ -74,66 +87,107 @@ def read_logs(
         )
     for checkpoint in checkpoints:
         if _fingerprints(checkpoint) != marks:
-            say(f"Warning: {checkpoint.folder} trained on other data than it is judged on")
-    return sources
+            say(f"{checkpoint.folder} trained on other data than it is judged on")
+    return config, sources
 
 
 def estimate(
-    checkpoints: Sequence[Checkpoint], sources: Sequence[SourceData], say: Callable[[str], None]
+    checkpoints: Sequence[Checkpoint],
+    config: Config,
+    sources: Sequence[SourceData],
+    names: Sequence[str],
+    say: Callable[[str], None],
 ) -> Estimates:
-    agents = [_agent(each, sources) for each in checkpoints]
-    figures = np.zeros((FITS, len(sources), len(agents), 3))
-    for index, source in enumerate(sources):
-        say(f"{source.task.name}: fitting Q on {FITS} resamples of the episodes")
-        episodes = source.episodes
-        choices = _choices(agents, episodes)
-        for fit in range(FITS):
-            generator = np.random.default_rng(fit)
-            drawn = generator.integers(len(episodes), size=min(len(episodes), MOST_EPISODES))
-            model, rows = LogModel(episodes.select(drawn), generator), episodes.rows(drawn)
-            figures[fit, index] = [model.judge(each[rows]) for each in choices]
-    values, rare, agreement = np.moveaxis(figures, -1, 0)
-    deviations = np.array([each.episodes.returns.std() for each in sources])
-    return Estimates(values, rare, agreement, values - PENALTY * deviations[:, None] * rare)
+    """On the tasks of these names, or with none on the logged ones."""
+    logs = {each.task: each.episodes for each in sources}
+    tasks = list(dict.fromkeys(map(config.suite.find_task, names))) or [*logs]
+    agents = [_agent(each, tasks) for each in checkpoints]
+    if config.suite.has_world_model:
+        return _in_a_model(checkpoints, agents, config, logs, tasks, say)
+    if unlogged := [task.name for task in tasks if task not in logs]:
+        raise InputError(
+            f"{config.suite.name} tasks have no world model, and the logs lack "
+            f"{', '.join(unlogged)}; give --tasks among {', '.join(task.name for task in logs)}"
+        )
+    return by_fitted_q(agents, config, {task: logs[task] for task in tasks}, say)
 
 
-def doubts(found: Estimates, sources: Sequence[SourceData], names: Sequence[str]) -> Iterator[str]:
-    """Where the logs cannot support the ranking."""
-    for index, source in enumerate(sources):
-        task, returns = source.task.name, source.episodes.returns
-        if len(returns) < _FEW_EPISODES:
-            yield f"{task} has only {len(returns)} episodes, too few to trust a fit to them"
-        if returns.std() <= 0.01 * abs(returns.mean()):
-            yield f"the returns of {task} hardly vary, so its logs cannot tell good play from bad"
-        rare = found.rare[:, index].mean(0)
-        if straying := [names[each] for each in found.ranking if rare[each] > _MUCH_STRAYING]:
-            yield (
-                f"on {task}, over {_MUCH_STRAYING:.0%} of the actions of {', '.join(straying)} are "
-                "rare in the logs, which cannot say what follows them"
+def _in_a_model(
+    checkpoints: Sequence[Checkpoint],
+    agents: Sequence[Agent],
+    config: Config,
+    logs: dict[Task, Episodes],
+    tasks: Sequence[Task],
+    say: Callable[[str], None],
+) -> Estimates:
+    if others := [t.name for t in tasks if t.layout.family != next(iter(logs)).layout.family]:
+        raise InputError(f"the logs are of other units than {others[0]}; name logs of its own")
+    say("Fitting a new world model to the logs, and checking it")
+    model = fresh_model(config, logs, [each.settings["seed"] for each in checkpoints])
+    played = []
+    for task in tasks:
+        say(f"{task.name}: playing each policy in the model")
+        policies = (
+            AgentPolicy(agent, each.family, each.settings["test_policy"])
+            for agent, each in zip(agents, checkpoints, strict=True)
+        )
+        played.append([imagined_outcomes(model, task, each) for each in policies])
+    table = np.array([[(each.returns, each.won) for each in row] for row in played])
+    returns, won = table.transpose(2, 3, 0, 1)
+    return Estimates([task.name for task in tasks], returns, {"win rate": won})
+
+
+def by_fitted_q(
+    agents: Sequence[Agent], config: Config, logs: dict[Task, Episodes], say: Callable[[str], None]
+) -> Estimates:
+    """Refuses logs that cannot tell policies apart."""
+    for task, episodes in logs.items():
+        if len(episodes) < FEWEST_EPISODES:
+            raise InputError(
+                f"{task.name} has only {len(episodes)} episodes, too few to rank policies by; log "
+                f"at least {FEWEST_EPISODES}, or leave it out with --tasks"
             )
-    (first, *others), scores = found.ranking, found.scores.mean(1)
-    gaps = {names[each]: scores[:, first] - scores[:, each] for each in others}
-    if close := [name for name, gap in gaps.items() if gap.mean() <= half_width(gap)]:
-        yield f"the logs do not separate {names[first]} from {', '.join(close)}"
+        if episodes.returns.std() <= 0.01 * abs(episodes.returns.mean()):
+            raise InputError(
+                f"the returns of {task.name} hardly vary, so its logs cannot tell good play from "
+                "bad; compare validation/log_likelihood instead, or leave it out with --tasks"
+            )
+    metrics = np.zeros((FITS, len(logs), len(agents), 3))
+    for index, (task, episodes) in enumerate(logs.items()):
+        say(f"{task.name}: fitting Q on {FITS} resamples of the episodes")
+        choices = _choices(agents, task, episodes)
+        for fit in range(FITS):
+            size = min(len(episodes), MOST_EPISODES)
+            drawn = np.random.default_rng(fit).integers(len(episodes), size=size)
+            resample, steps = {task: episodes.select(drawn)}, log_model.SCORER_STEPS
+            model = train_judge(log_model.LogModel, config, resample, seed=fit, t_max=steps)
+            metrics[fit, index] = [model.judge(each[episodes.rows(drawn)]) for each in choices]
+    values, rare, agreement = np.moveaxis(metrics, -1, 0)
+    straying = np.flatnonzero((rare.mean(0) > MOST_RARE).any(0))
+    shares = {"rare": rare, "agreement": agreement}
+    return Estimates([task.name for task in logs], values, shares, {*straying.tolist()})
 
 
 def _fingerprints(checkpoint: Checkpoint) -> dict[str, str]:
     return {task: each.get("fingerprint") for task, each in checkpoint.data.items()}
 
 
-def _agent(checkpoint: Checkpoint, sources: Sequence[SourceData]) -> Agent:
+def _agent(checkpoint: Checkpoint, tasks: Sequence[Task]) -> Agent:
     agent = checkpoint.load_agent().eval()
-    for task in (each.task for each in sources):
-        if checkpoint.family != task.layout.family or agent.layout not in (None, task.layout):
-            raise InputError(f"{checkpoint.folder} cannot play {task.name}; estimate it apart")
+    for task in tasks:
+        try:
+            check_task(agent, checkpoint.family, task)
+        except InputError as error:
+            raise InputError(f"{checkpoint.folder} cannot play {task.name}: {error}") from None
     return agent
 
 
 @torch.no_grad()
-def _choices(agents: Sequence[Agent], episodes: Episodes) -> list[Actions]:
-    """What each policy would play at every row, having seen the logged history."""
+def _choices(agents: Sequence[Agent], task: Task, episodes: Episodes) -> list[log_model.Actions]:
+    """Each policy's best action at every row, having seen the logged history."""
     buffer, parts = OfflineBuffer(episodes, torch.device("cpu")), []
     for group in np.array_split(np.arange(len(episodes)), -(-len(episodes) // 200)):
         for batch in buffer.batches(group, TOKENS_AT_ONCE["cpu"]):
-            parts.append([batch.by_row(agent.choices(batch)).numpy() for agent in agents])
+            best = (agent.distributions(batch, task.best_return).best for agent in agents)
+            parts.append([batch.by_row(each).numpy() for each in best])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]

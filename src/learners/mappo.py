@@ -162,7 +162,7 @@ class MappoLearner(Learner):
         began = rollout.played.argmax(0)[episode]
         first_rows = np.searchsorted(rollout.cells, began * n_envs + episode)
         elapsed = ((time - began) / rollout.task.episode_limit).astype(np.float32)
-        state = scaled_vectors(layout, self.agent.scaling, "state", upload(rollout.state, device))
+        state = scaled_vectors(layout, self.agent.input_scaling, "state", upload(rollout.state, device))
         others = (upload(each, device) for each in (rollout.previous_actions, elapsed, first_rows))
         states = self.critic.inputs(layout, state, *others)
 

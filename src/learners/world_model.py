@@ -59,12 +59,11 @@ class WorldModelLearner(MappoLearner):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        reasons = {
+        return {
             "lr_schedule": "each stage has its own schedule",
             "sequence_length": "it clones single steps",
             "normalise_rewards": "its advantages are normalised",
         }
-        return reasons
 
     def stages(self) -> list[Stage]:
         settings, fitted, self._held_out = self.settings, {}, {}
@@ -106,18 +105,18 @@ class WorldModelLearner(MappoLearner):
 
     def arena(self, engine: Engine) -> tuple[Sequence[Task], MakeEnv]:
         def make_env(task: Task, n_envs: int, seed: int) -> Environment:
-            return self._members[seed % len(self.models)].make_env(task, n_envs, seed)
+            return self.members[seed % len(self.models)].make_env(task, n_envs, seed)
 
-        return self._members[0].training_tasks(self.settings.extra_agents), make_env
+        return self.members[0].training_tasks(self.settings.extra_agents), make_env
 
     @property
-    def _members(self) -> list[WorldModel]:
+    def members(self) -> list[WorldModel]:
         return [each for each in self.models if isinstance(each, WorldModel)]
 
     def _count_episodes(self, run: StageRun) -> None:
         if (count := sum(map(len, self._held_out.values()))) < FEWEST_EPISODES:
             self.memory["unfit"] = (
-                f"only {count} episodes can be held out to check it, and {FEWEST_EPISODES} are needed"
+                f"only {count} episodes can be held out for it, and {FEWEST_EPISODES} are needed"
             )
             run.skip("fit")
 
@@ -125,7 +124,7 @@ class WorldModelLearner(MappoLearner):
         """One round for each model. A model that cannot be fitted fails the check."""
         number, results = self.step - self.spans["fit"].start, []
         try:
-            for model in self._members * ("unfit" not in self.memory):
+            for model in self.members * ("unfit" not in self.memory):
                 for losses in model.fit(number, self.rng):
                     losses["loss"].backward()
                     self.descend()
@@ -140,7 +139,7 @@ class WorldModelLearner(MappoLearner):
             seed = int(self.rng.integers(2**31))
             checks = [
                 check_model(each, self._held_out, self.agent, self.generator, seed)
-                for each in self._members
+                for each in self.members
             ]
             worst = max(checks, key=lambda each: len(each.failures))
             with atomic(run.folder / CHECK_PICTURE) as draft:

@@ -13,6 +13,7 @@ REGISTRY = Registry(
     hissd="modules.agents.hissd:HissdAgent",
     pooled="modules.agents.pooled:PooledAgent",
     relational="modules.agents.relational:RelationalAgent",
+    actor="modules.agents.actor:ActorAgent",
     rnn="modules.agents.rnn:RnnAgent",
     rnn_ns="modules.agents.rnn:UnsharedAgent",
     grid="modules.agents.grid:GridAgent",

@@ -70,7 +70,7 @@ class CentralCritic(nn.Module):
 
     @torch.no_grad()
     def widen(self, size: Tensor) -> None:
-        """Make `scale` at least `size`, and keep the values as they are (van Hasselt et al., 2016)."""
+        """Make `scale` at least `size`, and keep the values as they are, as PopArt does."""
         wider = torch.maximum(self.scale, size)
         for weight in self.output.parameters():
             weight.mul_(self.scale / wider)

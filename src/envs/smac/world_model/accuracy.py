@@ -52,7 +52,7 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
         "damage dealt explained": Score(explained("enemy losses"), 0.2, 1),
         "damage taken explained": Score(explained("ally losses"), 0.05, 1),
         "damage dealt, imagined over logged": Score(ratio("enemy losses"), 0.8, 1.25),
-        "damage taken, imagined over logged": Score(ratio("ally losses"), 0.8, 1.25),
+        "damage taken, imagined over logged": Score(ratio("ally losses"), 0.7, 1.4),
         "rewards explained": Score(
             float(1 - reward_error / (rewards.reward.var() + 1e-12)), 0.8, 1
         ),

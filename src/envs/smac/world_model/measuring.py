@@ -115,11 +115,18 @@ def _measure_geometry(physics: Physics, logs: Sequence[Logs]) -> None:
         rows = _spread_out(each.steps, _GEOMETRY_PAIRS // count**2)
         distance = _distances(each, rows)[:, :allies, allies:]
         both = np.isfinite(distance)
-        can_attack = each.episodes.avail_actions[rows, :, FIRST_ATTACK:][..., : count - allies]
         nearest = distance == distance.min(2, keepdims=True)
         kinds = np.broadcast_to(each.kinds[rows, :allies, None], both.shape)
         seen = _seen_enemies(each, rows, ["distance"])[..., 0]
-        return [column[both] for column in (kinds, distance, seen, can_attack, nearest)]
+        return [column[both] for column in (kinds, distance, seen, nearest)]
+
+    def orders(each: Logs) -> list[NDArray]:
+        """Every attack or heal that was available, with its distance."""
+        rows = _spread_out(each.steps, _GEOMETRY_PAIRS // each.units.shape[1] ** 2)
+        row, ally, slot = np.nonzero(each.episodes.avail_actions[rows, :, FIRST_ATTACK:])
+        kinds, places = each.kinds[rows[row], ally], each.units[rows, :, :2]
+        target = (slot + each.n_allies * ~physics.heals[kinds]).clip(max=places.shape[1] - 1)
+        return [kinds, np.linalg.norm(places[row, target] - places[row, ally], axis=1)]
 
     def neighbours(each: Logs) -> list[NDArray]:
         """From each unit to the nearest one of each type."""
@@ -135,16 +142,18 @@ def _measure_geometry(physics: Physics, logs: Sequence[Logs]) -> None:
         return [each.kinds[rows][lives], speeds, after]
 
     n_types = len(physics.sight) // 2
-    kinds, distance, seen, can_attack, nearest = _joined(logs, pairs)
-    if not can_attack.any():
+    kinds, distance, seen, nearest = _joined(logs, pairs)
+    attackers, reaches = _joined(logs, orders)
+    if not (len(reaches) and seen.any()):
         raise UnfitError("no ally comes within reach of an enemy in the logs")
     for kind in range(n_types):
-        own = (kinds == kind) if (can_attack & (kinds == kind)).any() else kinds >= 0
-        physics.sight[kind] = np.median(distance[own & (seen > 0)] / seen[own & (seen > 0)])
-        physics.reach[kind] = distance[own & can_attack].max()
+        sees = (seen > 0) & (kinds == kind if kind in kinds[seen > 0] else True)
+        physics.sight[kind] = np.median(distance[sees] / seen[sees])
+        physics.reach[kind] = (reaches[attackers == kind] if kind in attackers else reaches).max()
     near = distance[nearest & (seen > 0)]
-    even = np.linspace(near.min(), physics.sight.max(), RAMPS + 1)
-    physics.knots[:] = 0.6 * np.quantile(near, np.linspace(0, 1, RAMPS + 1)) + 0.4 * even
+    quantiles = np.quantile(near, np.linspace(0.001, 1, RAMPS + 1))
+    even = np.linspace(quantiles[0], physics.sight.max() + 0.01, RAMPS + 1)
+    physics.knots[:] = 0.6 * quantiles + 0.4 * even
 
     types, least = _joined(logs, neighbours)
     for own, other in np.ndindex(n_types, n_types):
