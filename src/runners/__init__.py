@@ -7,4 +7,5 @@ REGISTRY = Registry(
     "runners.batch_sources:BatchSource",
     dataset="runners.batch_sources:DatasetSource",
     replay="runners.batch_sources:RolloutSource",
+    on_policy="runners.on_policy:OnPolicySource",
 )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.world_model.compiled import compiled, inlined
-from sd_cql.envs.smac.world_model.features import N_FEATURES, describe
+from sd_cql.envs.smac.world_model.features import describe
 from sd_cql.envs.smac.world_model.units import (
     MOST_HITS,
     NEXT_PHASE,
@@ -27,7 +27,7 @@ from sd_cql.envs.smac.world_model.units import (
     splash_cell,
 )
 
-WIDTH, PICKER_WIDTH = 48, 24
+WIDTH, PICKER_WIDTH = 48, 24  # multiples of 4
 GAITS = 3  # Gaussians of displacement, besides standing still
 # Where each group of the unit network's outputs starts.
 HIT_LOGITS = 0  # [phase, hits - 1], relative to no hit
@@ -35,6 +35,7 @@ GAIT_LOGITS = HIT_LOGITS + PHASES * MOST_HITS  # [whether it hit, gait], relativ
 GAIT_SHAPES = GAIT_LOGITS + 2 * GAITS  # [gait]: mean ahead and left, then their log deviations
 KEEP_LOGIT = GAIT_SHAPES + 4 * GAITS
 N_OUTPUTS = KEEP_LOGIT + 1
+_ZERO = np.float32(0)
 
 
 class Weights(NamedTuple):
@@ -126,7 +127,10 @@ def _act(
         keep = 1 / (1 + np.exp(-_output(weights, scratch, KEEP_LOGIT)))
         if unit.time > 0 and not is_gone and np.random.random() < keep:
             break
-        unit.target, may_pick = _pick(physics, weights, scratch, units, n_allies, index), False
+        picked, may_pick = _pick(physics, weights, scratch, units, n_allies, index), False
+        if picked == unit.target:
+            break
+        unit.target = picked
 
     if unit.target != NOBODY:
         first = HIT_LOGITS + MOST_HITS * unit.phase
@@ -152,11 +156,8 @@ def _pick(
             kind, _, _ = describe(
                 physics, units, n_allies, index, target, scratch.row, scratch.named[0]
             )
-            score = np.float32(0)
-            for each in range(PICKER_WIDTH):
-                total = _dot(weights.picker[each], scratch.row, N_FEATURES)
-                total += weights.picker_bias[unit.kind, kind, each]
-                score += max(total, np.float32(0)) * weights.picker_output[each]
+            _layer(weights.picker, weights.picker_bias[unit.kind, kind], scratch.row, scratch.first)
+            score = _dot(weights.picker_output, scratch.first)
         scratch.logits[choice] = score
     choice = _draw(scratch.logits, stop - first + 1)
     return first + choice - 1 if choice else NOBODY
@@ -264,20 +265,28 @@ def _regrow(physics: Physics, units: Units) -> None:
 
 @inlined
 def _hidden_layers(weights: Weights, scratch: Scratch, kind: int, target_kind: int) -> None:
-    for each in range(WIDTH):
-        total = _dot(weights.first[each], scratch.row, N_FEATURES)
-        scratch.first[each] = max(
-            total + weights.first_bias[kind, target_kind, each], np.float32(0)
-        )
-    for each in range(WIDTH):
-        total = _dot(weights.second[each], scratch.first, WIDTH)
-        scratch.hidden[each] = max(total + weights.second_bias[each], np.float32(0))
+    _layer(weights.first, weights.first_bias[kind, target_kind], scratch.row, scratch.first)
+    _layer(weights.second, weights.second_bias, scratch.first, scratch.hidden)
+
+
+@inlined
+def _layer(weight: Floats, bias: Floats, inputs: Floats, outputs: Floats) -> None:
+    """A linear layer and a ReLU. Four rows at a time share their loads, which halves the time."""
+    for row in range(0, len(bias), 4):
+        first, second, third, fourth = bias[row], bias[row + 1], bias[row + 2], bias[row + 3]
+        for each in range(len(inputs)):
+            first += weight[row, each] * inputs[each]
+            second += weight[row + 1, each] * inputs[each]
+            third += weight[row + 2, each] * inputs[each]
+            fourth += weight[row + 3, each] * inputs[each]
+        outputs[row], outputs[row + 1] = max(first, _ZERO), max(second, _ZERO)
+        outputs[row + 2], outputs[row + 3] = max(third, _ZERO), max(fourth, _ZERO)
 
 
 @inlined
 def _output(weights: Weights, scratch: Scratch, number: int) -> Any:
     """One output of the unit network. A step needs only a few of them."""
-    return _dot(weights.output[number], scratch.hidden, WIDTH) + weights.output_bias[number]
+    return _dot(weights.output[number], scratch.hidden) + weights.output_bias[number]
 
 
 @inlined
@@ -306,8 +315,8 @@ def _draw(logits: Floats, count: int) -> int:
 
 
 @inlined
-def _dot(first: Floats, second: Floats, size: int) -> Any:
+def _dot(first: Floats, second: Floats) -> Any:
     total = np.float32(0)
-    for each in range(size):
+    for each in range(len(first)):
         total += first[each] * second[each]
     return total

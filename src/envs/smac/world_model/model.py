@@ -83,7 +83,7 @@ class BattleModel(WorldModel):
         tasks = []
         for group in np.array_split(teams, min(_SIZE_GROUPS, len(teams))):
             fewest, most = int(group[0]), int(group[-1])
-            like = min(self.logs, key=lambda task: abs(task.layout.n_agents - most))
+            like = min(self.logs, key=lambda task: task.episode_limit)
             layout = Layout(self._family, most, self._openings.most_enemies(most))
             name = f"{fewest} to {most} imagined agents"
             tasks.append(
