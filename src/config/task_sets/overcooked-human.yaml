@@ -11,3 +11,7 @@ train_tasks_data_quality:
 test_tasks: [
   overcooked-cramped, overcooked-asymmetric, overcooked-ring, overcooked-forced, overcooked-circuit]
 offline_data_size: 0
+
+# A game is 1,204 steps long, so recurrent agents train on windows, and tests play few games.
+sequence_length: 8
+test_nepisode: 8

@@ -82,7 +82,9 @@ class Kitchen:
         lying = [is_counter & (items == code) for code in (_ONION, _DISH, _SOUP)]
         supplies, is_window = [self._kinds == "O", self._kinds == "D"], self._kinds == "S"
         goals = [*lying, *supplies, is_open, is_next, is_window, self._is_shared & is_bare]
+        goals += [is_bare, np.choose(held[..., None], [False, is_open, is_next, is_window]) > 0]
         routes = np.stack([self._route(poses, each) for each in goals], axis=2)
+        has_no_use = ((held > 0) & (routes[..., -1, 0] == 0))[..., None]
 
         def faces(stations: NDArray[np.bool_]) -> NDArray[np.bool_]:
             return np.asarray((self._faces[poses] & stations).any(-1))
@@ -109,11 +111,12 @@ class Kitchen:
             *body,
             (self._cells[self._after[poses]] != cells[:, :, None]).any(-1),
             (offsets[:, :, None] == HEADINGS).all(-1),
-            np.stack([faces(is_bare), can_interact], axis=-1),
+            can_interact[..., None],
+            has_no_use,
             routes.reshape(*poses.shape, -1),
             np.stack(np.broadcast_arrays(*counts), axis=-1),
             offsets * (1, -1) / _CELLS,
-            *(each[:, ::-1] for each in (*body, routes[..., 0])),
+            *(each[:, ::-1] for each in (*body, routes[..., 0], has_no_use)),
         ]
         return np.concatenate(columns, axis=-1, dtype=np.float32)
 

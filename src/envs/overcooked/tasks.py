@@ -16,6 +16,8 @@ GOALS = (
     "next_pot",
     "serving_window",
     "shared_counter",
+    "empty_counter",
+    "use",  # an open pot for an onion, the next pot for a dish, and a window for a soup
 )
 
 
@@ -39,15 +41,21 @@ _OWN = (
     "y",
     *_BODY,
     *(f"{what}_{each}" for what in ("floor", "partner") for each in DIRECTIONS),
-    "at_empty_counter",
     "can_interact",
+    "has_no_use",
     *(f"{goal}_{each}" for goal in GOALS for each in ("nearness", "ahead", *DIRECTIONS)),
     "open_pot_onions",
     "next_pot_progress",
     "ready_pots",
     "onions_wanted",
 )
-_PARTNER = ("relative_x", "relative_y", *_BODY, *(f"{goal}_nearness" for goal in GOALS))
+_PARTNER = (
+    "relative_x",
+    "relative_y",
+    *_BODY,
+    *(f"{goal}_nearness" for goal in GOALS),
+    "has_no_use",
+)
 
 FAMILY = Family(
     name="overcooked",

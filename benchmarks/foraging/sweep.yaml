@@ -1,0 +1,5 @@
+# Three methods on two qualities of Level-Based Foraging. docs/foraging.md has the results.
+algorithms: [relational, bc_t, sd_cql_e2e]
+task_sets: [lbf-expert, lbf-medium-replay]
+seeds: 11-13
+settings: {budget: cpu, test_nepisode: 64, use_tensorboard: False}
