@@ -12,7 +12,8 @@ renamed:
 
 values:
   learner:
-    bc_learner: bc
+    bc: bc_t
+    bc_learner: bc_t
     odis_learner: odis
     updet_learner: updet
     stairs_learner: stairs

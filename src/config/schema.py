@@ -64,7 +64,7 @@ class Component(Generic[Part]):
 
     name: str
     cls: type[Part]
-    settings: Any
+    settings: Settings  # `Config.settings_of` gives them as their own class
     layout: Layout | None = None  # of the only task that it fits
 
     def build(self, family: Family) -> Part:

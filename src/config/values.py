@@ -147,6 +147,8 @@ def _tidied(value: object, hint: Any) -> object:
     text = str(value).strip()
     if len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
         text = text[1:-1]
+    if len(text) > 1 and {text[0], text[-1]} <= set("\u2018\u2019\u201c\u201d"):
+        raise InputError(f"{text} is in curly quotation marks; retype them as plain ones")
     if NoneType in typing.get_args(hint):
         return None if is_null(text) else _tidied(text, typing.get_args(hint)[0])
     if typing.get_origin(hint) is Literal:

@@ -74,7 +74,7 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
     own, damaged = last_intact(folder / MODELS)
     task, path = config.train_tasks[0], start.checkpoint
     origin = own or (find_checkpoint(Path(path), task=task) if path else None)
-    with prepared(config, origin, console, resumed=bool(own)) as job:
+    with prepared(config, origin, console, resumed=bool(own), earlier=start.data) as job:
         from sd_cql.experiment.sacred_run import run_under_sacred  # slow to import
 
         _compare(job, start, folder)

@@ -180,7 +180,3 @@ def _parse_line(line: bytes) -> dict[str, Any]:
         if type(metrics["step"]) is int and all(type(v) in (int, float) for v in metrics.values()):
             return metrics
     return {}
-
-
-def import_tensorboard() -> None:
-    """To be deleted."""

@@ -202,7 +202,7 @@ def test_a_file_in_another_encoding_is_refused(folder, text, encoding):
         ("5e-4", "5e\u22124", "minus sign"),
         ('"5m"]', "\u201c5m\u201d]", "left double quotation mark"),
         ("8m]", "\u20188m\u2019]", "left single quotation mark"),
-        ("5m: medium", "5m: \u201cmedium\u201d", "left double quotation mark"),
+        ("5m: medium", "5m: \u201cmedium\u201d", "curly quotation marks"),
         ("sc2", "\uff53c2", "fullwidth latin small letter s"),
     ],
 )

@@ -36,7 +36,7 @@ TRAINING = {
     **{"sequence_length": [2], "weight_decay": [3], "grad_norm_clip": [1e-9]},
     **{"return_weighting": [50], "mirror_share": [1], "augment": ["symmetry", "none"]},
     **{"upright_channel": ["wall"], "kl_temperature": [1000]},
-    **{"learner": ["bc", "updet"], "agent": ["pooled", "sd_cql"], "mixer": ["sum", "attention"]},
+    **{"learner": ["bc_t", "updet"], "agent": ["pooled", "sd_cql"], "mixer": ["sum", "attention"]},
     **{
         "cql_estimator": ["mean"],
         "encoder": ["conv"],
@@ -235,11 +235,16 @@ def test_no_shipped_file_gets_a_warning():
         assert not warnings(task_set=task_set, budget="cpu")
 
 
-def test_an_algorithms_file_sets_the_quality_and_hears_of_what_a_task_set_overrides():
-    Path("mine.yaml").write_text("extends: bc_t\noffline_data_quality: expert\nt_max: 5\n")
-    assert configure("mine.yaml", None, {}).train_tasks_data_quality == {"3m": "expert"}
-    assert "t_max has no effect: toy overrides mine.yaml" in warnings("mine.yaml")
-    assert not warnings("mine.yaml", t_max=7)
+def test_a_shipped_task_set_yields_to_ones_own_algorithm_file():
+    Path("mine.yaml").write_text(
+        "extends: bc_t\noffline_data_quality: expert\nt_max: 5\ntrain_tasks: [5m]\n"
+    )
+    config = configure("mine.yaml", None, {})
+    assert (config.train_tasks_data_quality, config.t_max) == ({"5m": "expert"}, 5)
+    assert not config.warnings
+    named = configure("mine.yaml", None, {"task_set": "toy"})
+    assert (named.train_tasks, named.t_max) == (("3m",), 5)
+    assert "train_tasks has no effect: toy overrides mine.yaml" in named.warnings[0]
 
 
 TASKS = "train_tasks: [3m, 5m_vs_6m]\ntest_tasks: [3m]\noffline_data_quality: medium\n"

@@ -1,5 +1,5 @@
 # Behaviour cloning with UPDeT's transformer.
 name: bc_t
 
-learner: bc
+learner: bc_t
 agent: transformer

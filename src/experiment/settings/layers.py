@@ -30,6 +30,7 @@ from sd_cql.utils.text import choose
 
 # Keys of other programs' task files that mean nothing here: a label, and pre-training's own lists.
 _PASSED_OVER = ("task", "test_tasks_data_quality", "pretrain_tasks", "pretrain_tasks_data_quality")
+_TASK_KEYS = ("env", "train_tasks", "test_tasks")
 _STARTING_KEYS = ("checkpoint_path", "init_from", "load_step")
 # They describe one command, so a checkpoint does not hand them on.
 _NOT_INHERITED = (*_STARTING_KEYS, "evaluate", "engine", "save_model", "earlier_tasks")
@@ -122,7 +123,7 @@ def _stored(checkpoint: Checkpoint, *only: str, but: Collection[str] = ()) -> La
 def _stored_tasks(checkpoint: Checkpoint) -> Layer:
     """What the tasks are, and how they are played."""
     suite = envs.REGISTRY[suite_name(checkpoint.settings)].Settings.model_fields
-    keys = "env", "task_set", "train_tasks", "test_tasks", "test_policy", "seed", *suite
+    keys = *_TASK_KEYS, "task_set", "test_policy", "seed", *suite
     return _stored(checkpoint, *keys, but=scoped("training", "machine", "output", "engine"))
 
 
@@ -160,6 +161,11 @@ def _task_set(command: _Command, files: Sequence[Layer]) -> Layer:
     shared = {key: value for key, value in settings.items() if key not in _PASSED_OVER}
     tasks = for_algorithm(name, shared | {"task_set": name}, files).translated(REGISTRIES)
     tasks.is_users = name not in shipped("task_sets") and [name] != settings.get("train_tasks")
+    if name in shipped("task_sets"):  # it yields to the user's own algorithm file
+        written = merged([each for each in files if each.is_algorithm and each.is_users]).keys()
+        is_named = highest([command.settings], "task_set")
+        for key in written - {"task_set", *(_TASK_KEYS if is_named else ())}:
+            tasks.values.pop(key, None)
     for own in ("train_tasks", QUALITY_KEY):
         differs = settings.get(f"pre{own}", settings.get(own)) != settings.get(own)
         if differs and getattr(classes_of([*files, tasks]).get("learner"), "pretrains", False):

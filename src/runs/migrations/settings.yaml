@@ -69,7 +69,8 @@ lacking:
   mixer: {}
 
 # Values that have another name now, by setting.
-renamed: {}
+renamed:
+  learner: {bc: bc_t}
 
 # Suites' settings that every run once stored, with the values that it stored.
 once_shared:
