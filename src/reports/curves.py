@@ -1,4 +1,4 @@
-"""Learning curves: the mean over seeds, in a band of one sample deviation or an interval."""
+"""Learning curves: the mean over seeds, in a band of one standard deviation or an interval."""
 
 import itertools
 import math
@@ -169,7 +169,7 @@ def panels_figure(
         [f"{label} ({_seeds(counts)})" for label, counts in seeds.items()],
         loc="outside lower center",
         ncols=per_line,
-        title=f"mean {'and 95% interval' if intervals else '± one sample deviation'} over seeds",
+        title=f"mean {'and 95% interval' if intervals else '± one standard deviation'} over seeds",
     )
     return figure
 

@@ -17,6 +17,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from sd_cql.utils.registry import load_plugins
+
 _OURS = __name__.partition(".")[0]
 _DEFINITIONS = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 # By module: its spec, code and imports when first read. An edit has no effect until a reload.
@@ -24,10 +26,20 @@ _READ: dict[str, tuple[ModuleSpec, bytes, list[str]]] = {}
 
 
 def package_of(code: Any) -> str | None:
-    """The top-level module that defines this class or function; None if it is ours."""
-    module = getattr(code.func if isinstance(code, partial) else code, "__module__", None)
-    package = (module or "__main__").partition(".")[0]
+    """The top-level module of this class, function or module; None if it is ours."""
+    package = _module_of(code).partition(".")[0]
     return None if package == _OURS else package
+
+
+def users_code(objects: Iterable[Any]) -> list[Any]:
+    """Those that are the user's, and the plug-ins that import them and so may configure them."""
+    own = list(filter(package_of, objects))
+    modules, packages = set(map(_module_of, own)), {str(package_of(each)) for each in own}
+    for plugin in load_plugins() if own else ():
+        walk = _Walk({*packages, str(package_of(plugin))})
+        walk.value(plugin)
+        own += [plugin] if modules & walk.modules.keys() else []
+    return own
 
 
 def code_hash(objects: Iterable[Any]) -> str:
@@ -109,6 +121,12 @@ class _Walk:
         place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
         is_installed = {"site-packages", "dist-packages"} & set(Path(place or "").parts)
         return None if is_installed and name not in self._packages else spec
+
+
+def _module_of(code: Any) -> str:
+    code = code.func if isinstance(code, partial) else code
+    name = getattr(code, "__name__" if isinstance(code, ModuleType) else "__module__", None)
+    return name or "__main__"
 
 
 def _has_file(module: str) -> bool:

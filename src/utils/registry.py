@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
+from types import ModuleType
 from typing import Any
 
 from sd_cql.utils.errors import InputError
@@ -53,18 +54,20 @@ class Registry(Mapping[str, Any]):
         return choose(self._kind, name, self, fix)
 
 
-def load_plugins() -> None:
+def load_plugins() -> list[ModuleType]:
     """Import the modules of the entry-point group `sd_cql.plugins` and of SD_CQL_PLUGINS."""
-    _import_plugins(os.environ.get("SD_CQL_PLUGINS", ""))
+    return _import_plugins(os.environ.get("SD_CQL_PLUGINS", ""))
 
 
 @cache
-def _import_plugins(listed: str) -> None:
+def _import_plugins(listed: str) -> list[ModuleType]:
     origins = {each.module: "an entry point" for each in entry_points(group="sd_cql.plugins")}
     origins |= dict.fromkeys(listed.replace(",", " ").split(), "SD_CQL_PLUGINS")
+    modules = []
     for module, origin in origins.items():
         with _loading(f"the plug-in {module} (from {origin})"):
-            importlib.import_module(module)
+            modules.append(importlib.import_module(module))
+    return modules
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pytest
 
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.runs.inputs import inputs_of
-from sd_cql.runs.plugin_code import code_hash
+from sd_cql.runs.plugin_code import code_hash, users_code
 
 FILES = {
     "orchard/__init__.py": "",
@@ -53,6 +53,20 @@ def hash_of(tmp_path, monkeypatch):
 )
 def test_only_the_code_that_a_class_can_reach_counts(hash_of, changes, is_same):
     assert (hash_of({}) == hash_of(changes)) == is_same
+
+
+def test_a_plug_in_counts_if_it_imports_the_class(tmp_path, monkeypatch):
+    texts = {
+        "grove": "class Game: pass",
+        "planter": "import grove\ngrove.Game.size = 5",
+        "idle": "",
+    }
+    for name, text in texts.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    grove, planter, idle = map(importlib.import_module, texts)
+    monkeypatch.setattr("sd_cql.runs.plugin_code.load_plugins", lambda: [planter, idle])
+    assert users_code([grove.Game, configure]) == [grove.Game, planter]
 
 
 SCRIPT = """

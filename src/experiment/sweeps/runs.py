@@ -68,6 +68,10 @@ class PlannedRun(Stored, frozen=True):
         return f"{readable}-{self.key[:10]}"
 
     @property
+    def reads_data(self) -> bool:
+        return not (self.settings["evaluate"] or self.settings["runner"] == "online")
+
+    @property
     def results(self) -> Path:
         return Path(self.working_directory, self.settings["local_results_path"])
 
@@ -134,10 +138,9 @@ class RunIndex:
 
     def _same_data(self, run: PlannedRun, start: Start) -> bool:
         """Whether the directory's run read the episodes that `run` would get."""
-        settings = run.settings
-        if settings["evaluate"] or settings["runner"] == "online":
+        if not run.reads_data:
             return True
-        config = stored_config(settings)
+        settings, config = run.settings, stored_config(run.settings)
         keys = [key for key in settings if key.startswith(("offline_data_", "train_tasks"))]
         keys += ["seed"] * settings["offline_data_shuffle"]
         tasks = tasks_of(config, "train_tasks"), config.suite.settings, run.inputs.code
