@@ -10,7 +10,7 @@ from sd_cql.components.tensors import greedy, mask_unavailable
 # "both" is for Q-values that a cloning loss also trains as logits.
 ScoreKind = Literal["logits", "values", "both"]
 
-_TEMPERATURE = 0.5  # of values, in standard deviations of the available ones
+_TEMPERATURE = 0.25  # of values, in standard deviations of the available ones
 
 
 class ActionDistribution(NamedTuple):

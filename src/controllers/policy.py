@@ -147,9 +147,6 @@ class AgentPolicy:
         return self._generator.random(shape, np.float32)
 
 
-GreedyPolicy = AgentPolicy
-
-
 def check_task(agent: Agent, family: Family, task: TaskSpec) -> None:
     """Refuse a task that this agent, of this family, cannot play."""
     if task.layout.family != family:

@@ -16,4 +16,4 @@ def snapshot_policy(snapshot: Snapshot, layout: Layout, seed: int) -> EpsilonGre
             agent = cls(layout if cls.one_task else layout.family, cls.Settings(**weights.settings))
         state = {name: torch.from_numpy(array) for name, array in weights.arrays.items()}
         agent.load_state_dict(state, assign=True)
-    return EpsilonGreedyPolicy(agent, layout.family, snapshot.epsilon, seed)
+    return EpsilonGreedyPolicy(agent, layout.family, snapshot.epsilon, seed, snapshot.test_policy)

@@ -29,7 +29,3 @@ def evaluate_agent(
             outcomes = play(env, AgentPolicy(agent, family, config.test_policy, policy_seed))
             results.append(TaskResult(task.name, role, outcomes, env.crashes, limit, env.has_wins))
     return results
-
-
-def evaluate_policy(policy: AgentPolicy, config: Config, engine: Engine) -> list[TaskResult]:
-    return evaluate_agent(policy._agent, policy._family, config, engine)

@@ -24,9 +24,9 @@ def test_logits_give_their_softmax_over_the_available_actions(kind):
 
 @pytest.mark.parametrize("unit", [0.01, 1.0, 1000.0])
 def test_values_give_one_distribution_in_any_unit(unit):
-    worse = 1 / (1 + exp(4))  # two standard deviations below, at a temperature of a half
+    worse = 1 / (1 + exp(8))  # two standard deviations below, at a temperature of a quarter
     found = probabilities([3 * unit, 99.0, 5 * unit], "values")
-    assert found == pytest.approx([worse, 0, 1 - worse], abs=1e-5)
+    assert found == pytest.approx([worse, 0, 1 - worse], rel=1e-3)
     assert probabilities([unit, 0.0, unit], "values") == pytest.approx([0.5, 0, 0.5])
 
 

@@ -36,17 +36,18 @@ def leading_up_to(checkpoints: Sequence[Checkpoint], medium: Checkpoint) -> list
 
 
 def exploration(checkpoint: Checkpoint) -> float:
-    """The chance of a random action that the run had at this checkpoint."""
+    """The probability of a random action that the run had at this checkpoint."""
     settings = checkpoint.settings
     is_online = settings["runner"] == "online"
     return OnlineSettings.read(settings).epsilon(checkpoint.step) if is_online else 0
 
 
 def as_behaviour(quality: str, checkpoints: Sequence[Checkpoint]) -> Snapshots:
-    """These checkpoints as the players of one quality: greedy, except for medium-replay."""
+    """The players of one quality. They play as tested, and for medium-replay explore too."""
     snapshots = [
-        Snapshot(each.step, each.load_agent, exploration(each) if quality == "medium-replay" else 0)
+        Snapshot(each.step, each.load_agent, epsilon, each.settings["test_policy"])
         for each in checkpoints
+        for epsilon in [exploration(each) if quality == "medium-replay" else 0]
     ]
     settings = checkpoints[0].settings
     origin = f"{settings['name']} of seed {settings['seed']}"

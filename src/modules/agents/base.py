@@ -37,14 +37,6 @@ class Agent(Tunable, ABC):
         super().__init__()
         self.register_buffer("input_scaling", None)
 
-    @property
-    def scaling(self) -> Tensor | None:
-        return self.input_scaling
-
-    @scaling.setter
-    def scaling(self, value: Tensor | None) -> None:
-        self.input_scaling = value
-
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
         """Refuse, before any work is done, a task that it could not play."""
@@ -87,13 +79,6 @@ class Agent(Tunable, ABC):
         return ActionDistribution(
             *step_by_step(batch, self.extras, self.hidden_size, step, available)
         )
-
-    def act(self, features: Entities, hidden: Tensor, available: Tensor) -> tuple[Tensor, Tensor]:
-        distribution, hidden = self.distribution(features, hidden, available)
-        return distribution.best, hidden
-
-    def choices(self, batch: Batch) -> Tensor:
-        return self.distributions(batch, None).best
 
     def asked_return(self, best_return: float | None) -> float:
         """The return-to-go at the first step of play."""

@@ -106,10 +106,6 @@ def _added_inputs(
         ) from None
 
 
-def read_weights(path: Path, task: Task) -> Weights:
-    return read_agent(path, task)[1]
-
-
 def _places(agent: RnnAgent, layout: Layout) -> tuple[list[int], list[int], list[int]]:
     """Where the agent reads each column of the observation, each previous action and each id."""
     sizes = [layout.obs_size, layout.n_actions, layout.n_agents]
