@@ -59,7 +59,7 @@ def register_env(task_set: PathLike, make: Callable[[str, int], Any]) -> None:
 
     `make(task, seed)` returns an object with `reset()`, `get_obs()`, `get_state()`,
     `get_avail_actions()` and `step(actions) -> (reward, done, info)`, as in PyMARL; or a PettingZoo
-    ParallelEnv.
+    ParallelEnv; or a Gymnasium environment whose spaces are tuples.
     """
     from sd_cql.config.values import convert
     from sd_cql.envs.custom.suite import register
@@ -96,14 +96,24 @@ def load_results(*paths: PathLike, curves: bool = False) -> "pd.DataFrame":
 
 
 def train(
-    config: PathLike | None = None, env_config: PathLike | None = None, **settings: Any
+    config: PathLike | None = None,
+    env_config: PathLike | None = None,
+    *,
+    callback: Callable[[int, dict[str, float]], object] | None = None,
+    **settings: Any,
 ) -> Path:
-    """Train as the command line does, and return the run directory."""
+    """Train as the command line does, and return the run directory.
+
+    `callback(step, metrics)` gets each logged step. A true result ends the run there.
+    """
     from sd_cql.experiment.launch import run_experiment
     from sd_cql.experiment.settings.configure import configure
+    from sd_cql.utils.errors import InputError
 
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback is {callback!r}; pass a function that takes (step, metrics)")
     algorithm, environment = (os.fspath(each) if each else None for each in (config, env_config))
-    return run_experiment(configure(algorithm, environment, settings))[0]
+    return run_experiment(configure(algorithm, environment, settings), callback=callback)[0]
 
 
 def evaluate(run_dir: PathLike, **settings: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -165,3 +166,107 @@ def test_a_missing_package_is_named(monkeypatch, capsys, tmp_path):
     assert "sd-cql[mpe]" in refusal(["--env-config=mpe_offline"], capsys)
     with pytest.raises(InputError, match=r"sd-cql\[pettingzoo\]"):
         sd_cql.pettingzoo_env("3m")
+
+
+def relayed(monkeypatch, change):
+    """An episode of Relay, where `change(env, *returned)` edits what each step returns."""
+    step = Relay.step
+
+    def changed(env, actions):
+        returned = step(env, actions)
+        change(env, *returned)
+        return returned
+
+    monkeypatch.setattr(Relay, "step", changed)
+    suite = RelaySuite("relay")
+    return record(suite.make_env(suite.find_task("relay"), 1, 0), LastAction())[0]
+
+
+def test_a_reward_that_is_no_agents_is_not_counted(monkeypatch):
+    episodes = relayed(monkeypatch, lambda env, seen, rewards, *_: rewards.update(__all__=100))
+    assert episodes.reward.tolist() == [4, 3, 3, 0]
+
+
+def test_an_agent_that_has_ended_is_out_even_if_it_stays_listed(monkeypatch):
+    def keep_listed(env, seen, rewards, ended, cut, infos):
+        env.agents = ["b"]
+
+    assert relayed(monkeypatch, keep_listed).living.tolist() == [[1, 1], [0, 1], [0, 1], [0, 1]]
+
+
+def test_one_that_ends_with_the_time_limit_is_not_bootstrapped_from(monkeypatch):
+    episodes = relayed(monkeypatch, lambda env, seen, rewards, ended, cut, _: cut.update(b=True))
+    assert episodes.living.tolist() == [[1, 1], [0, 1]]
+    assert not episodes.terminated.any()
+
+
+def test_a_mask_may_stand_beside_an_observation_whose_space_leaves_it_out(monkeypatch):
+    def wrap(env, seen, *_):
+        seen["b"] = {"observation": seen["b"], "action_mask": [1, 0]}
+
+    episodes = relayed(monkeypatch, wrap)
+    assert episodes.avail_actions[1, 1].tolist() == [1, 0, 0]
+    assert episodes.obs[1, 1].tolist() == [0, 1, 0, 0, 0, 1]
+
+
+def test_an_observation_with_more_than_its_space_is_refused(monkeypatch):
+    def add(env, seen, *_):
+        seen["b"] = {"observation": seen["b"], "legal": [1, 0]}
+
+    with pytest.raises(InputError, match="agent b an observation that does not fit"):
+        relayed(monkeypatch, add)
+
+
+@pytest.mark.parametrize("is_defeat", [True, False])
+def test_a_defeat_on_the_last_step_is_no_truncation(is_defeat):
+    def episode(limit):
+        env = sd_cql.pettingzoo_env("3m")
+        env._task = replace(env._task, episode_limit=limit)
+        (seen, _), steps = env.reset(seed=1), 0
+        while env.agents:  # walk east into the enemy, or else west and away
+            masks = {name: each["action_mask"] for name, each in seen.items()}
+            move = 4 if is_defeat else 5
+            seen, _, ended, cut, _ = env.step({k: move * int(v[move]) for k, v in masks.items()})
+            steps += 1
+        return steps, ended["agent_0"], cut["agent_0"]
+
+    steps = episode(60)[0]
+    assert episode(steps)[1:] == (is_defeat, not is_defeat)
+
+
+class Counter:
+    """PyMARL's style, with EPyMARL's form of step() and neither a state nor masks."""
+
+    def reset(self):
+        self.time = 0
+
+    def get_obs(self):
+        return [[self.time]]
+
+    def step(self, actions):
+        self.time += 1
+        return self.get_obs(), 2, False, self.time == 2, {}
+
+
+def test_an_object_needs_no_state_or_masks_but_a_mask_must_be_ones_and_zeros(tmp_path, monkeypatch):
+    family = {"name": "count", "observation": [{"own": ["time"]}], "actions": list("abc")}
+    (tmp_path / "set.yaml").write_text(
+        json.dumps({"family": family | {"tasks": {"c": {"agents": 1}}}})
+    )
+    monkeypatch.setitem(REGISTERED, "count", None)
+    sd_cql.register_env(tmp_path / "set.yaml", lambda *_: Counter())
+    episodes = record(sd_cql.make_env("c"), LastAction())[0]
+    assert (episodes.state.ravel().tolist(), episodes.returns[0]) == ([0, 1, 2], 4)
+    assert not episodes.terminated.any()
+    monkeypatch.setattr(Counter, "get_avail_actions", lambda _: [[0, -1e9, 0]], raising=False)
+    with pytest.raises(InputError, match="other numbers than 0 and 1"):
+        sd_cql.make_env("c")
+
+
+def test_spread_reads_mpe2s_own_columns():
+    env = sd_cql.make_env("spread-3", seed=1)
+    step, world, suite = env.reset(), env._games[0].env.unwrapped, env.task.suite
+    native = np.array([world.observe(name) for name in world.agents])
+    assert (suite.native_observations(env.task, native) == step.obs[0]).all()
+    assert suite.native_observations(env.task, native + 1) is None  # messages that are not zero
+    assert (suite.state_from_observations(env.task, step.obs) == step.state).all()
