@@ -9,4 +9,3 @@ optimizer: soap
 lr: 0.006
 weight_decay: 0.01
 grad_norm_clip: 1
-return_weighting: 1 # of the clone

@@ -12,6 +12,7 @@ from sd_cql.envs.smac.world_model.units import (
     NEXT_PHASE,
     NOBODY,
     PHASES,
+    SPLASH_CELL,
     SPLASH_CELLS,
     Floats,
     Integers,
@@ -35,6 +36,7 @@ GAIT_LOGITS = HIT_LOGITS + PHASES * MOST_HITS  # [whether it hit, gait], relativ
 GAIT_SHAPES = GAIT_LOGITS + 2 * GAITS  # [gait]: mean ahead and left, then their log deviations
 KEEP_LOGIT = GAIT_SHAPES + 4 * GAITS
 N_OUTPUTS = KEEP_LOGIT + 1
+_SPLASH_REACH = SPLASH_CELLS * SPLASH_CELL * 2**0.5
 _ZERO = np.float32(0)
 
 
@@ -206,15 +208,16 @@ def _strike(physics: Physics, units: Units, n_allies: int, index: int) -> None:
     unit = units[index]
     if not unit.hits:
         return
+    target = units[unit.target]
+    if target.next_health > 0:
+        _damage(physics, unit, target, unit.hits)
     for each in range(*possible_targets(physics, units, n_allies, unit)):
-        other, share = units[each], 1.0
-        if each != unit.target:
-            along, across = splash_cell(unit, units[unit.target], other)
-            share = (
-                physics.splash[unit.kind, along, across] if max(along, across) < SPLASH_CELLS else 0
-            )
-        if share > 0 and other.next_health > 0:
-            _damage(physics, unit, other, share * unit.hits)
+        other = units[each]
+        is_close = (other.x - target.x) ** 2 + (other.y - target.y) ** 2 < _SPLASH_REACH**2
+        if is_close and each != unit.target and other.next_health > 0:
+            along, across = splash_cell(unit, target, other)
+            if max(along, across) < SPLASH_CELLS and physics.splash[unit.kind, along, across]:
+                _damage(physics, unit, other, physics.splash[unit.kind, along, across] * unit.hits)
     if physics.explodes[unit.kind]:
         unit.next_health = 0
 
