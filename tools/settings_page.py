@@ -39,6 +39,7 @@ extends, unless it is named itself: {lineages}."""
 _SUITES = {
     "sc2": "SMAC\n\n`engine=sc2` plays [StarCraft II](starcraft.md).",
     "four_rooms": "The four rooms\n\nSee [the four rooms](four-rooms.md).",
+    "gymma": "Gymnasium environments\n\nSee [other libraries](interop.md).",
     "custom": "Your own family\n\nSee [your own data](own-data.md).",
 }
 _WORDS = {bool: "True, False", str: "text", Path: "a path", tuple: "a list"}
@@ -64,7 +65,7 @@ def page() -> str:
     for name, suite in envs.REGISTRY.items():
         if suite.Settings.model_fields:
             parts += [
-                f"## {_SUITES[name]}",
+                f"## {_SUITES.get(name, f'`env={name}`')}",
                 _table(suite.Settings, suite.Settings().to_dict(), configs),
             ]
     return "\n\n".join(parts) + "\n"

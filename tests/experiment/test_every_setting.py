@@ -133,7 +133,7 @@ def weights(algorithm, environment, settings, key=None, save_to=None):
 
 @pytest.mark.parametrize("algorithm", [name for name in shipped("algs") if name != "updet_m"])
 def test_the_training_settings_of_each_algorithm(algorithm, monkeypatch):
-    monkeypatch.setattr(trainer, "evaluate_policy", lambda *_: [])
+    monkeypatch.setattr(trainer, "evaluate_agent", lambda *_: [])
     environment, base = base_settings(algorithm)
     values = flattened(configure(algorithm, environment, base).to_dict())
     keys = [k for k in values if k not in {*OF_THE_RUN, *NOT_WALKED} and "quality" not in k]
