@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.episodes import Episodes
+from sd_cql.components.layout import Block
 from sd_cql.config import values
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Engine, Environment, Task
@@ -121,7 +122,11 @@ class Suite(ABC):
 
     def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
         """From [..., agent, feature] to [..., feature]; None if the state holds more than that."""
-        return None
+        family = task.layout.family
+        own = Block("ally", tuple(family.observed_names("own")))
+        if family.state != (own,) or family.state_holds_actions:
+            return None
+        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
 
     def is_defeat(self, task: Task, state: NDArray[np.float32]) -> bool:
         """Whether an episode with this last state was lost. If so it did not merely time out."""

@@ -104,8 +104,9 @@ class BatchedEnvironment(Environment):
         match returned:
             case (_, reward, terminated, truncated, Mapping() as info):  # EPyMARL's form
                 flags = {"step()'s terminated": terminated, "step()'s truncated": truncated}
-                ended, cut = (bool(self._numbers(k, value, ())) for k, value in flags.items())
-                return self._outcome((reward, ended or cut, {"episode_limit": not ended, **info}))
+                ended, is_cut = (bool(self._numbers(k, value, ())) for k, value in flags.items())
+                info = {"episode_limit": not ended, **info}
+                return self._outcome((reward, ended or is_cut, info))
             case (reward, done, Mapping() as info):
                 self.has_wins |= "won" in info or "battle_won" in info
                 won = info.get("won", info.get("battle_won", False))

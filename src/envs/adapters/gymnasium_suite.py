@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from sd_cql.components.layout import Layout
@@ -74,8 +75,16 @@ class GymmaSuite(GymnasiumSuite):
         return sys.modules["gymnasium"].make(self._specs[task], limit, disable_env_checker=True)
 
     def user_code(self) -> Sequence[object]:
-        makers = (spec.entry_point for spec in self._specs.values())
-        return [each if callable(each) else pkgutil.resolve_name(each) for each in makers]
+        """Each maker, with the arguments that it was registered with."""
+        return [
+            partial(_maker(spec), spec.max_episode_steps, **spec.kwargs)
+            for spec in self._specs.values()
+        ]
+
+
+def _maker(spec: Any) -> Any:
+    entry = spec.entry_point
+    return entry if callable(entry) else pkgutil.resolve_name(entry)
 
 
 def _task_name(key: str) -> str:

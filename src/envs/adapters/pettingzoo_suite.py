@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, ClassVar, Literal
 
-from numpy.typing import NDArray
-
 from sd_cql.components.layout import Family, Layout
 from sd_cql.envs.adapters.batched import MOST_STEPS, BatchedEnvironment, check_shapes
 from sd_cql.envs.adapters.from_pettingzoo import ParallelGame, flat_layout
@@ -50,16 +48,6 @@ class PettingZooSuite(Suite, ABC):
     def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
         check_shapes(tasks)
         return self.builtin_engine()
-
-    def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
-        """The agents' own columns, if the family describes its state as those."""
-        family = task.layout.family
-        own = family.observed_names("own")
-        if [(each.kind, list(each.features)) for each in family.state] != [("ally", own)]:
-            return None
-        if family.state_holds_actions:
-            return None
-        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
 
     def _flat_layout(self, name: str) -> Layout:
         with closing(self.parallel_env(name)) as env:

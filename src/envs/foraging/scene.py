@@ -30,6 +30,7 @@ class ForagingScene(Scene):
         return canvas, [("square", RED, "food, with its level")]
 
     def draw(self, canvas: Canvas, row: int, places: Point, colours: Sequence[str]) -> None:
-        for unit in np.flatnonzero(self.alive[row]):
-            look = ("disc", colours[unit]) if unit < self.task.layout.n_agents else ("square", RED)
-            canvas.mark(places[unit], 0.4, *look, str(self._levels[row, unit]))
+        for unit in np.flatnonzero(self.alive[row]).tolist():
+            is_player = unit < self.task.layout.n_agents
+            shape, colour = ("disc", colours[unit]) if is_player else ("square", RED)
+            canvas.mark(places[unit], 0.4, shape, colour, str(self._levels[row, unit]))
