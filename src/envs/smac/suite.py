@@ -1,11 +1,13 @@
 """SMAC's maps, with the choice between StarCraft II and the built-in simulator."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, StringConstraints
 
 from sd_cql.config.schema import Config
@@ -27,7 +29,9 @@ from sd_cql.utils.fingerprints import source_fingerprint
 
 if TYPE_CHECKING:
     from sd_cql.components.batch import Batch
+    from sd_cql.components.episodes import Episodes
     from sd_cql.envs.scene import Scene
+    from sd_cql.envs.world_model import WorldModel
 
 _SIMULATOR = "the built-in simulator{}, not StarCraft II"
 
@@ -62,6 +66,8 @@ class SmacSuite(Suite):
     engines = ("auto", "sc2", "builtin")
     task_prefix = ""
     test_policy = "greedy"
+    scale_observations = False
+    has_world_model = True
     scopes: ClassVar[Mapping[str, Scope]] = {
         "mirror_share": "training",
         "game_processes": "machine",
@@ -138,6 +144,18 @@ class SmacSuite(Suite):
         share = self.settings.mirror_share
         return mirror(batch, generator.random(len(batch.lengths)) < share) if share else batch
 
+    def world_model(self, logs: Mapping[Task, "Episodes"]) -> "WorldModel":
+        from sd_cql.envs.smac.world_model.model import BattleModel  # imports torch and numba
+
+        return BattleModel(logs, _armies)
+
+    def is_defeat(self, task: Task, state: NDArray[np.float32]) -> bool:
+        """No ally is left, or only medivacs."""
+        names = task.layout.family.state[0].features
+        allies = state[task.layout.state_columns("ally")].reshape(-1, len(names))
+        heals = allies[:, [name == "is_medivac" for name in names]].any(axis=1)
+        return not (allies[~heals, names.index("health")] > 0).any()
+
     def scene_class(self) -> "type[Scene]":
         from sd_cql.envs.smac.scene import BattleScene
 
@@ -159,6 +177,17 @@ class SmacSuite(Suite):
                         f"{path} is not data of {task.name}: it has {most} {block.kind} {unit}s, "
                         f"not {expected}; move it to its own map's folder"
                     )
+
+
+def _armies(task: Task) -> list[Counter[str]] | None:
+    """For the allies and the enemies, the number of units by type column; None if not fixed."""
+    battle = scenario_of(task).battle
+    if not (battle and battle.allies):
+        return None
+    return [
+        Counter(f"is_{group.unit}" for group in side for _ in range(group.size))
+        for side in (battle.allies, battle.enemies)
+    ]
 
 
 def _check_simulated(tasks: Sequence[Task]) -> None:
