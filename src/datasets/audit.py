@@ -50,9 +50,10 @@ def doubts(selection: Selection, episodes: Episodes, task: Limits) -> Iterator[s
                 f"{by_run[1].mean():.2f}); check that the folders are not swapped"
             )
     yield from implausible(task, episodes.lengths, returns)
-    if missing := int((~episodes.has_final).sum()):
+    is_ours = all(run.metadata for run in runs)  # then `convert` has said how episodes end
+    if not is_ours and (missing := int((~episodes.has_final).sum())):
         yield no_final(missing)
-    if not episodes.terminated.any() and episodes.lengths.min() < selection.task.episode_limit:
+    if not (is_ours or episodes.terminated.any()) and episodes.lengths.min() < task.episode_limit:
         yield "no episode has 'terminated' set, so each counts as cut short, and is bootstrapped"
 
 

@@ -43,14 +43,3 @@ def read_metadata(run: Path) -> Metadata | None:
     """That of a run folder, if it has any."""
     path = run / METADATA_FILE
     return Metadata.read(path, "restore or delete it") if os.path.exists(path) else None  # noqa: PTH110
-
-
-def episode_hashes(episodes: Episodes) -> list[bytes]:
-    """A hash of what each episode's steps show and play. Copies have the same one."""
-    hashes = []
-    for start, length in zip(episodes.starts.tolist(), episodes.lengths.tolist(), strict=True):
-        digest = hashlib.sha256()
-        for array in (episodes.obs, episodes.actions, episodes.reward):
-            digest.update(array[start : start + length].tobytes())
-        hashes.append(digest.digest())
-    return hashes

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Layout
 from sd_cql.datasets.audit import copies, implausible, no_final
+from sd_cql.datasets.buffers.split import episode_ids
 from sd_cql.datasets.footprint import row_bytes
 from sd_cql.datasets.formats.parts import count_episodes
 from sd_cql.datasets.formats.reading import count_run, read_in_pieces
-from sd_cql.datasets.metadata import METADATA_FILE, Metadata, episode_hashes, read_metadata
+from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import engine_label
 from sd_cql.envs.scene import scenes_of
@@ -35,7 +36,7 @@ class DatasetStats:
     lengths: NDArray[np.int64]  # [episode], in steps
     cut_short: int
     wins: int | None  # inferred; None if the episodes do not show them
-    hashes: list[bytes]  # [episode]
+    hashes: list[str]  # [episode]
     warnings: list[str]
 
     @property
@@ -65,12 +66,12 @@ def dataset_stats(path: Path, task: Task) -> DatasetStats:
     else:
         metadata, counts = read_metadata(path.parent), {path: count_episodes(path, task)}
     returns, lengths, wins, cut_short, without_final = [], [], [], 0, 0
-    hashes: list[bytes] = []
+    hashes: list[str] = []
     for file, count in counts.items():
         for episodes in read_in_pieces(file, count, task):
             returns.append(episodes.returns)
             lengths.append(episodes.lengths)
-            hashes += episode_hashes(episodes)
+            hashes += episode_ids(episodes)
             cut_short += len(episodes) - int(episodes.terminated.sum())
             without_final += int((~episodes.has_final).sum())
             wins.append(None if without_final else _wins(task, episodes))
@@ -119,7 +120,7 @@ def describe(found: DatasetStats) -> str:
 
 def shared_episodes(datasets: Sequence[DatasetStats]) -> Iterator[str]:
     """A line for each dataset that repeats episodes of an earlier one."""
-    first: dict[bytes, Path] = {}
+    first: dict[str, Path] = {}
     for found in datasets:
         sources = Counter(first.setdefault(each, found.path) for each in found.hashes)
         del sources[found.path]

@@ -102,7 +102,8 @@ class FamilySection(Section):
     @property
     def entities(self) -> Family:
         own = [name for block in self.observation for name in block.get("own", ())]
-        vectors: list[Any] = [self.observation, self.state or [{"ally": own}]]
+        seen = [{"ally": own}, *(block for block in self.observation if "enemy" in block)]
+        vectors: list[Any] = [self.observation, self.state or seen]
         observation, state = (
             tuple(Block(kind, tuple(names)) for each in blocks for kind, names in each.items())
             for blocks in vectors

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.components.layout import Layout
@@ -67,9 +68,13 @@ class CustomSuite(Suite):
         return [REGISTERED[self.name][1]] if self.name in REGISTERED else []
 
     def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """Without a `state` section: each agent's own columns, then one's view of the enemies."""
         if self.settings.family is None or self.settings.family.state:
             return None
-        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
+        own = obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
+        first = obs.any(-1).argmax(-1)[..., None, None]  # an absent agent observes nothing
+        enemies = np.take_along_axis(obs[..., task.layout.obs_columns("enemy")], first, -2)
+        return np.concatenate([own, enemies[..., 0, :]], -1)
 
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:
         if config.offline_data_folder is None and not (config.evaluate or config.online):

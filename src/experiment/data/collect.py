@@ -13,12 +13,11 @@ from sd_cql.experiment.data.output import Collection
 from sd_cql.experiment.data.run_policies import as_behaviour, first_to_reach, leading_up_to
 from sd_cql.experiment.launch import opened_engine, run_experiment
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.experiment.settings.unused import no_effect
 from sd_cql.runs.checkpoints import Checkpoint, all_checkpoints
 from sd_cql.runs.directory import kept_replay
 from sd_cql.utils.console import say
 from sd_cql.utils.cores import thread_count
-from sd_cql.utils.errors import InputError
+from sd_cql.utils.errors import InputError, no_effect
 from sd_cql.utils.machine import tuned_machine
 from sd_cql.utils.text import choose
 

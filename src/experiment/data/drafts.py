@@ -8,26 +8,30 @@ from pathlib import Path
 import numpy as np
 
 from sd_cql.datasets.audit import copies, implausible
+from sd_cql.datasets.buffers.split import episode_ids
 from sd_cql.datasets.formats.folders import candidate_runs
 from sd_cql.datasets.formats.reading import count_run, read_in_pieces
-from sd_cql.datasets.metadata import episode_hashes
 from sd_cql.envs.base import Task
 from sd_cql.utils.files import absolute
 from sd_cql.utils.signals import stop_if_signalled
 
 
 @contextmanager
-def drafted(folder: Path, root: Path) -> Iterator[Path]:
-    """A path to create, which becomes `folder` if the block ends well.
-
-    It lies in `root` or above, not beside `folder`, because ODIS's loader takes hidden runs too.
-    """
+def draft_folder(root: Path) -> Iterator[Path]:
+    """A hidden folder in `root` or above. Beside the runs, ODIS's loader would take it for one."""
     nearest = next(each for each in (root, *absolute(root).parents) if each.is_dir())
     with tempfile.TemporaryDirectory(".draft", ".", nearest) as drafts:
-        yield Path(drafts, "run")
+        yield Path(drafts)
+
+
+@contextmanager
+def drafted(folder: Path, root: Path) -> Iterator[Path]:
+    """A path to create, which becomes `folder`, under `root`, if the block ends well."""
+    with draft_folder(root) as drafts:
+        yield drafts / "run"
         stop_if_signalled()
         folder.parent.mkdir(parents=True, exist_ok=True)
-        Path(drafts, "run").rename(folder)
+        (drafts / "run").rename(folder)
 
 
 def checked_doubts(run: Path, task: Task) -> list[str]:
@@ -37,7 +41,7 @@ def checked_doubts(run: Path, task: Task) -> list[str]:
         for episodes in read_in_pieces(file, count, task):
             lengths.append(episodes.lengths)
             returns.append(episodes.returns)
-            hashes += episode_hashes(episodes)
+            hashes += episode_ids(episodes)
     doubts = implausible(task, np.concatenate(lengths), np.concatenate(returns))
     return [*filter(None, [copies(hashes)]), *(f"Warning: {each}" for each in doubts)]
 

@@ -12,11 +12,12 @@ import numpy as np
 from sd_cql.components.episodes import Episodes
 from sd_cql.config.schema import Config
 from sd_cql.datasets.audit import copies, doubts, pool_fingerprint
+from sd_cql.datasets.buffers.split import episode_ids
 from sd_cql.datasets.cache import entries_of, read_entry
 from sd_cql.datasets.footprint import check_memory, row_bytes, usual_rows
 from sd_cql.datasets.formats.folders import candidate_runs
 from sd_cql.datasets.formats.reading import Selection, folder_choices, select, select_run
-from sd_cql.datasets.metadata import episode_hashes, fingerprint
+from sd_cql.datasets.metadata import fingerprint
 from sd_cql.datasets.qualities import shares
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import all_suites, tasks_of
@@ -182,7 +183,7 @@ def _read(
             for run in selection.runs
         )
         say(plain(f"{task.name} {quality}: read {_summary(episodes, origin)} from {folders}"))
-        if repeated := copies(episode_hashes(episodes)):
+        if repeated := copies(episode_ids(episodes)):
             say(f"{task.name} {quality}: {repeated}")
         for doubt in doubts(selection, episodes, task):
             say(plain(f"Warning: {task.name}: {doubt}"))

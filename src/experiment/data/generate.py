@@ -12,7 +12,7 @@ from sd_cql.datasets.qualities import quality_number
 from sd_cql.envs.base import Engine, Policy, Task
 from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snapshot
 from sd_cql.runners.episode_runner import record
-from sd_cql.runs.plugin_code import code_hash, package_of
+from sd_cql.runs.plugin_code import code_hash, users_code
 from sd_cql.utils.errors import InputError
 
 FULL_SIZE = 2000  # episodes generated of each quality when a run asks for all
@@ -71,7 +71,7 @@ def cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
         "settings": {
             k: v for k, v in settings.items() if task.suite.scopes.get(k, "task") == "task"
         },
-        "code": code_hash(filter(package_of, (type(task.suite), *task.suite.user_code()))),
+        "code": code_hash(users_code([type(task.suite), *task.suite.user_code()])),
         "files": task.suite.files_read(),
         "episodes": count,
         "seed": DATA_SEED,

@@ -1,0 +1,1 @@
+"""Tables of logs, with a row for each episode, step and agent."""
