@@ -3,6 +3,7 @@
 import re
 import runpy
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.envs.custom import suite as registered
 from sd_cql.envs.lookup import suite_for
+from sd_cql.experiment.data.stored import load_dataset
 from sd_cql.runners.episode_runner import record
 from tests.datasets.samples import padded, random_episodes, save
 from tests.tiny_runs import contents, outcome, read_json, refusal, stopped
@@ -202,3 +204,73 @@ def test_a_time_out_that_the_environment_flags_is_not_terminal(info):
         waiting = SimpleNamespace(reset=lambda _: None, act=lambda _: np.zeros((2, 2), int))
         episodes, _ = record(env, waiting)
     assert episodes.terminated.sum() == (0 if info else 2)
+
+
+PLUGIN = """
+import runpy
+import numpy as np
+import sd_cql
+
+sd_cql.register_env("fires.yaml", runpy.run_path({example!r})["Fires"])
+
+def last(obs, avail_actions):
+    return [np.flatnonzero(each)[-1] for each in avail_actions]
+
+def any_one(obs, avail_actions, rng):
+    return (rng.random(avail_actions.shape) * avail_actions).argmax(1)
+
+class WaitsOnce:
+    waited = False
+    def __call__(self, obs, avail_actions):
+        before, self.waited = self.waited, True
+        return np.multiply(last(obs, avail_actions), before)
+
+illegal, single, odd = lambda obs, mask: [9, 9], lambda obs, mask: 0, lambda: 0
+"""
+
+
+@pytest.fixture
+def plugin(monkeypatch):
+    example = str(EXAMPLE["TASK_SET"].with_suffix(".py"))
+    Path("my_fires.py").write_text(PLUGIN.format(example=example))
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield ["collect", "fires-2", "--episodes=5", "--out=fires-data", "--policy"]
+    sys.modules.pop("my_fires", None)
+
+
+def test_a_users_function_collects_data_that_loads_as_arrays_and_trains(plugin):
+    def collected(name, quality, folder="a", seed=0):
+        words = [f"--quality={quality}", f"--name={folder}", f"--seed={seed}"]
+        assert main([*plugin, f"my_fires:{name}", *words]) == 0
+        return load_dataset(Path("fires-data/fires-2", quality, folder))
+
+    data = collected("last", "expert")
+    assert (data["actions"] == 4 - data["avail_actions"][..., ::-1].argmax(-1)).all()
+    assert np.bincount(data["episode"], data["reward"]).tolist() == data["returns"].tolist()
+    goes_on = ~(data["terminated"] | data["truncated"])[:-1]
+    assert (goes_on == (data["step"][1:] > 0)).all()
+    assert (data["next_obs"][:-1] == data["obs"][1:])[goes_on].all()
+    data = collected("WaitsOnce", "slow")
+    assert (data["actions"].any(1) == (data["step"] > 0)).all()
+    seeds = {"a": 1, "b": 1, "c": 2}
+    a, b, c = (collected("any_one", "random", *each) for each in seeds.items())
+    assert a["actions"].tolist() == b["actions"].tolist() != c["actions"].tolist()
+    with pytest.raises(sd_cql.InputError, match="holds 5 datasets; give one"):
+        load_dataset(Path("fires-data"))
+    assert main([*TRAIN, "train_tasks=fires-2", "test_tasks=none"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("my_fires:illegal", "chose action 9, which agent 0 does not have"),
+        ("my_fires:single", "a whole number for each of the 2 agents"),
+        ("my_fires:odd", "takes other arguments"),
+        ("my_fires:np", "is no function"),
+        ("my_fires.py", "write MODULE:NAME"),
+        ("absent:act", "PYTHONPATH"),
+    ],
+)
+def test_a_faulty_policy_function_is_named(plugin, capsys, name, cause):
+    assert cause in refusal([*plugin, name], capsys)
+    assert not list(Path().rglob("*.h5"))

@@ -20,7 +20,8 @@ examples:
   sd-cql collect 5m_vs_6m
   sd-cql collect 8m --train qmix_cpu with t_max=500000 engine=builtin seed=1
   sd-cql collect 8m --checkpoint results/sacred/1 --quality expert,medium
-  sd-cql collect 3m --script --episodes 500 --out my-data"""
+  sd-cql collect 3m --script --episodes 500 --out my-data
+  sd-cql collect fires-3 --policy my_plugin:nearest_fire --quality expert"""
 
 
 def run(words: Sequence[str]) -> int:
@@ -35,7 +36,7 @@ def run(words: Sequence[str]) -> int:
 
     from sd_cql.experiment.data.collect import Request, collect  # imports torch
 
-    player = arguments.train, arguments.checkpoint, arguments.script, winrate
+    player = arguments.train, arguments.checkpoint, arguments.script, winrate, arguments.policy
     collect(Request(arguments.map, qualities, count, arguments.out, name, *player), settings)
     return 0
 
@@ -47,7 +48,11 @@ def _parse(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     player("--train", metavar="CONFIG", help="train a team first: qmix, qmix_cpu or a YAML file")
     player("--checkpoint", type=user_path, metavar="PATH", help="a run, or one of its checkpoints")
     player("--script", action="store_true", help="the scripted team")
-    add("--quality", help="any of expert,medium,medium-replay (default: all)")
+    player("--policy", metavar="MODULE:NAME", help="your function of (obs, avail_actions, rng)")
+    add(
+        "--quality",
+        help="any of expert,medium,medium-replay (default: all), or a word for --policy",
+    )
     add("--episodes", default="2000", metavar="N", help="of each quality (default: 2000)")
     add("--medium-winrate", metavar="RATE", help="at which a trained team is medium (default: 0.5)")
     add("--out", type=user_path, default=Path("dataset"), help="(default: dataset)")

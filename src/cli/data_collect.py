@@ -38,7 +38,7 @@ def run(arguments: Arguments) -> int:
 
     name = time.strftime("%Y-%m-%d_%H-%M-%S")
     player = arguments.algorithm, None, False, winrate
-    collect(Request(task, qualities, count, root, name, *player, settles=True), settings)
+    collect(Request(task, qualities, count, root, name, *player), settings)
     return 0
 
 

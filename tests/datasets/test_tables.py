@@ -103,6 +103,7 @@ def test_a_small_log_gives_exactly_these_episodes(convert):
         "2 episodes of 1 to 3 agents",
     ):
         assert fact in convert.shown
+    assert main(["inspect", "out0"]) == 0
 
 
 def test_entities_share_slots_and_can_be_targets(convert):

@@ -14,6 +14,7 @@ from sd_cql.envs.base import Engine, Environment, Task
 from sd_cql.envs.custom.family import FamilySection
 from sd_cql.envs.suite import Suite
 from sd_cql.utils.errors import InputError
+from sd_cql.utils.registry import load_plugins
 
 REGISTERED: dict[str, tuple["CustomSuite", Maker]] = {}  # by family name, the latest last
 
@@ -27,6 +28,7 @@ class CustomSuite(Suite):
     engine_name = "registered"
     selected_by = "family"
     knows_step_limits = False
+    task_set: str | None = None  # the file that `register` read it from
 
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
         super().__init__(name, settings, seed)
@@ -70,7 +72,7 @@ class CustomSuite(Suite):
     def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
         """Without a `state` section: each agent's own columns, then one's view of the enemies."""
         if self.settings.family is None or self.settings.family.state:
-            return None
+            return super().state_from_observations(task, obs)
         own = obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
         first = obs.any(-1).argmax(-1)[..., None, None]  # an absent agent observes nothing
         enemies = np.take_along_axis(obs[..., task.layout.obs_columns("enemy")], first, -2)
@@ -90,10 +92,12 @@ def register(task_set: str, make: Maker) -> None:
         raise InputError(f"{name}: {error}") from None
     if not suite.tasks:
         raise InputError(f"{name} has no 'family' section; give the task set that describes yours")
+    suite.task_set = name
     REGISTERED.pop(suite.name, None)
     REGISTERED[suite.name] = suite, make
 
 
 def registered_task(name: str) -> Task | None:
+    load_plugins()
     tasks = {name: task for suite, _ in REGISTERED.values() for name, task in suite.tasks.items()}
     return tasks.get(name.strip().lower())

@@ -1,5 +1,6 @@
 """Choosing who plays each quality of a new dataset, and having them play it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,9 +8,11 @@ from typing import Any, NamedTuple
 from sd_cql.config.loader import MAP_KEY
 from sd_cql.config.values import Share, convert
 from sd_cql.envs.base import Engine, Task
+from sd_cql.envs.custom.suite import CustomSuite, registered_task
 from sd_cql.envs.lookup import find_task, tasks_of
 from sd_cql.experiment.data.generate import play_dataset
 from sd_cql.experiment.data.output import Collection
+from sd_cql.experiment.data.own_policy import own_policy
 from sd_cql.experiment.data.run_policies import as_behaviour, first_to_reach, leading_up_to
 from sd_cql.experiment.launch import opened_engine, run_experiment
 from sd_cql.experiment.settings.configure import configure
@@ -19,7 +22,7 @@ from sd_cql.utils.console import say
 from sd_cql.utils.cores import thread_count
 from sd_cql.utils.errors import InputError, no_effect
 from sd_cql.utils.machine import tuned_machine
-from sd_cql.utils.text import choose
+from sd_cql.utils.text import choose, spelling
 
 _OF_A_RUN = ("expert", "medium", "medium-replay")
 _MEDIUM_WINRATE = 0.5
@@ -36,19 +39,21 @@ class Request(NamedTuple):
     checkpoint: Path | None
     scripted: bool
     medium_winrate: float | None
-    settles: bool = False  # for the final policy as medium, if none reaches that win rate
+    policy: str | None = None  # a user's function, as MODULE:NAME
 
 
 def collect(request: Request, settings: Mapping[str, Any]) -> None:
+    own = own_policy(request.policy) if request.policy else None  # its module may register tasks
+    found = registered_task(request.task) or find_task(request.task)
     path = request.checkpoint
     checkpoints = all_checkpoints(path, "--checkpoint", request.task) if path else []
     checkpoints = [each for each in checkpoints if each.step > 0] or checkpoints[-1:]
-    qualities = _qualities(request, len(checkpoints))
+    qualities = _own_quality(request) if own else _qualities(request, found, len(checkpoints))
     winrate = _MEDIUM_WINRATE if request.medium_winrate is None else request.medium_winrate
     _check_settings(request, settings)
-    settings = {"seed": 0, **settings, MAP_KEY: request.task}
+    settings = {"seed": 0, **settings, **_choosing(found, request)}
     if not request.train:
-        settings["offline_data_quality"] = qualities[0]
+        settings["offline_data_quality"] = found.suite.qualities[0] if own else qualities[0]
     else:
         winrate = convert("medium_winrate", settings.get("medium_winrate", winrate), Share)
         if not configure(
@@ -67,13 +72,13 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         task, qualities, request.episodes, config.seed, request.root, request.name, say
     )
     collection.check()
-    behaviour = task.suite.behaviour(task, scripted=request.scripted)
+    behaviour = own or task.suite.behaviour(task, scripted=request.scripted)
     if request.train:
         checkpoints = all_checkpoints(run_experiment(config)[0])
     if checkpoints:
         _check_plays(checkpoints[0], task)
     elif behaviour is None:
-        raise InputError(f"{task.name} has no scripted team; add --train or --checkpoint")
+        raise InputError(f"{task.name} has no scripted team; add --policy, --train or --checkpoint")
 
     with opened_engine(config) as engine, tuned_machine(thread_count(config.threads)):
         for line in () if request.train else config.warnings:
@@ -86,9 +91,7 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         chosen = len(checkpoints) == 1 and not request.train  # by the user
         from_run = request.train or not (chosen or request.medium_winrate is not None)
         replay = kept_replay(checkpoints[0].folder.parents[1]) if from_run else None
-        _from_checkpoints(
-            collection, engine, checkpoints, replay, 0 if chosen else winrate, request.settles
-        )
+        _from_checkpoints(collection, engine, checkpoints, replay, 0 if chosen else winrate)
 
 
 def _check_settings(request: Request, settings: Mapping[str, Any]) -> None:
@@ -107,8 +110,23 @@ def _check_settings(request: Request, settings: Mapping[str, Any]) -> None:
         say(f"Warning: {no_effect([key], deciders[key])}")
 
 
-def _qualities(request: Request, n_checkpoints: int) -> list[str]:
-    known = [each for each in find_task(request.task).suite.qualities if each != "medium-expert"]
+def _choosing(task: Task, request: Request) -> dict[str, Any]:
+    """The settings that choose this task."""
+    if not isinstance(task.suite, CustomSuite):
+        return {MAP_KEY: request.task}
+    names = {"task_set": task.suite.task_set, "train_tasks": task.name, "test_tasks": task.name}
+    return names | ({} if request.train else {"offline_data_folder": request.root})
+
+
+def _own_quality(request: Request) -> list[str]:
+    names = [spelling(each) for each in request.qualities] or ["logged"]
+    if len(names) > 1 or not re.fullmatch(r"\w[\w-]*", names[0]) or names == ["medium-expert"]:
+        raise InputError("--policy plays one quality; give --quality one word, such as expert")
+    return names
+
+
+def _qualities(request: Request, task: Task, n_checkpoints: int) -> list[str]:
+    known = [each for each in task.suite.qualities if each != "medium-expert"]
     if request.train or n_checkpoints:
         known = [each for each in _OF_A_RUN if each in known]
     names = list(dict.fromkeys(choose("quality", name, known) for name in request.qualities))
@@ -138,7 +156,6 @@ def _from_checkpoints(
     checkpoints: Sequence[Checkpoint],
     replay: Path | None,
     winrate: float,
-    settles: bool,
 ) -> None:
     """The expert comes first, so that it is kept even if no checkpoint reaches `winrate`."""
 
@@ -151,13 +168,7 @@ def _from_checkpoints(
     if list(collection.qualities) == ["expert"]:
         return
     medium = next((each for each in checkpoints if replay and str(each.step) == replay.name), None)
-    try:
-        medium = medium or first_to_reach(checkpoints, winrate, win_rate)
-    except InputError:
-        if not settles:
-            raise
-        say(f"Warning: no checkpoint wins {winrate:.0%}, so the last one plays the medium data")
-        medium = checkpoints[-1]
+    medium = medium or first_to_reach(checkpoints, winrate, win_rate)
     if "medium" in collection.qualities:
         collection.play("medium", as_behaviour("medium", [medium]), engine)
     if "medium-replay" in collection.qualities:

@@ -18,13 +18,13 @@ from sd_cql.datasets.steps import ending_notes
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import suite_for
 from sd_cql.experiment.data.drafts import checked_doubts, draft_folder
+from sd_cql.experiment.data.stored import TASK_SET
 from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import absolute
 from sd_cql.utils.signals import signals_wait, stop_if_signalled
 from sd_cql.utils.text import counted, plain, spelling
 
-TASK_SET = "task_set.yaml"
 _MOST_SHOWN = 24  # names in a line
 
 

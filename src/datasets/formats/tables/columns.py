@@ -131,7 +131,8 @@ def _columns(
     left_out = [
         name
         for name in rest
-        if name in given[IGNORE] or (_ROW_NUMBERS.fullmatch(name) and name not in spoken_for)
+        if (name in given[IGNORE] and (name in claimed or not MASK.match(normal(name))))
+        or (_ROW_NUMBERS.fullmatch(name) and name not in spoken_for)
     ]
     rest = [name for name in rest if name not in left_out]
     free = [e for e in rest if e not in spoken_for or (e in confirmed and e not in claimed)]
