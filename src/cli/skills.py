@@ -8,6 +8,7 @@ from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Names, Range, convert
 from sd_cql.envs.scene import scenes_of
+from sd_cql.utils.extras import import_extra
 
 _DESCRIPTION = """\
 Play a source task and an unseen one, and map every agent's skill vector at every step with t-SNE,
@@ -36,6 +37,7 @@ def run(words: Sequence[str]) -> int:
     player = Player(arguments.run_dir, arguments.seed, arguments.engine, arguments.load_step)
     tasks = player.pair(convert("--tasks", arguments.tasks, Names))
     skill_layer(player.agent, player.algorithm)
+    import_extra("sklearn", "skills", "the skill map")
     played, engine = player.play(tasks, count)
 
     from sd_cql.viz.skill_map import Sample, gather, project, write_map

@@ -9,7 +9,9 @@ from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Whole, convert
 from sd_cql.envs.base import Task
 from sd_cql.envs.scene import Scene, scenes_of
+from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
+from sd_cql.utils.extras import import_extra
 from sd_cql.viz.recordings import holds_recordings, read_recording
 
 _DESCRIPTION = """\
@@ -27,11 +29,14 @@ def run(words: Sequence[str]) -> int:
     add("path", type=user_path, metavar="PATH", help="a run directory, or a dataset folder or file")
     add("--task", help="default: a run's first source task, or the one in a dataset's path")
     add("--skills", action="store_true", help="colour a policy's agents by their skill vectors")
+    add("--imagined", action="store_true", help="play in the world model that the run fitted")
     add("--episode", metavar="N", help="which recorded episode, or listed start, from 0 (default)")
     add("--out", type=user_path, default=Path("episode.gif"), metavar="FILE", help="a .gif")
     parser.add_play_flags()
     arguments = parser.parse_args(words)
     check_file(arguments.out, (".gif",))
+    if arguments.imagined and arguments.engine:
+        raise InputError("--imagined plays in the run's world model; leave --engine out")
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist; give a run directory or a dataset")
 
@@ -60,7 +65,13 @@ def _played(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
 
     if arguments.skills:
         skill_layer(player.agent, player.algorithm)
-    (episodes,), engine = player.play([task], 1)
+        import_extra("sklearn", "skills", "--skills")
+    imagined = None
+    if arguments.imagined:
+        from sd_cql.experiment.imagining import imagined_engine
+
+        imagined = imagined_engine(player.checkpoint, say)
+    (episodes,), engine = player.play([task], 1, imagined)
     (scene,) = scenes_of(task, episodes)
     clusters = None
     if arguments.skills:
@@ -83,7 +94,7 @@ def _initial_state(task: Task, count: int, arguments: argparse.Namespace) -> int
 
 
 def _recorded(arguments: argparse.Namespace) -> tuple[Scene, tuple[str, str]]:
-    for flag in ("skills", "seed", "engine", "load_step"):
+    for flag in ("skills", "imagined", "seed", "engine", "load_step"):
         if getattr(arguments, flag):
             raise InputError(
                 f"--{flag.replace('_', '-')} is for a policy, but {arguments.path} is a dataset; "

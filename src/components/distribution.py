@@ -16,23 +16,21 @@ _TEMPERATURE = 0.25  # of values, in standard deviations of the available ones
 class ActionDistribution(NamedTuple):
     log_probabilities: Tensor  # [agent, action]; minus infinity where unavailable
     best: Tensor  # [agent]: the action of greedy play
+    when_stuck: Tensor  # as `log_probabilities`: what an agent in a deadlock samples from
 
     @classmethod
-    def of(
-        cls, scores: Tensor, available: Tensor, kind: ScoreKind, ranks: Tensor | None = None
-    ) -> Self:
+    def of(cls, scores: Tensor, available: Tensor, kind: ScoreKind) -> Self:
         """The softmax of `scores`, [agent, action], over the available actions.
 
-        Values are standardised first, so that the unit of the reward does not matter. The best
-        action has the highest score, or the highest of `ranks` if they are given.
+        Values are standardised first, so that the unit of the reward does not matter.
         """
         logits = _standardised(scores, available) / _TEMPERATURE if kind == "values" else scores
-        best = greedy(scores if ranks is None else ranks, available)
-        return cls(mask_unavailable(logits, available).log_softmax(1), best)
+        log_probabilities = mask_unavailable(logits, available).log_softmax(1)
+        return cls(log_probabilities, greedy(scores, available), log_probabilities)
 
-    def sample(self, uniform: Tensor) -> Tensor:
+    def sample(self, uniform: Tensor, *, stuck: bool = False) -> Tensor:
         """The action at the quantile `uniform`, [agent], in [0, 1)."""
-        probabilities = self.log_probabilities.exp()
+        probabilities = (self.when_stuck if stuck else self.log_probabilities).exp()
         cumulative = probabilities.cumsum(1)
         passed = (cumulative > uniform[:, None] * cumulative[:, -1:]) & (probabilities > 0)
         return torch.where(passed.any(1), passed.float().argmax(1), self.best)  # none, if NaN

@@ -27,11 +27,10 @@ def select(
     """
     if mode == "greedy":
         return distribution.best, memory
-    sampled = distribution.sample(uniform)
     if mode == "sample":
-        return sampled, memory
+        return distribution.sample(uniform), memory
     is_stuck, memory = _deadlocked(obs, distribution.best, memory)
-    return sampled.where(is_stuck, distribution.best), memory
+    return distribution.sample(uniform, stuck=True).where(is_stuck, distribution.best), memory
 
 
 def _deadlocked(obs: Tensor, best: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

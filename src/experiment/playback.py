@@ -9,7 +9,7 @@ from sd_cql.config.loader import RUN_TYPES, without
 from sd_cql.config.schema import Seed, TestPolicy
 from sd_cql.config.values import convert
 from sd_cql.controllers.policy import AgentPolicy, check_task
-from sd_cql.envs.base import Task
+from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.lookup import engine_label, find_task, role_of, scoped, suite_for
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.checkpoints import find_checkpoint
@@ -81,15 +81,21 @@ class Player:
     def role(self, task: str) -> str:
         return role_of(self.task(task), self.checkpoint.trained_on)
 
-    def play(self, tasks: Sequence[Task], count: int) -> tuple[list[Episodes], str]:
-        """`count` episodes of each task, and the words for the engine that played them."""
+    def play(
+        self, tasks: Sequence[Task], count: int, given: Engine | None = None
+    ) -> tuple[list[Episodes], str]:
+        """`count` episodes of each task, and the words for the engine that played them.
+
+        That is the suite's, unless one is `given`.
+        """
         mode, played = self.checkpoint.settings["test_policy"], []
         policy = AgentPolicy(self.agent, self.checkpoint.family, mode, self.seed)
         with (
             signals_raise(),
-            closing(self._suite.open_engine(self._engine, self.seed, 1, tasks)) as engine,
+            closing(given or self._suite.open_engine(self._engine, self.seed, 1, tasks)) as engine,
         ):
             for task in tasks:
                 with engine.make(task, count, self.seed) as env:
                     played.append(record(env, policy)[0])
-            return played, engine_label(engine.name, engine.simulator_version)
+            label = engine_label(engine.name, engine.simulator_version)
+            return played, given.description if given else label

@@ -114,6 +114,16 @@ def test_logged_episodes_are_judged_as_they_were_played(algorithm):
     assert torch.equal(batch.by_row(judged.best)[batch.steps], batch.actions[batch.steps])
 
 
+def test_relational_leaves_a_deadlock_however_sure_its_advantages_are():
+    agent, step = make_learner(algorithm="relational").agent, make_env("3m").reset()
+    agent.advantage_weight.fill_(1e4)
+    seen = np.repeat(step.obs, 50, axis=0), np.repeat(step.avail_actions, 50, axis=0)
+    policy = AgentPolicy(agent, find_task("3m").layout.family, "auto")
+    first, second = (policy.act(*seen)[:, 0] for _ in range(2))
+    assert policy.probabilities.max(-1).min() > 0.999
+    assert (len(set(first)), len(set(second))) == (1, step.avail_actions[0, 0].sum())
+
+
 def test_sampling_follows_the_probabilities_and_the_seed():
     agent, step = make_learner(algorithm="bc_t").agent, make_env("3m", engine="builtin").reset()
     obs, available = (np.repeat(each, 2000, axis=0) for each in (step.obs, step.avail_actions))

@@ -7,6 +7,7 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.distribution import ActionDistribution
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
+from sd_cql.components.tensors import greedy, mask_unavailable
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Width
 from sd_cql.envs.lookup import tasks_of
@@ -19,7 +20,9 @@ class RelationalAgent(Agent):
 
     The learner sets w, which is 0 unless the data explores. In greedy play, the likeliest target
     counts with the whole probability of attacking, so that many similar targets do not lose to
-    one move. A Q-learner trains the scores that greedy play ranks, which are not normalised.
+    one move. In a deadlock it samples from pi alone, as w A leaves it too sure of itself.
+
+    A Q-learner trains the scores that greedy play ranks, which are not normalised.
     """
 
     class Settings(Agent.Settings):
@@ -55,18 +58,20 @@ class RelationalAgent(Agent):
     def distribution(
         self, features: Entities, hidden_state: Tensor, available: Tensor
     ) -> tuple[ActionDistribution, Tensor]:
-        scores, ranks = self._scores(features, available)
-        return ActionDistribution.of(scores, available, self.score_kind, ranks), hidden_state
+        scores, ranks, cloned = self._scores(features, available)
+        if self.score_kind != "logits":
+            return ActionDistribution.of(scores, available, self.score_kind), hidden_state
+        played, cloned = (mask_unavailable(x, available).log_softmax(1) for x in (scores, cloned))
+        return ActionDistribution(played, greedy(ranks, available), cloned), hidden_state
 
-    def _scores(self, features: Entities, available: Tensor) -> tuple[Tensor, Tensor]:
-        """Its logits or values, and what greedy play ranks: each [agent, action]."""
+    def _scores(self, features: Entities, available: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Its logits or values, what greedy play ranks, and log pi: each [agent, action]."""
         scores: Scores = self.clone(features)
         kinds, targets = log_policy = scores.log_softmax(available)
         if targets.shape[1]:
             targets = targets - targets.amax(1, keepdim=True)
-        weight = self.advantage_weight
+        weight, cloned = self.advantage_weight, log_policy.flat()
         added = weight * self.advantages(features).flat() if weight else 0
-        if self.score_kind == "logits":
-            return log_policy.flat() + added, Scores(kinds, targets).flat() + added
-        values = Scores(scores.kinds, targets).flat() + added
-        return values, values
+        is_logits = self.score_kind == "logits"
+        ranks = Scores(kinds if is_logits else scores.kinds, targets).flat() + added
+        return cloned + added if is_logits else ranks, ranks, cloned
