@@ -34,10 +34,11 @@ class Driver:
         for cause in self._results.unreadable.values():
             self._say(f"Warning: a run is passed over: {cause}")
         engines = " and ".join(sorted({run.settings["engine"] for run in self._runs}))
-        generated = sum(run.reads_data and not run.data_folder for run in self._runs)
+        lacking = sum(run.reads_data and not run.data_folder for run in self._runs)
+        default = f"; {lacking:,} with no dataset, so on generated data or a suite's recordings"
         self._say(
             f"Runs in {_short(self._runs[0].results)} (engine={engines}): {self._tally()}"
-            + (f"; {generated:,} on generated data, having no dataset" if generated else "")
+            + (default if lacking else "")
         )
 
     def run_locally(self, jobs: int) -> None:
