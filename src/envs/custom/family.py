@@ -80,12 +80,13 @@ class RolesSection(Section):
     distance: _Label | None = Roles.distance
     offset: list[_Label] | None = Field(list(Roles.offset))
     position: list[_Label] | None = Field(list(Roles.position))
+    strength: _Label | None = Roles.strength
 
     @property
     def roles(self) -> Roles:
         types = None if self.unit_types is None else tuple(self.unit_types)
         axes = tuple(self.offset or ()), tuple(self.position or ())
-        return Roles(self.present, types, self.health, self.distance, *axes)
+        return Roles(self.present, types, self.health, self.distance, *axes, self.strength)
 
 
 class FamilySection(Section):

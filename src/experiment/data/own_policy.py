@@ -72,7 +72,7 @@ class _OwnPolicy:
         return actions
 
     def _new_call(self) -> Callable[..., Any]:
-        call = self._player() if inspect.isclass(self._player) else self._player
+        call: Any = self._player() if inspect.isclass(self._player) else self._player
         for added in ({"rng": self._rng}, {}):
             try:
                 inspect.signature(call).bind("obs", "avail_actions", **added)

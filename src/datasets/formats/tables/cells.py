@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from sd_cql.utils.errors import InputError
 from sd_cql.utils.memory import require_memory
 from sd_cql.utils.text import natural_order, plain
 
-# "exact" numbers keep 64 bits. "either" is labels if its cells are words, and otherwise numbers.
-Kind = Literal["numbers", "exact", "labels", "either"]
+# "exact" numbers keep 64 bits. "ids" are labels whose letter case counts. "either" is labels if its
+# cells are words, and otherwise numbers.
+Kind = Literal["numbers", "exact", "labels", "ids", "either"]
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # in a column of numbers
 _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
@@ -91,10 +93,24 @@ def read_cells(file: TableFile, kinds: Mapping[str, Kind], decimal: str) -> Cell
         values = values if len(values) == len(cells.rows) else values[cells.rows]
         if column.kind == "labels":
             tidy = [_tidy(each, decimal) for each in column.names]
-            cells.labels[name] = Labels(values, []).renamed(tidy)
+            words = tidy if kinds[name] == "ids" else [each.lower() for each in tidy]
+            cells.labels[name] = Labels(values, []).renamed(words)
+            _check_no_stray(cells, name)
         else:
             cells.numbers[name] = values
     return cells
+
+
+def _check_no_stray(cells: Cells, name: str) -> None:
+    """Refuse a label that occurs once, and differs from a usual one only in case or punctuation."""
+    codes, names = cells.labels[name]
+    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+    alike: dict[str, int] = {}
+    for code in np.argsort(-counts, kind="stable").tolist():
+        usual = alike.setdefault(names[code].lower().rstrip(".,;"), code)
+        if counts[code] == 1 < counts[usual]:
+            cause = f"'{name}' holds {names[code]!r} here, but {names[usual]!r} elsewhere"
+            cells.refuse(int((codes == code).argmax()), cause, "spell them alike, or rename one")
 
 
 def as_number(label: str) -> Decimal | None:
@@ -103,7 +119,7 @@ def as_number(label: str) -> Decimal | None:
 
 def _tidy(label: str, decimal: str) -> str:
     """A spreadsheet may write the label 7 as 7.0. Leading zeros may tell ids apart."""
-    label = label.strip()
+    label = " ".join(unicodedata.normalize("NFKC", label).split())
     return found[1] if (found := re.fullmatch(rf"(-?\d+)[.{decimal}]0+", label)) else label
 
 
@@ -115,7 +131,7 @@ def _order(label: str) -> tuple[Any, ...]:
 class _Column:
     def __init__(self, file: TableFile, name: str, kind: Kind, decimal: str) -> None:
         self._file, self._name, self._decimal = file, name, decimal
-        self.kind, self._is_free = kind, kind == "either"
+        self.kind, self._is_free = "labels" if kind == "ids" else kind, kind == "either"
         self.names: dict[str, int] = {}
         self._parts: list[NDArray[Any]] = []
 
@@ -186,7 +202,7 @@ class _Column:
         if self._decimal == "." and re.fullmatch(r"\s*[+-]?\d*,\d+(e[+-]?\d+)?\s*", word.lower()):
             fix = "if that is a decimal comma, add --decimal , and otherwise remove the commas"
         elif _LIKE_A_NUMBER.match(word) and not re.search(r"\d[-/:]\d", word):
-            fix = f"write numbers without units or separators of thousands, or {self._other_fix()}"
+            fix = f"write it as in -1234.5, with no unit or grouping, or {self._other_fix()}"
         self._refuse(row, f"holds {word[:40]!r}, which is not a number", fix)
 
     def _other_fix(self) -> str:

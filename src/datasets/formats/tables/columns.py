@@ -45,7 +45,13 @@ ROLES = {**_SINGLE, **_SEVERAL}
 FLAGS = ("terminated", "truncated", "done")
 _OF_AGENTS = ("episode", "step", "agent", "actions", "reward"), (*FLAGS, "alive")
 _OF_ENTITIES = ("episode", "entity"), ("step", "alive")
-_LABELS = ("episode", "agent", "entity", "actions", "target")
+_KINDS: Mapping[str, Kind] = {
+    "agent": "ids",
+    "entity": "ids",
+    "target": "ids",
+    "actions": "labels",
+    "step": "exact",
+}
 _KNOWN = {name for role, names in _SINGLE.items() for name in (role, *names)}
 _ROLE_LIKE = {name for role in (*FLAGS, "actions", "reward") for name in (role, *_SINGLE[role])}
 MASK = re.compile(r"(avail|available|legal|action_mask)(_actions?)?_(.+)")
@@ -79,9 +85,10 @@ class Columns:
     def kinds(self) -> dict[str, Kind]:
         kinds: dict[str, Kind] = dict.fromkeys((*self.features, *self.state), "either")
         kinds |= dict.fromkeys((*self.masks, *self.following.values()), "numbers")
-        kinds |= dict.fromkeys((*self.categories, *self.episode), "labels")
+        kinds |= dict.fromkeys(self.categories, "labels")
+        kinds |= dict.fromkeys(self.episode, "ids")
         for role, name in self.single.items():
-            kinds[name] = "labels" if role in _LABELS else "exact" if role == "step" else "numbers"
+            kinds[name] = _KINDS.get(role, "numbers")
         return kinds
 
 

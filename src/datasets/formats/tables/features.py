@@ -26,7 +26,7 @@ def read_features(
     features, idle = [], []
     for name in (each for each in names if each not in skipped):
         if (values := cells.numbers.get(name)) is None:
-            labels = cells.labels[name].renamed([e.lower() for e in cells.labels[name].names])
+            labels = cells.labels[name]
             codes = np.unique(labels.codes[needed]).tolist()
             idle += [name] * (len(codes) < 2)
             for code in (each for each in codes if each >= 0 and len(codes) > 1):
@@ -35,7 +35,7 @@ def read_features(
             idle.append(name)
         else:
             fix = f"fill it in, or leave the column out with --map ignore={name}"
-            cells.refuse_any(needed & np.isnan(values), f"'{name}' is empty", fix)
+            cells.refuse_any(needed & np.isnan(values), f"'{name}' has no value", fix)
             features.append(Feature(name, name, values))
     if len(features) > _MOST_FEATURES:
         raise InputError(

@@ -75,8 +75,8 @@ def read_play(
 
 
 def _action_words(actions: Labels) -> Labels:
-    """Letter case does not tell actions apart. Among numbers, a word such as NA is no action."""
-    words = [each.lower() for each in actions.names]
+    """Among numbers, a word such as NA is no action."""
+    words = actions.names
     stated = [each for each in words if each not in MISSING]
     if stated and all(as_number(each) is not None for each in stated):
         return actions.renamed([None if each in MISSING else each for each in words])
