@@ -136,7 +136,8 @@ class RunSettings(Settings):
     online, nor for an agent that reads the return."""
     scale_observations: bool
     """Standardise the columns of observations and states by the training episodes. The policy
-    keeps the scaling, so it plays from raw features. Unset, the suite decides."""
+    keeps the scaling, so it plays from raw features. Unset, the suite decides. A run that starts
+    online has no episodes to measure, and scales nothing."""
     optimizer: Literal["adam", "soap", "muon"]
     """`soap` (Vyas et al., 2024) is Adam in the eigenbasis of each matrix's gradients. `muon` is
     orthogonalised momentum for matrices of 8 or more outputs, and Adam for the rest."""

@@ -26,7 +26,7 @@ TINY = {
     **{"mixing_embed_dim": 4, "n_critics": 2, "cql_samples": 2, "slow_history_interval": 2},
     **{"probe_steps": 1, "critic_steps": 5, "min_exploration": 0, "lr": 0.01},
     **{"batch_size_run": 2, "buffer_size": 4, "epsilon_anneal_time": 50, "updates_per_run": 1},
-    **{"target_update_interval": 100},
+    **{"target_update_interval": 100, "minibatches": 2, "critic_warmup": 0.2},
 }
 # Each setting gets the first of these values that it does not have.
 TRAINING = {
@@ -44,6 +44,7 @@ TRAINING = {
         "buffer_size": [2],
     },
     **{"target_update_interval": [1], "target_return": [3], "min_exploration": [1]},
+    **{"ppo_clip": [1e-9], "critic_warmup": [1], "critic_lr": [0.1]},
     **{"opening_share": [1], "token_dropout": [0.9], "epsilon_anneal_time": [10**6]},
     **{"epsilon_start": [0.5], "epsilon_finish": [0.9], "weight_temperature": [100]},
 }
@@ -65,14 +66,14 @@ OF_THE_RUN = {
     **{"env_args.difficulty": 3, "env_args.game_version": "4.10", "env_args.replay_dir": "r"},
     **{"env_args.map_name": "5m", "medium_winrate": 0, "stop_at_medium": True, "budget": "cpu"},
 }
-# These need a GPU, are only ever stored, only define names, and need a policy that has learnt.
-NOT_WALKED = {"use_cuda", "earlier_tasks", "maps", "test_policy"}
+# These need a GPU, are only stored, or only define names. The last two need data worth learning.
+NOT_WALKED = {"use_cuda", "earlier_tasks", "maps", "test_policy", "probe_steps"}
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, place in enumerate(("data/{}/medium/b", "data/{}/medium/a", "data/{}/expert/a")):
+    for seed, place in enumerate(("data/{}/medium/b", "copy/{}/medium/a", "data/{}/expert/b")):
         for task in ("3m", "4m"):
             episodes = random_episodes(task, [2, 3] * 6, seed)
             episodes.reward[:] *= 2
@@ -131,7 +132,15 @@ def weights(algorithm, environment, settings, key=None, save_to=None):
     return [agent.target_return, *(e.numpy().tobytes() for e in agent.state_dict().values())]
 
 
-@pytest.mark.parametrize("algorithm", [name for name in shipped("algs") if name != "updet_m"])
+# A variant with its base's agent has no other settings. No world model can be fitted to noise.
+WALKED = [
+    name
+    for name in shipped("algs")
+    if "agent" in read_algorithm(name)[-1][1] and name != "world_model"
+]
+
+
+@pytest.mark.parametrize("algorithm", WALKED)
 def test_the_training_settings_of_each_algorithm(algorithm, monkeypatch):
     monkeypatch.setattr(trainer, "evaluate_agent", lambda *_: [])
     environment, base = base_settings(algorithm)
@@ -184,8 +193,6 @@ def outputs(words, capsys, key=None):
 def test_the_settings_of_a_run_in_each_mode(mode, capsys):
     algorithm = "qmix" if "--train" in mode else "bc_t"
     base = base_settings(algorithm)[1] | {"save_model_interval": 100}
-    shutil.copytree("data", "copy")
-    shutil.rmtree("copy/3m/medium/b")
     if "collect" not in mode:
         weights(
             "bc_t", None, base | {"save_model_interval": 1, "offline_data_size": 6}, save_to="first"
