@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sd_cql.api import (
     evaluate,
+    load_dataset,
     load_policy,
     load_results,
     make_env,
@@ -26,6 +27,7 @@ __all__ = [
     "RunError",
     "StarCraft2Env",
     "evaluate",
+    "load_dataset",
     "load_policy",
     "load_results",
     "make_env",

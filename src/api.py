@@ -84,6 +84,16 @@ def load_policy(
     return playback.load_policy(Path(run_dir).expanduser(), load_step, test_policy, seed, task)
 
 
+def load_dataset(
+    path: PathLike, *, task: str | None = None, task_set: PathLike | None = None
+) -> dict[str, Any]:
+    """One dataset's episodes as NumPy arrays, with a row for each step."""
+    from sd_cql.experiment.data import stored
+
+    family = os.fspath(task_set) if task_set else None
+    return stored.load_dataset(Path(path).expanduser(), task, family)
+
+
 def load_results(*paths: PathLike, curves: bool = False) -> "pd.DataFrame":
     """Finished runs as a data frame, with a row for each run and test task.
 
