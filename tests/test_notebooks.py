@@ -36,7 +36,7 @@ def summaries():
 def test_training_results_and_acting():
     assert main(re.findall("```sh\nsd-cql (.*)\n", PAGE)[0].split()) == 0
     names = run(BLOCKS[:-2])
-    assert names["data"]["obs"].shape == (names["data"]["lengths"].sum(), 2, 8)
+    assert names["data"]["obs"].shape == (names["data"]["lengths"].sum(), 3, 12)
     assert list(names["losses"]) == [2, 4, 6]
     assert names["frame"].task.tolist() == ["cn-2", "cn-3", "cn-4", "cn-5"]
     assert names["policy"].probabilities.sum(1) == pytest.approx([1, 1])

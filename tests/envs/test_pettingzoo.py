@@ -217,21 +217,20 @@ def test_an_observation_with_more_than_its_space_is_refused(monkeypatch):
         relayed(monkeypatch, add)
 
 
-@pytest.mark.parametrize("is_defeat", [True, False])
-def test_a_defeat_on_the_last_step_is_no_truncation(is_defeat):
-    def episode(limit):
-        env = sd_cql.pettingzoo_env("3m")
+def test_a_time_out_is_a_truncation_but_a_defeat_on_the_last_step_is_not():
+    def ending(task, move, limit):
+        env = sd_cql.pettingzoo_env(task)
         env._task = replace(env._task, episode_limit=limit)
         (seen, _), steps = env.reset(seed=1), 0
-        while env.agents:  # walk east into the enemy, or else west and away
-            masks = {name: each["action_mask"] for name, each in seen.items()}
-            move = 4 if is_defeat else 5
-            seen, _, ended, cut, _ = env.step({k: move * int(v[move]) for k, v in masks.items()})
+        while env.agents:
+            actions = {name: move * int(each["action_mask"][move]) for name, each in seen.items()}
+            seen, _, ended, cut, _ = env.step(actions)
             steps += 1
         return steps, ended["agent_0"], cut["agent_0"]
 
-    steps = episode(60)[0]
-    assert episode(steps)[1:] == (is_defeat, not is_defeat)
+    assert ending("cn-3", 0, 50) == (50, False, True)
+    steps = ending("3m", 4, 60)[0]  # walk east into the enemy, and never fire
+    assert ending("3m", 4, steps) == (steps, True, False)
 
 
 class Counter:

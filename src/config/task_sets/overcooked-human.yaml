@@ -15,3 +15,5 @@ offline_data_size: 0
 # A game is 1,204 steps long, so recurrent agents train on windows, and tests play few games.
 sequence_length: 8
 test_nepisode: 8
+algorithms:
+  relational: {sequence_length: 0} # it trains on single steps

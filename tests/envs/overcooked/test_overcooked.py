@@ -17,6 +17,7 @@ from sd_cql.envs.overcooked.frames import read_columns
 from sd_cql.envs.overcooked.kitchen import Cook, Item, Kitchen, Moment
 from sd_cql.envs.overcooked.recordings import FILES, read_games
 from sd_cql.envs.overcooked.tasks import FAMILY, TASKS
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.errors import InputError
 
 needs_package = pytest.mark.skipif(
@@ -141,6 +142,14 @@ def test_a_run_trains_on_them_and_credits_their_makers(folder, monkeypatch, caps
     data = json.loads((run / "summary.json").read_text())["data"]["overcooked-cramped"]
     assert (data["origin"], data["episodes"]) == ("recorded", 3)
     assert "Carroll et al." in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    "algorithm", ["relational", "bc_r", "sd_cql", "sd_cql_e2e", "odis", "omiga"]
+)
+def test_the_task_set_suits_each_algorithm(algorithm):
+    config = configure(algorithm, "overcooked", {})
+    assert config.sequence_length == (0 if algorithm == "relational" else 8)
 
 
 def test_a_missing_step_or_a_short_file_is_refused(folder):
