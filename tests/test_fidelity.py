@@ -14,7 +14,10 @@ WITH_A_COLOSSUS = ("1c3s5z", "2c_vs_64zg")
 
 
 def test_real_game_policies_keep_their_scores(reference_data):
-    rows = policies.trained_policies(reference_data, 100, SEED)
+    rows = [
+        policies.trained_policy(reference_data, entry, 100, SEED)
+        for entry in policies.real_policies(reference_data).values()
+    ]
     assert len(rows) == 32
     rows = [row for row in rows if not row["name"].startswith(WITH_A_COLOSSUS)]
     errors = {row["name"]: abs(row["wins"] - row["real_wins"]) for row in rows}

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.simulator.compiled import kernel
-from sd_cql.envs.smac.simulator.engine import advance
 from sd_cql.envs.smac.simulator.orders import order_move, order_stop, order_target
+from sd_cql.envs.smac.simulator.ticks import advance
 from sd_cql.envs.smac.simulator.unit import Units
 from sd_cql.envs.smac.simulator.world import Worlds
 

@@ -4,8 +4,18 @@ import json
 
 import numpy as np
 
-from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
+from sd_cql.envs.smac.suite import SmacSuite
+
+# Random play in the real SMACv2: map, use_unit_ranges, episodes, mean return and mean length.
+# The first row is from OG-MARL's dataset card. The others pool the first batches of public runs,
+# most of which leave use_unit_ranges off.
+SMACV2 = (
+    ("terran_5_vs_5", True, 37_874, 2.43, 39.6),
+    ("protoss_5_vs_5", False, 52, 4.58, 55.8),
+    ("zerg_5_vs_5", False, 48, 4.42, 30.9),
+    ("terran_10_vs_10", False, 28, 2.53, 46.0),
+)
 
 
 class RecurrentTeam:
@@ -60,9 +70,10 @@ class RandomTeam:
         return actions
 
 
-def play(team, name, episodes, seed):
+def play(team, name, episodes, seed, use_unit_ranges=True):
     """Win rate, mean return and mean length of a team on a map."""
-    with BattleEnvironment(find_task(name), episodes, seed) as env:
+    task = SmacSuite("sc2", {"env_args": {"use_unit_ranges": use_unit_ranges}}).find_task(name)
+    with BattleEnvironment(task, episodes, seed) as env:
         team.reset(env)
         step = env.reset()
         returns = lengths = 0.0
@@ -73,19 +84,22 @@ def play(team, name, episodes, seed):
     return {"wins": float(step.won.mean()), "return": returns, "length": float(lengths)}
 
 
-def trained_policies(data, episodes, seed):
-    """One row per policy: its simulated scores, and its real ones where they were logged."""
-    return [
-        {
-            "name": entry["name"],
-            **play(RecurrentTeam(data / entry["file"]), entry["map"], episodes, seed),
-            "real_wins": entry["real_win_rate"],
-            "real_return": entry.get("real_return"),
-            "real_length": entry.get("real_ep_length", entry.get("replay", {}).get("mean_length")),
-        }
-        for name in ("policies.json", "more-policies.json")
-        for entry in json.loads((data / name).read_bytes())
-    ]
+def real_policies(data):
+    """The description of each policy that was trained in the real game, by its name."""
+    files = (json.loads((data / e).read_bytes()) for e in ("policies.json", "more-policies.json"))
+    return {entry["name"]: entry for entries in files for entry in entries}
+
+
+def trained_policy(data, entry, episodes, seed):
+    """A policy's simulated scores, and its real ones where they were logged."""
+    return {
+        "name": entry["name"],
+        "map": entry["map"],
+        **play(RecurrentTeam(data / entry["file"]), entry["map"], episodes, seed),
+        "real_wins": entry["real_win_rate"],
+        "real_return": entry.get("real_return"),
+        "real_length": entry.get("real_ep_length", entry.get("replay", {}).get("mean_length")),
+    }
 
 
 def random_policy(data, episodes, seed):
@@ -94,10 +108,26 @@ def random_policy(data, episodes, seed):
     return [
         {
             "name": f"random, {name}",
+            "map": name,
+            "real_episodes": entry["episodes"],
             **play(RandomTeam(seed), name, episodes, seed),
             "real_wins": entry["wins"] / entry["episodes"],
             "real_return": entry["mean_return"],
             "real_length": entry["mean_length"],
         }
         for name, entry in real.items()
+    ]
+
+
+def random_smacv2(episodes, seed):
+    """The same for SMACv2, with the ranges that each real figure was played with."""
+    return [
+        {
+            "name": f"random, {name}",
+            "map": name,
+            "real_episodes": count,
+            **play(RandomTeam(seed), name, episodes, seed, use_unit_ranges),
+            **{"real_wins": None, "real_return": real_return, "real_length": real_length},
+        }
+        for name, use_unit_ranges, count, real_return, real_length in SMACV2
     ]

@@ -1,6 +1,6 @@
 # What the simulator needs of the maps whose name does not spell their armies. From the map files.
 # A group is [unit type, count, x, y], in creation order. Enemies march on the point `attack`; with
-# `hunt`, each is ordered to attack the nearest ally.
+# `shares_targets`, they are ordered to attack the allies, which are dealt out to them in turn.
 1c3s5z:
   allies: [[colossus, 1, 9, 16], [stalker, 3, 9, 16], [zealot, 5, 9, 16]]
   enemies: [[colossus, 1, 23, 16], [stalker, 3, 23, 16], [zealot, 5, 23, 16]]
@@ -24,7 +24,7 @@ MMM2:
   ground: octagon
 2s_vs_1sc:
   allies: [[stalker, 1, 11.1208, 10.338], [stalker, 1, 16.976, 10.3662]]
-  enemies: [[spine_crawler, 1, 13.92, 20.0397]]
+  enemies: [[spine_crawler, 1, 14, 20]]
   ground: spine_arena
 6h_vs_8z:
   allies: [[hydralisk, 6, 14.5998, 9.49]]
@@ -49,5 +49,5 @@ bane_vs_bane:
 2c_vs_64zg:
   allies: [[colossus, 2, 16, 16]]
   enemies: [[zergling, 64, 16, 9]]
-  hunt: true
+  shares_targets: true
   ground: plateau

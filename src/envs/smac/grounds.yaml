@@ -1,5 +1,5 @@
 # Each ground's cells, as rectangles [first y, last y, first x, last x]. A colossus walks over the
-# cliffs; those of the plateau are where no zergling of the replays ever died.
+# cliffs; those of the plateau are from the map's cell flags.
 strip: {cells: [[7, 24, 2, 29]]}
 open: {cells: [[2, 29, 2, 29]]}
 octagon:
@@ -22,4 +22,4 @@ baneling_pass:
     [25, 25, 18, 29], [26, 28, 19, 29], [29, 29, 20, 29]]
 plateau:
   cells: [[5, 20, 3, 28], [6, 19, 2, 29]]
-  cliffs: [[12, 12, 5, 26], [18, 20, 5, 6], [18, 20, 25, 26]]
+  cliffs: [[12, 12, 4, 27], [19, 19, 4, 6], [19, 19, 25, 27], [20, 20, 6, 6], [20, 20, 25, 25]]

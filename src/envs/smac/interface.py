@@ -2,87 +2,59 @@
 
 import math
 import secrets
+import warnings
 from collections.abc import Iterable
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.config.schema import Seed
-from sd_cql.config.values import Section, convert
+from sd_cql.config.values import convert
 from sd_cql.envs.base import Step
+from sd_cql.envs.smac.evidence import caveat, evidence_for
+from sd_cql.envs.smac.interface_arguments import FIXED, read_arguments
+from sd_cql.envs.smac.interface_units import UnitQueries
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 from sd_cql.envs.smac.simulator.unit import Units
-from sd_cql.envs.smac.suite import SmacSuite
 from sd_cql.envs.smac.tasks import scenario_of
 from sd_cql.utils.errors import InputError
 
 Floats = NDArray[np.float32]
 
-# The simulator has these arguments at SMAC's defaults only.
-_FIXED: dict[str, object] = {
-    **{"step_mul": 8, "move_amount": 2, "difficulty": "7", "game_version": None},
-    **{"obs_all_health": True, "obs_pathing_grid": False, "obs_terrain_height": False},
-    **{"heuristic_ai": False, "heuristic_rest": False, "debug": False},
-}
 _STATE_NAMES = {"cooldown": "energy/cooldown", "x": "rel_x", "y": "rel_y"}
 
 
-class _Arguments(Section):
-    continuing_episode: bool = False
-    obs_own_health: bool = True  # obs_all_health overrides it
-    obs_last_action: bool = False
-    obs_instead_of_state: bool = False
-    obs_timestep_number: bool = False
-    state_last_action: bool = True
-    state_timestep_number: bool = False
-    reward_sparse: bool = False
-    reward_only_positive: bool = True
-    reward_death_value: float = 10
-    reward_win: float = 200
-    reward_defeat: float = 0
-    reward_negative_scale: float = 0.5
-    reward_scale: bool = True
-    reward_scale_rate: float = 20
-    # Only save_replay() and render() would read these.
-    replay_dir: Any = ""
-    replay_prefix: Any = ""
-    window_size_x: int = 1920
-    window_size_y: int = 1200
-
-
-class StarCraft2Env:
+class StarCraft2Env(UnitQueries):
     """One battle at a time. Its scores are the simulator's, not those of StarCraft II."""
 
     def __init__(self, map_name: str = "8m", *, seed: int | None = None, **arguments: Any) -> None:
-        for key, usual in _FIXED.items():
-            if (value := arguments.pop(key, usual)) != usual and str(value) != str(usual):
-                raise InputError(
-                    f"the simulator cannot honour {key}={value!r}; set it to {usual!r}"
-                )
-        self._options = _Arguments.read(arguments, "StarCraft2Env")
+        task, self._options = read_arguments(map_name, arguments)
+        super().__init__(scenario_of(task))
+        if (evidence := evidence_for(task.name)) and evidence.is_wrong:
+            warnings.warn(f"{task.name} is {caveat(task.name)}", stacklevel=2)
         self._seed = convert("seed", seed, Seed | None)
-        task = SmacSuite("sc2").find_task(convert("map_name", map_name, str))
         self._env = BattleEnvironment(task, 1, secrets.randbits(32) if seed is None else self._seed)
         self._layout, self._row = task.layout, scenario_of(task).row
         self._step: Step | None = None
+        self._episode_steps, self.max_reward = 0, 0.0
         self.map_name, self.episode_limit = task.name, task.episode_limit
         self.n_agents, self.n_enemies = task.layout.n_agents, task.layout.n_enemies
-        self.n_actions, self.n_actions_no_attack = task.layout.n_actions, 6
+        self.n_actions, self.n_actions_no_attack, self.n_actions_move = task.layout.n_actions, 6, 4
         self.map_type, self.unit_type_bits = self._row.map_type, self._row.unit_type_bits
         self.shield_bits_ally = int(self._row.a_race == "P")
         self.shield_bits_enemy = int(self._row.b_race == "P")
         self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
-        vars(self).update(_FIXED | vars(self._options))
+        vars(self).update(FIXED | vars(self._options))
 
     def reset(self) -> tuple[list[Floats], Floats]:
-        self._step, self._steps = self._env.reset(), 0
-        self._units = self._env.units(0)
+        self._step, self._episode_steps = self._env.reset(), 0
+        self._show(self._env.units(0), is_first=True)
         self.last_action = np.zeros((self.n_agents, self.n_actions), np.float32)
         enemies, options = self._units[self.n_agents :], self._options
         worth = enemies["max_health"] + enemies["max_shield"] + options.reward_death_value
-        self.max_reward = float(worth.sum()) + options.reward_win
+        # SMACv2 keeps the scale of its first enemies.
+        self.max_reward = self.max_reward or float(worth.sum()) + options.reward_win
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Iterable[Any]) -> tuple[float, bool, dict[str, Any]]:
@@ -90,7 +62,8 @@ class StarCraft2Env:
             raise InputError("the episode has ended; call reset() first")
         chosen = [int(action) for action in actions]
         self._step, before = self._env.step([chosen]), self._units
-        self._units, self._steps = self._env.units(0), self._steps + 1
+        self._show(self._env.units(0), is_first=False)
+        self._episode_steps += 1
         self.last_action = np.eye(self.n_actions, dtype=np.float32)[chosen]
         done, won = bool(self._step.done[0]), bool(self._step.won[0])
         alive, count = self._units["health"] > 0, self.n_agents
@@ -150,17 +123,6 @@ class StarCraft2Env:
         alive, is_near = units["health"] > 0, gaps < units["sight"][:count, None]
         np.fill_diagonal(is_near, False)
         return np.asarray(is_near & alive & alive[:count, None])
-
-    def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
-        return self.agents[a_id]
-
-    @property
-    def agents(self) -> dict[int, SimpleNamespace]:
-        return dict(enumerate(map(_unit, self._units[: self.n_agents])))
-
-    @property
-    def enemies(self) -> dict[int, SimpleNamespace]:
-        return dict(enumerate(map(_unit, self._units[self.n_agents :])))
 
     def get_obs_move_feats_size(self) -> int:
         return len(self._layout.family.observation[0].features)
@@ -235,7 +197,7 @@ class StarCraft2Env:
 
     @property
     def _time(self) -> float:
-        return self._steps / self.episode_limit
+        return self._episode_steps / self.episode_limit
 
     def _reward(self, before: Units, won: bool, lost: bool) -> float:
         options, count = self._options, self.n_agents
@@ -252,11 +214,3 @@ class StarCraft2Env:
                 reward = dealt - options.reward_negative_scale * taken
             reward += won * options.reward_win + lost * options.reward_defeat
         return reward * (options.reward_scale_rate / self.max_reward if options.reward_scale else 1)
-
-
-def _unit(record: Any) -> SimpleNamespace:
-    """With the names of the game's own units."""
-    names = {"health": "health", "health_max": "max_health", "shield": "shield", "energy": "energy"}
-    names |= {"shield_max": "max_shield", "weapon_cooldown": "cooldown", "radius": "radius"}
-    position = SimpleNamespace(x=float(record["x"]), y=float(record["y"]))
-    return SimpleNamespace(pos=position, **{k: max(float(record[v]), 0) for k, v in names.items()})

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from sd_cql.envs.smac.maps import MAX_TEAM_SIZE, UNIT_TYPES, MapRow
 from sd_cql.utils.errors import InputError, suggest
 
-SIMULATOR_VERSION = 1  # raised by any release that changes how a battle plays out
-SIMULATOR_FILES = ("envs/smac/simulator/*.py", "envs/smac/scenarios.py", "envs/smac/*.yaml")
+SIMULATOR_VERSION = 2  # raised by any change to how a battle plays out; a test holds it to that
 FULL_RETURN = 20.0  # SMAC scales every map's rewards to this
 SIGHT_RANGE = 9.0  # SMAC uses these two for every unit type, centre to centre
 ATTACK_RANGE = 6.0
@@ -46,8 +45,8 @@ class Battle:
     ground: str = "strip"
     attack: tuple[float, float] | None = None
     attack_spread: float = 0
-    hunt: bool = False
-    is_spelt: bool = False  # by its name; such maps keep the first release's facing and packing
+    shares_targets: bool = False
+    unit_ranges: bool = False  # each type has its own sight and attack range
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,17 @@ class Scenario:
         return f"{'32x32_flat' if self.row.is_v2 else self.name}.SC2Map"
 
     @property
+    def has_unit_ranges(self) -> bool:
+        return self.battle.unit_ranges if self.battle else self.row.is_v2
+
+    @property
     def is_published(self) -> bool:
         return self.row.is_v2 or self.name in published_maps()
 
 
 @cache
 def published_maps() -> dict[str, MapRow]:
-    return {name: MapRow.read(row) for name, row in read_table("maps.yaml").items()}
+    return {name: MapRow.read(row) for name, row in read_table("maps.yaml")["rows"].items()}
 
 
 @cache
@@ -120,7 +123,7 @@ def _spelt(name: str) -> Scenario | None:
         )
         row = published_maps()[example].model_copy(update=sizes)
         row = row.model_copy(update={"limit": _step_limit(name, row)})
-        return Scenario(name, row, Battle(allies, enemies, attack=(9, 16), is_spelt=True))
+        return Scenario(name, row, Battle(allies, enemies, attack=(9, 16)))
     return None
 
 
@@ -131,7 +134,7 @@ def _drawn(name: str) -> Scenario | None:
     race, kind = _RACES[match[1]], f"{match[1]}_gen"
     sizes = _sizes(name, int(match[2]), int(match[3])).values()
     row = MapRow.read([*sizes, _V2_LIMIT, race, race, len(UNIT_TYPES[kind]), kind])
-    return Scenario(name, row, Battle(ground="open", hunt=True))
+    return Scenario(name, row, Battle(ground="open", unit_ranges=True))
 
 
 def _sizes(name: str, allies: int, enemies: int) -> dict[str, int]:

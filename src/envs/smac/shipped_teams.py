@@ -8,15 +8,13 @@ import numpy as np
 
 from sd_cql.envs.base import Task
 from sd_cql.envs.behaviour import Snapshot, Snapshots, Weights
-from sd_cql.envs.smac.scenarios import SIMULATOR_FILES
+from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.utils.fingerprints import source_fingerprint
 
 FOLDER = Path(__file__).with_name("teams")
-# The files that decide how a team's episodes go, besides its own.
-_CODE = (
-    *("envs/behaviour.py", "envs/smac/shipped_teams.py", "controllers/*.py"),
-    *("components/entities.py", "modules/agents/rnn.py", *SIMULATOR_FILES),
-)
+# Cached episodes are kept until a team's files, the simulator's version or this number changes.
+# Raise it if the same weights come to play differently; a test pins their episodes to these three.
+PLAY_VERSION = 1
 
 
 def shipped_team(task: Task) -> Snapshots | None:
@@ -30,7 +28,8 @@ def shipped_team(task: Task) -> Snapshots | None:
         ]
         for quality, snapshots in json.loads(path.read_bytes())["snapshots"].items()
     }
-    digest = source_fingerprint(f"envs/smac/teams/{task.name}.*", *_CODE)
+    files = source_fingerprint(f"envs/smac/teams/{task.name}.*")
+    digest = f"{files}-{SIMULATOR_VERSION}.{PLAY_VERSION}"
     return Snapshots("the shipped QMIX team", f"shipped QMIX {digest}", by_quality)
 
 

@@ -107,7 +107,7 @@ class Skirmishers:
     ) -> NDArray[np.int64]:
         own, enemies, allies = (self._columns(obs, kind) for kind in ("own", "enemy", "ally"))
         tactics = TACTICS.get(self._layout.family.name, Tactics())
-        sight = own["sight"] if self._scenario.row.is_v2 else SIGHT_RANGE
+        sight = own["sight"] if self._scenario.has_unit_ranges else SIGHT_RANGE
         to_enemy, to_ally = (
             (e["relative_x"] + 1j * e["relative_y"]) * sight for e in (enemies, allies)
         )

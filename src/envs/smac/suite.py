@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -14,11 +15,12 @@ from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Settings, Share
 from sd_cql.envs.base import Engine, Environment, Task
 from sd_cql.envs.behaviour import Behaviour, Script
+from sd_cql.envs.smac.evidence import caveat, evidence_for
 from sd_cql.envs.smac.game.environment import GameEngine
 from sd_cql.envs.smac.game.installation import game_is_installed
 from sd_cql.envs.smac.game.pool import GameSettings
 from sd_cql.envs.smac.maps import MapRow
-from sd_cql.envs.smac.scenarios import FULL_RETURN, SIMULATOR_FILES, SIMULATOR_VERSION, scenario
+from sd_cql.envs.smac.scenarios import FULL_RETURN, SIMULATOR_VERSION, scenario
 from sd_cql.envs.smac.scripted import ScriptedTeam, noise_levels
 from sd_cql.envs.smac.shipped_teams import shipped_team
 from sd_cql.envs.smac.skirmishers import Skirmishers, skirmish_noise
@@ -44,6 +46,9 @@ class EnvArguments(Settings):
     """SMAC's opponent level."""
     game_version: str | None = None
     """For example 4.10 or 4.6.2. Unset, the newest installed."""
+    use_unit_ranges: bool = True
+    """On SMACv2's maps, each type of unit has its own sight and attack range, as in the published
+    benchmark. If False, all have SMAC's 9 and 6."""
     replay_dir: Path | None = None
     """Unset, `Replays` in the game's folder. A relative path starts from the working directory."""
 
@@ -80,6 +85,8 @@ class SmacSuite(Suite):
 
     def find_task(self, name: str) -> Task:
         found = scenario(name, self.settings.maps)
+        if found.row.is_v2 and found.battle and not self.settings.env_args.use_unit_ranges:
+            found = replace(found, battle=replace(found.battle, unit_ranges=False))
         return BattleTask(found.name, found.row.layout, found.row.limit, self, FULL_RETURN, found)
 
     def make_env(self, task: Task, n_envs: int, seed: int, threads: int = 1) -> Environment:
@@ -96,8 +103,9 @@ class SmacSuite(Suite):
         """StarCraft II if it is asked for or, with `auto`, installed. A broken game is an error."""
         settings = self.settings
         if choice == "sc2" or (choice == "auto" and game_is_installed()):
+            options = settings.env_args.model_dump(exclude={"use_unit_ranges"})
             game = GameSettings(
-                settings.game_processes, save_replay=settings.save_replay, **vars(settings.env_args)
+                settings.game_processes, save_replay=settings.save_replay, **options
             )
             return GameEngine(game, seed, tasks)
         if settings.save_replay or settings.env_args.difficulty != EnvArguments().difficulty:
@@ -107,6 +115,8 @@ class SmacSuite(Suite):
                 "leave it out, or install the game and set engine=sc2"
             )
         _check_simulated(tasks)
+        if choice == "auto":
+            _check_trusted(tasks)
         return self.builtin_engine(threads)
 
     def unused(self, config: Config) -> dict[str, str]:
@@ -126,6 +136,9 @@ class SmacSuite(Suite):
     def engine_label(self, engine: str, version: str) -> str | None:
         return {"builtin": _SIMULATOR.format(version), "sc2": "StarCraft II"}.get(engine)
 
+    def score_caveat(self, task: str, engine: str, simulator_version: int | None) -> str | None:
+        return caveat(task, simulator_version) if engine == self.engine_name else None
+
     def behaviour(self, task: Task, *, scripted: bool = False) -> Behaviour | None:
         """The shipped QMIX team if this map has one, or else the script."""
         if not scripted and (team := shipped_team(task)):
@@ -133,10 +146,8 @@ class SmacSuite(Suite):
         if not scenario_of(task).battle:
             return None
         if task.layout.family.name not in ("marine", "stalker-zealot"):
-            version = source_fingerprint("envs/smac/skirmishers.py", *SIMULATOR_FILES)
-            return Script(Skirmishers, skirmish_noise, version)
-        code = "envs/smac/scripted.py", "envs/smac/sight.py", *SIMULATOR_FILES
-        return Script(ScriptedTeam, noise_levels, source_fingerprint(*code))
+            return Script(Skirmishers, skirmish_noise, _script_version("skirmishers"))
+        return Script(ScriptedTeam, noise_levels, _script_version("scripted", "sight"))
 
     def augment(self, batch: "Batch", generator: np.random.Generator) -> "Batch":
         from sd_cql.envs.smac.augment import mirror
@@ -179,6 +190,11 @@ class SmacSuite(Suite):
                     )
 
 
+def _script_version(*modules: str) -> str:
+    code = source_fingerprint(*(f"envs/smac/{module}.py" for module in modules))
+    return f"{code}-{SIMULATOR_VERSION}"
+
+
 def _armies(task: Task) -> list[Counter[str]] | None:
     """For the allies and the enemies, the number of units by type column; None if not fixed."""
     battle = scenario_of(task).battle
@@ -196,3 +212,13 @@ def _check_simulated(tasks: Sequence[Task]) -> None:
             f"the simulator does not know the units of {', '.join(missing)}; "
             "install StarCraft II and set engine=sc2"
         )
+
+
+def _check_trusted(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        if (evidence := evidence_for(task.name)) and evidence.is_wrong:
+            raise InputError(
+                f"StarCraft II is not installed, and the simulator is unreliable on {task.name}: "
+                f"its win rates have been up to {evidence.known_error} points off; install the "
+                "game with install_sc2.sh, or set engine=builtin to play the map anyway"
+            )

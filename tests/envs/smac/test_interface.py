@@ -63,3 +63,69 @@ def test_a_defeat_with_other_rewards():
 def test_an_argument_that_cannot_be_honoured_is_named(argument):
     with pytest.raises(InputError, match=next(iter(argument))):
         StarCraft2Env(**argument)
+
+
+def test_units_tell_their_type_as_the_game_numbers_it():
+    env = StarCraft2Env("MMM2", seed=0)
+    env.reset()
+    ours = [env.marauder_id] * 2 + [env.marine_id] * 7 + [env.medivac_id]
+    assert env.get_unit_types()[:10] == ours == [1970] * 2 + [1971] * 7 + [1972]
+    assert sorted(env.get_unit_types()[10:]) == [48] * 8 + [51] * 3 + [54]
+    assert len({unit.tag for side in (env.agents, env.enemies) for unit in side.values()}) == 22
+    medivac = env.get_unit_by_id(9)
+    assert (medivac.is_flying, medivac.energy, env.unit_max_cooldown(medivac)) == (True, 50, 200)
+    assert (env.stalker_id, env.only_medivac_left(ally=True)) == (0, False)
+
+
+@pytest.mark.parametrize("name", ["2s3z", "corridor", "protoss_5_vs_5"])
+def test_the_unit_queries_rebuild_masks_and_observations(name):
+    env, done = StarCraft2Env(name, seed=2), False
+    env.reset()
+    assert env.previous_ally_units is None
+    while not done:
+        before = env.enemies
+        _, done, _ = env.step(charge(env))
+        assert env.previous_enemy_units == before
+        assert env.death_tracker_enemy.tolist() == [e.health == 0 for e in env.enemies.values()]
+        for agent, unit in env.agents.items():
+            if unit.health > 0:
+                gaps = [
+                    env.distance(unit.pos.x, unit.pos.y, e.pos.x, e.pos.y) if e.health else np.inf
+                    for e in env.enemies.values()
+                ]
+                mask = [env.can_move(unit, direction) for direction in range(4)]
+                mask += [gap <= env.unit_shoot_range(agent) for gap in gaps]
+                assert env.get_avail_agent_actions(agent)[2:] == mask
+                bits = env.get_obs_agent(agent)[env.get_obs_size() - env.unit_type_bits :]
+                assert not len(bits) or bits.argmax() == env.get_unit_type_id(unit, True)
+
+
+def smacv2_arguments(**changes):
+    teams = {"dist_type": "weighted_teams", "unit_types": ["zergling", "baneling", "hydralisk"]}
+    teams |= {"weights": [0.45, 0.1, 0.45], "exception_unit_types": ["baneling"], "observe": True}
+    starts = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32}
+    config = {"n_units": 3, "n_enemies": 4, "team_gen": teams | changes, "start_positions": starts}
+    return {"map_name": "10gen_zerg", "capability_config": config, "obs_own_pos": True, "seed": 1}
+
+
+def test_smacv2s_own_arguments_choose_the_same_battles():
+    env = StarCraft2Env(**smacv2_arguments(), use_unit_ranges=True, conic_fov=False)
+    np.testing.assert_array_equal(env.reset()[0], StarCraft2Env("zerg_3_vs_4", seed=1).reset()[0])
+    plain = StarCraft2Env(**smacv2_arguments())
+    plain.reset()
+    assert (plain.unit_sight_range(0), plain.unit_shoot_range(0)) == (9, 6)
+    assert env.unit_shoot_range(0) < 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (smacv2_arguments(weights=[0.2, 0.4, 0.4]), "team_gen.weights"),
+        (smacv2_arguments() | {"conic_fov": True}, "conic_fov"),
+        ({"map_name": "10gen_zerg"}, "needs a capability_config"),
+        ({"map_name": "3m", "use_unit_ranges": True}, "use_unit_ranges"),
+    ],
+)
+def test_another_distribution_than_smacv2s_is_refused(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        StarCraft2Env(**arguments)

@@ -22,7 +22,8 @@ def registry_entry(task: Task) -> dict[str, Any]:
     starts = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": MAP_SIZE, "map_y": MAP_SIZE}
     options = {
         "map_name": f"10gen_{row.map_type.removesuffix('_gen')}",
-        **{"obs_own_pos": True, "use_unit_ranges": True, "min_attack_range": 2},
+        **{"obs_own_pos": True, "min_attack_range": 2},
+        "use_unit_ranges": scenario_of(task).has_unit_ranges,
         "capability_config": {
             "n_units": row.n_agents,
             "n_enemies": row.n_enemies,

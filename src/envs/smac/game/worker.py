@@ -47,7 +47,7 @@ class HostedGame:
         self._save_replay = save_replay
         self._registered: list[type] = []  # pysc2 forgets a map whose class is collected
         self._env: Any = None
-        self._name = ""
+        self._name, self._max_reward = "", 0
         self._distributions: list[Any] = []  # of SMACv2's armies and starts
         self._playing = self._records = False
 
@@ -64,37 +64,37 @@ class HostedGame:
         if self._env is None or self._playing or self._name != name:
             self.leave_map()
             self._name = name
-            self._env = self._build(name, parameters, seed, spawn_seconds)
+            self._env, self._max_reward = self._build(name, parameters, seed, spawn_seconds), 0
         env, self._records = self._env, records
         drawn = {
             key: value for each in self._distributions for key, value in each.generate().items()
         }
-        obs, state = env.reset(drawn) if drawn else env.reset()
+        env.reset(*[drawn] if drawn else [])
         # So would units that appear late: SMAC adds up the enemies again while it waits for them.
+        # Like SMACv2 itself, keep the normaliser of the first army for the episodes that follow.
         strength = sum(unit.health_max + unit.shield_max for unit in env.enemies.values())
-        env.max_reward = env.n_enemies * env.reward_death_value + env.reward_win + strength
+        full = env.n_enemies * env.reward_death_value + env.reward_win + strength
+        env.max_reward = self._max_reward = self._max_reward or full
         self._playing = True
-        return {"obs": obs, "state": state, "avail_actions": env.get_avail_actions()}
+        return self._view()
 
     def step(self, actions: list[int]) -> dict[str, Any]:
         """Play one step of the running episode."""
         env = self._env
         reward, done, info = env.step(actions)
         self._playing = not done
-        return {
-            "obs": env.get_obs(),
-            "state": env.get_state(),
-            "avail_actions": env.get_avail_actions(),
-            "reward": reward,
-            "done": done,
-            "won": info["battle_won"],
-        }
+        return self._view() | {"reward": reward, "done": done, "won": info["battle_won"]}
 
     def leave_map(self) -> None:
         """Save the replay, if asked, in the temporary folder. The next episode starts a new one."""
         env, self._env = self._env, None
         if env is not None and self._save_replay and self._records:
             env.save_replay()
+
+    def _view(self) -> dict[str, Any]:
+        env = self._env
+        shown = env.get_obs(), env.get_state(), env.get_avail_actions()
+        return dict(zip(("obs", "state", "avail_actions"), shown, strict=True))
 
     def _build(self, name: str, parameters: dict[str, Any], seed: int, spawn_seconds: float) -> Any:
         registry = self._maps.get_smac_map_registry()
@@ -118,12 +118,6 @@ class HostedGame:
                     super().init_units(*teams, **drawn)
                 finally:
                     signal.setitimer(signal.ITIMER_REAL, 0)
-
-            def get_obs(self) -> Any:
-                """SMACv2 would hide every enemy before one that is dead or not yet sighted."""
-                if hasattr(self, "obs_enemies"):
-                    self.obs_enemies[:] = 1
-                return super().get_obs()
 
             def _miscounted(self, *_: object) -> NoReturn:
                 raise GameError(

@@ -1,14 +1,9 @@
 """SMACv2's random armies and starts. Positions are complex numbers, x + iy."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.scenarios import DRAWN_SHARES, MAP_SIZE
-from sd_cql.envs.smac.simulator.compiled import kernel, rule
-from sd_cql.envs.smac.simulator.unit import RESOLUTION, Units, collide, contact_distance, length
-from sd_cql.envs.smac.simulator.world import Worlds, put
 
 _CENTRE = MAP_SIZE / 2
 _NEAREST_GROUP = 2  # from the centre, on both axes
@@ -45,32 +40,3 @@ def draw_positions(
     groups = diagonals * generator.uniform(_NEAREST_GROUP, _CENTRE, n_groups)
     enemies = groups[np.sort(generator.integers(n_groups, size=n_enemies))]
     return np.asarray(_CENTRE * (1 + 1j) + np.concatenate([np.zeros(n_allies), enemies]))
-
-
-@kernel
-def settle(worlds: Worlds, battles: Units) -> None:
-    """Move each unit, oldest first, to the first free point on rings round its own."""
-    for battle in range(len(battles)):
-        units = battles[battle]
-        for index in range(len(units)):
-            unit = units[index]
-            x, y, ring, place = unit.x, unit.y, 0, 0
-            put(worlds[0], unit, x, y)
-            x, y = unit.x, unit.y
-            while _is_taken(units, index):
-                ring, place = (ring + 1, 0) if place + 1 >= 8 * ring else (ring, place + 1)
-                angle, distance = math.tau * place / (8 * ring), ring * unit.radius
-                put(worlds[0], unit, x + distance * math.sin(angle), y - distance * math.cos(angle))
-            unit.x = np.rint(unit.x * RESOLUTION) / RESOLUTION
-            unit.y = np.rint(unit.y * RESOLUTION) / RESOLUTION
-
-
-@rule
-def _is_taken(units: Units, index: int) -> bool:
-    unit = units[index]
-    for earlier in range(index):
-        other = units[earlier]
-        distance = length(other.x - unit.x, other.y - unit.y)
-        if collide(unit, other) and distance < contact_distance(unit, other):
-            return True
-    return False

@@ -4,11 +4,11 @@ from typing import Any, cast
 
 import numba
 
-from sd_cql.envs.smac.scenarios import SIMULATOR_FILES
 from sd_cql.utils.jit import Function, cached_jit
 
 # No rule allocates, so numba's reference counting (_nrt) would only slow down every call.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_SOURCES = "envs/smac/simulator/*.py", "envs/smac/scenarios.py", "envs/smac/maps.py"
 IS_INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
 
@@ -25,4 +25,4 @@ def rule(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it together with the rules it uses."""
-    return cached_jit(function, SIMULATOR_FILES, **_OPTIONS)
+    return cached_jit(function, _SOURCES, **_OPTIONS)

@@ -3,6 +3,7 @@
 from sd_cql.envs.smac.simulator.compiled import rule
 from sd_cql.envs.smac.simulator.enemy import react_to_hit
 from sd_cql.envs.smac.simulator.unit import Unit, Units
+from sd_cql.envs.smac.simulator.world import World
 
 LEAST_DAMAGE = 0.5
 SHIELD_DELAY = 160  # ticks from the last hit until shields regenerate
@@ -21,7 +22,7 @@ def regenerate(unit: Unit) -> None:
 
 
 @rule
-def hit(units: Units, hitter: int, victim: int) -> None:
+def hit(world: World, units: Units, hitter: int, victim: int) -> None:
     """Deal one hit: shields take it first, and armour lessens what is left."""
     unit, target = units[hitter], units[victim]
     if target.health <= 0:
@@ -35,4 +36,4 @@ def hit(units: Units, hitter: int, victim: int) -> None:
         wound = max(damage - absorbed - target.armour, LEAST_DAMAGE)
         target.health = max(target.health - wound, 0.0)
     if not target.is_ally:
-        react_to_hit(units, hitter, victim)
+        react_to_hit(world, units, hitter, victim)

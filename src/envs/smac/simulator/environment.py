@@ -33,6 +33,8 @@ class BattleEnvironment(Environment):
 
     def reset(self) -> Step:
         self._battles, self._rosters = self._spawner.spawn(self._resets, self.n_envs)
+        if self._resets == 0:  # SMACv2 keeps the scale of a process's first enemies
+            self._scales = engine.reward_scales(self._battles[:, self.task.layout.n_agents :])
         self._resets += 1
         self._steps = 0
         step = self._blank_step()
@@ -87,7 +89,7 @@ class BattleEnvironment(Environment):
     def _play(
         self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step, thread: int = 0
     ) -> None:
-        worlds, outcome = self._worlds[thread:], (step.reward, step.done, step.won)
+        worlds, outcome = self._worlds[thread:], (self._scales, step.reward, step.done, step.won)
         with np.errstate(over="ignore"):  # the random streams wrap around
             engine.play_actions(worlds, self._battles, self._rosters, running, actions, *outcome)
         self._observe(running, actions, step)

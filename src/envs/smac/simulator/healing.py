@@ -4,7 +4,8 @@ import math
 
 from sd_cql.envs.smac.simulator.compiled import rule
 from sd_cql.envs.smac.simulator.enemy import LOOK_INTERVAL, nearest_ally
-from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, gap, length
+from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, is_within, square_distance
+from sd_cql.envs.smac.simulator.world import World
 
 HEAL_PER_TICK, ENERGY_PER_POINT = 9 / 16, 0.33
 ENERGY_PER_TICK, MOST_ENERGY = 0.5625 / 16, 200.0
@@ -18,28 +19,30 @@ def needs_healing(unit: Unit) -> bool:
 
 
 @rule
-def tend(units: Units, index: int, hunt: bool) -> None:
+def tend(world: World, units: Units, index: int) -> None:
     """A medivac's turn in a tick: it heals, stands or asks to fly."""
     unit = units[index]
     unit.energy = min(unit.energy + ENERGY_PER_TICK, MOST_ENERGY)
     if unit.target != NOBODY and not needs_healing(units[unit.target]):
         unit.target = NOBODY
-    unit.look_left = unit.look_left - 1 or LOOK_INTERVAL
-    looks = unit.look_left == LOOK_INTERVAL and not unit.is_ally
+    looks = unit.clock % LOOK_INTERVAL == 0 and not unit.is_ally
     if looks and unit.target == NOBODY and unit.energy >= ENERGY_TO_START:
-        unit.target = _choose_patient(units, index)
+        unit.target, unit.has_closed_in = _choose_patient(units, index), False
     if unit.target != NOBODY:
-        unit.walking = gap(unit, units[unit.target]) > unit.weapon_range
-        if not unit.walking:
+        reach = unit.weapon_range + unit.range_slack * unit.has_closed_in
+        unit.has_closed_in = is_within(unit, units[unit.target], reach)
+        unit.walking = not unit.has_closed_in
+        if unit.has_closed_in:
             _heal(unit, units[unit.target])
         return
-    prey = nearest_ally(units, index)
-    if hunt and not unit.is_ally and prey != NOBODY:
+    prey = NOBODY if unit.is_ally else nearest_ally(world, units, index)
+    if world.hunt and prey != NOBODY:
         unit.has_goal, unit.goal_x, unit.goal_y = True, units[prey].x, units[prey].y
     if unit.has_goal:
-        unit.has_goal = length(unit.goal_x - unit.x, unit.goal_y - unit.y) > unit.top_speed
-    waits = not unit.is_ally and prey != NOBODY and gap(unit, units[prey]) < STAND_OFF
-    unit.walking = unit.has_goal and not waits
+        unit.has_goal = (unit.goal_x - unit.x) ** 2 + (unit.goal_y - unit.y) ** 2 > unit.speed**2
+    unit.walking = unit.has_goal and not (
+        prey != NOBODY and is_within(unit, units[prey], STAND_OFF)
+    )
 
 
 @rule
@@ -61,7 +64,7 @@ def _choose_patient(units: Units, index: int) -> int:
     for other in range(len(units)):
         friend = units[other]
         if friend.is_ally == unit.is_ally and needs_healing(friend) and not friend.being_healed:
-            rank = friend.health / friend.max_health, gap(unit, friend)
-            if rank[1] <= unit.scan_range and rank < best:
+            rank = friend.health / friend.max_health, square_distance(unit, friend)
+            if is_within(unit, friend, unit.scan_range) and rank < best:
                 chosen, best = other, rank
     return chosen

@@ -16,7 +16,7 @@ from sd_cql.envs.smac.simulator.orders import (
     STOP,
     can_move,
 )
-from sd_cql.envs.smac.simulator.unit import Unit, Units, length
+from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, length
 from sd_cql.envs.smac.simulator.world import World
 
 MAP_CENTRE = 16.0
@@ -60,10 +60,42 @@ def write_observations(
                 row[column] = _write_seen(world, unit, units[roster[ally]], row, column) >= 0
                 column += 5 + world.ally_shields + world.n_types
         row[column] = unit.health / unit.max_health
-        _write_extras(world, unit, row, column + 1, 2 * world.own_position)
-        if world.own_position:
+        _write_extras(world, unit, row, column + 1, 2 * world.is_v2)
+        if world.is_v2:
             column += 1 + world.ally_shields
             row[column], row[column + 1] = unit.x / MAP_SIZE, unit.y / MAP_SIZE
+
+
+@rule
+def hide_unspotted(
+    world: World, units: Units, roster: NDArray[np.int64], obs: NDArray[np.float32], is_first: bool
+) -> None:
+    """Blank the enemies that SMACv2's package hides, in `obs`, [agent, feature].
+
+    It has the agents look in turn. An enemy is spotted from the moment that one of them sees it
+    until that agent dies; a dead enemy only for the step in which one sees where it last was.
+    An agent is shown no enemy that is listed before an unspotted one.
+    """
+    n_allies, width = len(obs), 5 + world.enemy_shields + world.n_types
+    for index in range(n_allies, len(units)):
+        enemy = units[index]
+        if enemy.health > 0:
+            enemy.shown_x, enemy.shown_y = enemy.x, enemy.y
+        if enemy.health <= 0 or enemy.spotter == NOBODY or units[enemy.spotter].health <= 0:
+            enemy.spotter = NOBODY
+    for only_spots in range(int(is_first), -1, -1):  # the package's reset looks once already
+        for agent in range(n_allies):
+            unit, hidden = units[roster[agent]], 0
+            for slot in range(len(units) - n_allies if unit.health > 0 else 0):
+                enemy = units[roster[n_allies + slot]]
+                if enemy.spotter != NOBODY:
+                    continue
+                if length(enemy.shown_x - unit.x, enemy.shown_y - unit.y) < unit.sight:
+                    enemy.spotter = roster[agent]
+                else:
+                    hidden = slot
+            if not only_spots:
+                obs[agent, len(DIRECTIONS) : len(DIRECTIONS) + hidden * width] = 0
 
 
 @rule

@@ -17,11 +17,11 @@ MOVE_DISTANCE = 2.0
 def order_stop(unit: Unit) -> None:
     """Stand and hold fire. Any attack under way is cancelled; the cooldown runs on."""
     unit.target = NOBODY
-    unit.has_goal = False
+    unit.has_goal = unit.gives_up = unit.is_commanded = unit.has_closed_in = False
     unit.wind_up_left = 0
     unit.recovery_left = 0
     unit.second_hit_left = 0
-    unit.side = 0.0
+    unit.sets_off = True
 
 
 @rule
@@ -40,6 +40,7 @@ def order_target(units: Units, unit: Unit, target: int) -> None:
     if possible and unit.target != target:
         order_stop(unit)
         unit.target = target
+    unit.is_commanded |= possible
 
 
 @rule

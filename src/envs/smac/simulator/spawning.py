@@ -1,10 +1,6 @@
-"""The initial position of a battle: formations, SMAC's unit ids and the random streams."""
+"""The initial position of a battle: armies, opening orders, SMAC's unit ids and random streams."""
 
-import cmath
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +13,16 @@ from sd_cql.envs.smac.scenarios import (
     ground_cells,
     read_table,
 )
-from sd_cql.envs.smac.simulator.armies import draw_positions, draw_teams, settle
+from sd_cql.envs.smac.simulator.armies import draw_positions, draw_teams
 from sd_cql.envs.smac.simulator.compiled import IS_INTERPRETED
-from sd_cql.envs.smac.simulator.enemy import LOOK_INTERVAL
-from sd_cql.envs.smac.simulator.unit import (
-    CLEARANCE,
-    NOBODY,
-    OVERLAP,
-    RESOLUTION,
-    UNIT,
-    Units,
-)
+from sd_cql.envs.smac.simulator.enemy import MEMORY
+from sd_cql.envs.smac.simulator.formation import settle
+from sd_cql.envs.smac.simulator.unit import NOBODY, RESOLUTION, UNIT, Units
 from sd_cql.envs.smac.simulator.world import Worlds, make_worlds
 
-_SMALLEST_SWARM = 14  # smaller groups are packed alike by both rules
 LEAST_REACH = 2.0  # in SMACv2
+FORMATIONS = 64  # of a map's two armies, drawn once; chance moves only a unit or two
+_USUAL = {"range_slack": 1.0, "inner_radius": 0.375}
 _WIDENED = [(name, "f8" if UNIT[name].kind == "f" else UNIT[name]) for name in UNIT.names or ()]
 
 
@@ -45,21 +36,22 @@ class Spawner:
         if self._row.is_v2:  # each type of ally, then of enemy
             kinds = itertools.product((True, False), self._row.ally_types)
             self._templates = np.array([self._unit(name, side) for side, name in kinds], UNIT)
-        else:  # each way to pack the two armies
-            sides = ([self._side(side, way) for way in (False, True)] for side in (True, False))
-            pairs = itertools.product(*sides)
-            self._templates = np.array([np.concatenate(pair, dtype=UNIT) for pair in pairs], UNIT)
+        else:
+            self._templates = np.tile(self._armies(), (FORMATIONS, 1))
+        self._own_worlds = self.worlds()
+        if not self._row.is_v2:
+            self._templates = self._formations(_playable(self._templates))
 
     def worlds(self, count: int = 1) -> Worlds:
         row = self._row
         return make_worlds(
             self._battle.ground,
             count,
-            largest_radius=self._templates["radius"].max(),
+            n_allies=self.n_allies,
             has_banelings=bool(self._templates["bursts"].any()),
-            hunt=self._battle.hunt,
-            gains_pay=not row.is_v2,
-            own_position=row.is_v2,
+            hunt=row.is_v2 or self._battle.shares_targets,
+            has_shots=bool((self._templates["missile_speed"] + self._templates["beams"]).any()),
+            is_v2=row.is_v2,
             ally_shields=row.a_race == "P",
             enemy_shields=row.b_race == "P",
             n_types=row.unit_type_bits,
@@ -74,29 +66,29 @@ class Spawner:
         """
         n_units = self.n_allies + self._row.n_enemies
         generator = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(reset,)))
-        draws = generator.integers(2**62, size=(n_battles, 3, n_units))
-        units = self._drawn(draws[:, 0, 0]) if self._row.is_v2 else self._fixed(draws[:, 0, 0])
-        units["random_state"] = draws[:, 1]
-        units["look_left"] = 1 + draws[:, 2] % LOOK_INTERVAL
+        draws = generator.integers(2**62, size=(n_battles, 2 + 2 * n_units))
+        layout, phase, streams, coins = np.split(draws, [1, 2, 2 + n_units], axis=1)
+        units = (self._drawn if self._row.is_v2 else self._fixed)(layout[:, 0], streams)
+        units["clock"] = phase % MEMORY + np.arange(n_units, 0, -1)  # they look in turn
 
+        # The game lists units by putting each, from newest to oldest, at the front or the back.
+        listed = np.argsort((coins % 2 * 2 - 1) * np.arange(n_units, 0, -1), axis=1)
+        units["turn"] = listed
+        enemy_ids = listed[listed >= self.n_allies].reshape(n_battles, -1)
         # Allies go by the alphabetical order of their types, then x, then y.
-        allies, ranks = (
-            units[:, : self.n_allies],
-            np.argsort(np.argsort(self._row.ally_types or [""])),
-        )
+        allies = units[:, : self.n_allies]
+        ranks = np.argsort(np.argsort(self._row.ally_types or [""]))
         ally_ids = np.lexsort((allies["y"], allies["x"], ranks[allies["type"]]))
-        # The game lists enemies by putting each, from newest to oldest, at the front or the back.
-        ends = draws[:, 0, self.n_allies :] % 2 * 2 - 1
-        enemy_ids = np.argsort(ends * np.arange(n_units - self.n_allies, 0, -1), axis=1)
-        return units, np.hstack([ally_ids, self.n_allies + enemy_ids])
+        return units, np.hstack([ally_ids, enemy_ids])
 
-    def _fixed(self, draws: NDArray[np.int64]) -> Units:
-        units = self._templates.take(draws % len(self._templates), axis=0)
+    def _fixed(self, draws: NDArray[np.int64], streams: NDArray[np.int64]) -> Units:
+        units = self._templates.take(draws % FORMATIONS, axis=0)
+        units["random_state"] = streams
         if spread := self._battle.attack_spread:
-            units["goal_x"] += spread * draws[:, None] / 2**62
-        return _playable(units)
+            units["goal_x"] += _rounded(spread * draws[:, None] / 2**62)
+        return units
 
-    def _drawn(self, seeds: NDArray[np.int64]) -> Units:
+    def _drawn(self, seeds: NDArray[np.int64], streams: NDArray[np.int64]) -> Units:
         sizes = self.n_allies, self._row.n_enemies
         generators = list(map(np.random.default_rng, seeds))
         cannot_be_alone = self._templates["heals"][2] or self._templates["bursts"][2]
@@ -104,121 +96,65 @@ class Spawner:
         teams[:, self.n_allies :] += len(self._row.ally_types)
         units = _playable(self._templates.take(teams))
         points = np.array([draw_positions(each, *sizes) for each in generators])
-        units["x"], units["y"] = points.real, points.imag
-        settle(self.worlds(), units)
+        units["x"], units["y"], units["random_state"] = points.real, points.imag, streams
+        settle(self._own_worlds, units)
         return units
 
-    def _unit(self, name: str, is_ally: bool) -> Units:
-        """A record with no position yet."""
-        statistics, unit = dict(read_table("units.yaml")[name]), np.zeros((), UNIT)
+    def _unit(self, name: str, is_ally: bool, x: float = 0, y: float = 0) -> Units:
+        statistics, unit = _USUAL | read_table("units.yaml")[name], np.zeros((), UNIT)
         changes = statistics.pop("enemy", {})
         for statistic, value in (statistics | ({} if is_ally else changes)).items():
             unit[statistic] = value
         types = self._row.ally_types if is_ally else self._row.enemy_types
+        unit["kind"] = list(read_table("units.yaml")).index(name)
         unit["type"] = types.index(name) if types else 0
         unit["health"], unit["shield"] = unit["max_health"], unit["max_shield"]
-        unit["top_speed"] = unit["speed"]
-        unit["speed"] *= not unit["acceleration"]
-        unit["is_ally"] = is_ally
-        unit["target"] = unit["missile_target"] = NOBODY
-        facing = (1 if is_ally else -1, 0) if self._battle.is_spelt else (0, -1)
-        unit["facing_x"], unit["facing_y"] = facing
+        unit["is_ally"], unit["x"], unit["y"] = is_ally, x, y
+        unit["target"] = unit["missile_target"] = unit["last_target"] = unit["spotter"] = NOBODY
+        unit["facing_x"], unit["facing_y"] = 0, -1
         unit["reach"] = max(unit["weapon_range"], LEAST_REACH)
-        if not self._row.is_v2:
+        if not self._battle.unit_ranges:
             unit["sight"], unit["reach"] = SIGHT_RANGE, ATTACK_RANGE
         return unit
 
-    def _side(self, is_ally: bool, newest_first: bool) -> Units:
-        battle = self._battle
-        groups = battle.allies if is_ally else battle.enemies
-        members = [group for group in groups for _ in range(group.size)]
-        units = np.array([self._unit(each.unit, is_ally) for each in members], UNIT)
-        origins, offsets = (
-            np.array([(each.x, each.y) for each in members]),
-            np.zeros((len(units), 2)),
-        )
-        for origin, layer in {(tuple(o), u["layer"]) for o, u in zip(origins, units, strict=True)}:
-            packed = (origins == origin).all(axis=1) & (units["layer"] == layer)
-            fits = _fits_on(battle.ground, complex(*origin))
-            is_swarm = packed.sum() >= _SMALLEST_SWARM and not battle.is_spelt
-            offsets[packed] = formation(
-                units["radius"][packed].tolist(), newest_first, fits, is_swarm
-            )
-        positions = offsets + origins
-        if battle.attack and not is_ally:
-            way = battle.attack - origins  # they have marched for a tick when SMAC first looks
-            positions += units["speed"][:, None] * (way / np.hypot(*way.T)[:, None])
-            units["has_goal"] = True
-            goals = offsets - offsets.mean(axis=0) + battle.attack
-            fits = _fits_on(battle.ground, 0j)
-            goals[[not fits(complex(*each)) for each in goals]] = battle.attack
-            units["goal_x"], units["goal_y"] = goals.T
-        units["x"], units["y"] = np.round(positions.T * RESOLUTION) / RESOLUTION
-        return units
+    def _armies(self) -> Units:
+        """Every unit, still on its group's spawn point."""
+        sides = (True, self._battle.allies), (False, self._battle.enemies)
+        groups = [
+            np.full(group.size, self._unit(group.unit, is_ally, group.x, group.y))
+            for is_ally, side in sides
+            for group in side
+        ]
+        return np.concatenate(groups, dtype=UNIT)
+
+    def _formations(self, battles: Units) -> Units:
+        """Spread the armies of [formation, unit], and give the enemies their opening order."""
+        battles["random_state"] = np.arange(battles.size).reshape(battles.shape)
+        settle(self._own_worlds, battles)
+        enemies = battles[:, self.n_allies :]
+        if self._battle.shares_targets:
+            enemies["target"] = np.arange(self._row.n_enemies) % self.n_allies
+            enemies["is_commanded"] = True
+        if self._battle.attack:
+            points, attack = enemies["x"] + 1j * enemies["y"], complex(*self._battle.attack)
+            goals = points - points.mean(axis=1, keepdims=True) + attack
+            cells = ground_cells(self._battle.ground)[
+                goals.imag.astype(int), goals.real.astype(int)
+            ]
+            goals[cells != WALKABLE] = attack
+            enemies["goal_x"], enemies["goal_y"] = _rounded(goals.real), _rounded(goals.imag)
+            # Those on foot have marched for a tick when SMAC first looks.
+            steps = enemies["speed"] * (enemies["acceleration"] == 0) * np.sign(goals - points)
+            enemies["x"] += _rounded(steps.real)
+            enemies["y"] += _rounded(steps.imag)
+            enemies["has_goal"] = enemies["keeps_goal"] = True
+        return battles
+
+
+def _rounded(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.rint(lengths * RESOLUTION) / RESOLUTION
 
 
 def _playable(units: Units) -> Units:
     """Compiled code reads fields as attributes, and widens them to 64 bits."""
     return units.astype(_WIDENED).view(np.recarray) if IS_INTERPRETED else units
-
-
-def _fits_on(ground: str, origin: complex) -> Callable[[complex], bool]:
-    """Whether a unit can stand at an offset from `origin`. On the strip, every army does."""
-    cells = np.pad(ground_cells(ground), (0, 16))
-
-    def fits(offset: complex) -> bool:
-        corners = (origin + offset + 0.3 * each for each in (1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j))
-        return all(cells[int(each.imag), int(each.real)] == WALKABLE for each in corners)
-
-    return fits if ground != "strip" else lambda offset: True
-
-
-def formation(
-    radii: Sequence[float],
-    newest_first: bool,
-    fits: Callable[[complex], bool] = lambda _: True,
-    is_swarm: bool = False,
-) -> NDArray[np.float64]:
-    """Offsets from the spawn point, [unit, 2], of units that are placed one by one.
-
-    A unit takes the first candidate point that is free after one push from each placed unit
-    that it touches. The game takes those oldest first or newest first, at random.
-    """
-    placed: list[tuple[complex, float]] = []
-    for radius in radii:
-        for candidate in _swarm_candidates() if is_swarm else _candidates():
-            point = candidate * radius
-            if any(abs(point - centre) < size for centre, size in placed):
-                continue
-            for centre, size in reversed(placed) if newest_first else placed:
-                contact, distance = radius + size - OVERLAP, abs(point - centre)
-                if 0 < distance < contact:
-                    point = centre + (point - centre) * (contact + CLEARANCE) / distance
-            is_free = all(abs(point - centre) >= radius + size - OVERLAP for centre, size in placed)
-            if is_free and fits(point):
-                placed.append((point, radius))
-                break
-    return np.array([(centre.real, centre.imag) for centre, _ in placed])
-
-
-@cache
-def _swarm_candidates() -> list[complex]:
-    """As replays of 64 zerglings show: the axes and every other grid point, nearest first."""
-
-    def order(point: complex) -> tuple[float, bool, float]:
-        angle = (math.degrees(cmath.phase(point * 1j)) + 1e-6) % 360  # from south towards east
-        return round(abs(point), 9), angle % 90 > 46, angle
-
-    grid = itertools.islice(_candidates(), 61**2)
-    kept = (e for e in grid if not (e.real * e.imag and (e.real % 2 or e.imag % 2)))
-    return sorted(kept, key=order)
-
-
-def _candidates() -> Iterator[complex]:
-    """Grid points in square rings: south, east, north, west, the corners, then the rest."""
-    yield 0j
-    for ring in itertools.count(1):
-        shifts = [0, ring, *(sign * shift for shift in range(1, ring) for sign in (1, -1))]
-        for shift in shifts:
-            for quarter_turns in (1, 1j, -1, -1j):
-                yield complex(shift, -ring) * quarter_turns

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.maps import MAX_TEAM_SIZE
@@ -21,20 +22,23 @@ Worlds: TypeAlias = NDArray[Any]
 BLOCK = 32  # units that one search compares at once
 PLAYABLE = 2.0, 30.0  # flyers stay within this square
 _INNER_RADIUS = 0.375  # of the part of a unit that keeps clear of rough edges
-_TALL_INNER_RADIUS = 0.5625
 _CLEARANCE = 0.3  # that a straight way needs on either side
 
 WORLD = np.dtype(
     [
-        *((axis, "f4", (2 * MAX_TEAM_SIZE,)) for axis in ("xs", "ys")),
-        *((edge, "f8") for edge in ("west", "east", "south", "north", "largest_radius")),
-        *((flag, "?") for flag in ("is_rough", "hunt", "gains_pay", "own_position")),
+        *((column, "f4", (2 * MAX_TEAM_SIZE,)) for column in ("xs", "ys", "radii")),
+        *((edge, "f8") for edge in ("west", "east", "south", "north")),
+        *((flag, "?") for flag in ("is_rough", "hunt", "is_v2", "has_banelings", "has_shots")),
         *((flag, "?") for flag in ("ally_shields", "enemy_shields")),
-        ("has_banelings", "?"),
         ("n_types", "i8"),
-        ("walkers", "i8", (2 * MAX_TEAM_SIZE // BLOCK,)),  # a bit for each unit that walks
-        *((edge, "f8", (2 * MAX_TEAM_SIZE,)) for edge in ("lows", "highs")),  # for `routing`
+        ("n_allies", "i8"),
+        ("order", "i8", (2 * MAX_TEAM_SIZE,)),  # in which the units act and move in this tick
+        # Scratch space
+        *((indices, "i8", (2 * MAX_TEAM_SIZE,)) for indices in ("queue", "due")),
+        ("keys", "f8", (2 * MAX_TEAM_SIZE,)),
+        *((edge, "f8", (8,)) for edge in ("lows", "highs")),
         ("cells", "i1", (MAP_SIZE, MAP_SIZE)),  # [y, x]
+        ("is_open", "i1", (MAP_SIZE, MAP_SIZE)),  # a cell, and the eight round it, can be walked
         ("waypoints", "i2", (MAP_SIZE**2, MAP_SIZE**2)),  # [to, from]: the cell to head for
     ],
     align=True,
@@ -49,7 +53,10 @@ def make_worlds(ground: str, count: int, **fields: float) -> Worlds:
     edges = {"west": west, "east": east, "south": south, "north": north}
     for name, value in (fields | edges | {"cells": cells, "is_rough": is_rough}).items():
         worlds[name] = value
+    worlds["xs"] = math.inf
     if is_rough:
+        around = sliding_window_view(np.pad(cells == WALKABLE, 1), (3, 3))
+        worlds["is_open"] = around.all(axis=(2, 3))
         worlds["waypoints"] = _waypoints(ground)
     return worlds.view(np.recarray) if IS_INTERPRETED else worlds
 
@@ -95,39 +102,31 @@ def waypoint(world: World, unit: Unit, x: float, y: float) -> tuple[float, float
 
 
 @rule
-def put(world: World, unit: Unit, x: float, y: float) -> None:
-    """Put a unit at the nearest point where it can stand."""
-    margin = (_TALL_INNER_RADIUS if unit.layer == TALL else unit.radius) - OVERLAP
+def footing(world: World, unit: Unit, x: float, y: float) -> tuple[float, float]:
+    """The nearest point where a unit can stand."""
+    margin = unit.inner_radius - OVERLAP
     if unit.layer == IN_THE_AIR:
         low, high = PLAYABLE[0] + margin, PLAYABLE[1] - margin
-        unit.x, unit.y = min(max(x, low), high), min(max(y, low), high)
-        return
+        return min(max(x, low), high), min(max(y, low), high)
     x = min(max(x, world.west + margin), world.east - margin)
     y = min(max(y, world.south + margin), world.north - margin)
-    if world.is_rough:
-        footing = CLIFF if unit.layer == TALL else WALKABLE
-        if world.cells[int(y), int(x)] < footing:
-            return
-        x, y = _clear_of_edges(world, footing, x, y)
-    unit.x, unit.y = x, y
+    if not world.is_rough or world.is_open[int(y), int(x)]:
+        return x, y
+    ground = CLIFF if unit.layer == TALL else WALKABLE
+    if world.cells[int(y), int(x)] < ground:
+        return unit.x, unit.y
+    return _clear_of_edges(world, ground, x, y)
 
 
 @rule
-def _clear_of_edges(world: World, footing: int, x: float, y: float) -> tuple[float, float]:
+def _clear_of_edges(world: World, ground: int, x: float, y: float) -> tuple[float, float]:
     margin = _INNER_RADIUS - OVERLAP
     for row in range(int(y - margin), int(y + margin) + 1):
         for column in range(int(x - margin), int(x + margin) + 1):
-            if world.cells[row, column] < footing:
+            if world.cells[row, column] < ground:
                 east = x - min(max(x, column), column + 1)
                 north = y - min(max(y, row), row + 1)
                 distance = length(east, north)
                 if 0 < distance < margin:
                     x, y = x + east * (margin / distance - 1), y + north * (margin / distance - 1)
     return x, y
-
-
-@rule
-def track(world: World, index: int, unit: Unit) -> None:
-    """Enter a unit's position in the table. The dead are near nothing, once they lie still."""
-    world.xs[index] = unit.x if unit.health > 0 or unit.walking else math.inf
-    world.ys[index] = unit.y

@@ -31,14 +31,6 @@ class UnitView:
     energy: float
 
 
-def type_of(unit):
-    """No two types have the same radius and damage."""
-    marks = {
-        (e["radius"], e.get("damage", 0)): name for name, e in read_table("units.yaml").items()
-    }
-    return marks[unit["radius"], unit["damage"]]
-
-
 class Battle:
     """The battle that `BattleEnvironment` plays as this episode of this reset, counted from 0.
 
@@ -63,7 +55,7 @@ class Battle:
             UnitView(
                 index=index,
                 smac_id=int(self._slots[index]) - (0 if unit["is_ally"] else self._n_allies),
-                type=type_of(unit),
+                type=list(read_table("units.yaml"))[unit["kind"]],
                 is_ally=bool(unit["is_ally"]),
                 cooldown=max(float(unit["cooldown"]), 0.0),
                 **{field: float(unit[field]) for field in copied},

@@ -1,5 +1,6 @@
 """The batched interface: seeds, threads, finished episodes, and what holds in any battle."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -11,12 +12,13 @@ import pytest
 import sd_cql
 from sd_cql.envs.base import Step
 from sd_cql.envs.lookup import find_task
-from sd_cql.envs.smac.scenarios import PIT, WALKABLE, read_table
+from sd_cql.envs.smac.scenarios import PIT, SIMULATOR_VERSION, WALKABLE, read_table
 from sd_cql.envs.smac.simulator import environment
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 from sd_cql.utils.errors import InputError
 from tests.envs.smac.simulator.battle import Battle
 
+FIELDS = [field.name for field in fields(Step) if field.default is not None]
 STOP, GO_EAST, GO_WEST, FIRST_ATTACK = 1, 4, 5, 6
 
 
@@ -45,15 +47,14 @@ def play(env, team=wander):
     steps = [env.reset()]
     while not steps[-1].done.all():
         steps.append(env.step(team(steps[-1], len(steps))))
-    names = [field.name for field in fields(Step)[:-1]]
-    return Step(**{name: np.stack([getattr(step, name) for step in steps]) for name in names})
+    return Step(**{name: np.stack([getattr(step, name) for step in steps]) for name in FIELDS})
 
 
 def assert_starts_the_same(small, large):
     n_steps, n_envs = small.done.shape
-    for field in fields(Step)[:-1]:
-        expected = getattr(large, field.name)[:n_steps, :n_envs]
-        np.testing.assert_array_equal(getattr(small, field.name), expected, field.name)
+    for name in FIELDS:
+        expected = getattr(large, name)[:n_steps, :n_envs]
+        np.testing.assert_array_equal(getattr(small, name), expected, name)
 
 
 @pytest.mark.parametrize("name", ["5m_vs_6m", "2s3z", "MMM2", "2m_vs_1z", "zerg_5_vs_6"])
@@ -125,7 +126,7 @@ def test_when_both_sides_die_nobody_wins():
     env.reset()
     units = env._battles[0]
     units["health"], units["shield"], units["missile_target"] = 1, 0, [1, 0]
-    units["missile_x"], units["missile_y"] = units["x"][::-1], units["y"][::-1]
+    units["shot_x"], units["shot_y"] = units["x"][::-1], units["y"][::-1]
     step = env.step([[STOP]])
     assert (step.done[0], step.won[0]) == (True, False)
     assert step.reward[0] == pytest.approx((1 + 10) * 20 / (200 + 10 + 160))
@@ -166,7 +167,7 @@ def test_what_holds_in_any_battle(name, n_envs):
         assert ((units["shield"] >= 0) & (units["shield"] <= units["max_shield"])).all()
         moved = np.hypot(units["x"] - before["x"], units["y"] - before["y"])
         assert not moved[before["health"] == 0].any()
-        assert (moved <= 3 * 8 * units["top_speed"]).all()  # a dense crowd pushes, but never flings
+        assert (moved <= 1.5 * 8 * units["speed"]).all()  # only the terrain adds to a step
 
         alive = np.take_along_axis(units["health"], env._rosters, axis=1) > 0
         allies, enemies = alive[:, :n_agents], alive[:, n_agents:]
@@ -186,6 +187,38 @@ def test_what_holds_in_any_battle(name, n_envs):
     assert step.done.all()
     assert returns.max() > 0
     assert (returns[step.won & ~heals.any(axis=1)] > 20 - 1e-4).all()
+
+
+def test_smacv2_keeps_the_reward_scale_of_the_first_enemies():
+    env, scales = make("protoss_2_vs_2", 32), []
+    for _ in range(2):
+        env.reset()
+        enemies = env._battles[:, 2:]
+        scales.append(20 / (200 + (10 + enemies["max_health"] + enemies["max_shield"]).sum(axis=1)))
+    assert (scales[0] != scales[1]).any()
+    enemies["health"], enemies["shield"], enemies["speed"] = 1, 0, 0
+    env._battles["missile_target"][:, :2], env._battles["missile_speed"] = [2, 3], 99
+    env._battles["missile_wait"] = 0
+    step = env.step(np.full((32, 2), STOP))
+    np.testing.assert_allclose(step.reward, (2 * 11 + 200) * scales[0], rtol=1e-5)
+
+
+# Results and cached data of one version must be of one game. If these change, raise the version.
+EPISODES = {
+    2: {
+        "5m_vs_6m": "6d627489770c",
+        "1c3s5z": "0324102e8f44",
+        "MMM": "a2b0cfa2c238",
+        "corridor": "dc96e6507f16",
+        "zerg_5_vs_5": "51bd0738a9f0",
+    }
+}
+
+
+@pytest.mark.parametrize(("name", "digest"), EPISODES[SIMULATOR_VERSION].items())
+def test_a_version_keeps_its_episodes(name, digest):
+    steps = play(make(name, 4), charge)
+    assert hashlib.sha256(steps.state.tobytes()).hexdigest()[:12] == digest
 
 
 def test_a_single_battle_plays_like_its_episode_of_the_batch():

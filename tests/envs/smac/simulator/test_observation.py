@@ -107,3 +107,26 @@ def test_smacv2_worked_out_by_hand():
     assert available[0, :, 6:].tolist() == [[1, 0], [1, 0]]  # an attack, and a heal of agent 0
     assert obs[0, 1, 4:6] == pytest.approx([1, np.hypot(6, 4) / 11])
     assert state[0, 7:9] == pytest.approx([1, 50 / 200])
+
+
+def test_smacv2_hides_the_enemies_before_one_that_nobody_has_spotted():
+    battles = Spawner(scenario("terran_2_vs_3"), 0)._templates[[[0, 0, 3, 3, 3]]]  # marines
+    battles["x"], battles["y"] = [5, 12, 8, 28, 9], 16
+
+    def shown(action=1):
+        obs = observe("terran_2_vs_3", battles, np.full((1, 2), action))[0]
+        return obs[0, :, 4:28].reshape(2, 3, 8).any(axis=2).astype(int).tolist()
+
+    assert shown(-1) == [[0, 0, 1], [0, 0, 1]]
+    battles["x"][0, 3] = 20  # the second agent spots it, after the first has looked
+    assert shown() == [[0, 0, 1], [1, 1, 1]]
+    battles["x"][0, 3] = 28
+    assert shown() == [[1, 0, 1], [1, 0, 1]]
+    battles["health"][0, 1] = 0  # its spotter
+    assert shown() == [[0, 0, 1], [0, 0, 0]]
+    battles["x"][0, 3] = 10
+    assert shown() == [[1, 1, 1], [0, 0, 0]]
+    battles["health"][0, 3] = 0  # a dead enemy hides others only while nobody is near its place
+    assert shown() == [[1, 0, 1], [0, 0, 0]]
+    battles["x"][0, [0, 2, 4]] = 20, 21, 22
+    assert shown() == [[0, 0, 1], [0, 0, 0]]

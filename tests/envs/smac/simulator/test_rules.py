@@ -29,7 +29,9 @@ class Stage:
         self.units, self.n_allies = spawner.spawn(0, copies)[0], spawner.n_allies
         self.worlds = spawner.worlds()
         self.units["x"], self.units["y"] = np.transpose(points)
-        self.units["has_goal"] = False
+        self.units["has_goal"] = self.units["keeps_goal"] = False
+        self.units["facing_x"] = np.where(self.units["is_ally"], 1, -1)
+        self.units["facing_y"] = 0
         if harmless:
             self.units["damage"][:, self.n_allies :] = 0
 
@@ -86,7 +88,7 @@ def test_a_marine_closes_to_its_range_and_stands():
 
 
 @pytest.mark.parametrize(
-    ("name", "distance", "first", "period"), [("1m", 4, 2, 13.773), ("1s0z", 4, 7, 29.92)]
+    ("name", "distance", "first", "period"), [("1m", 4, 2, 13.773), ("1s0z", 4, 8, 29.92)]
 )
 def test_the_first_hit_and_the_rate_of_fire(name, distance, first, period):
     stage = Stage(name, (10, 16), (10 + distance, 16))
@@ -108,7 +110,7 @@ def test_repeating_an_attack_order_changes_nothing():
     once.run(40, attack(1))
     for _ in range(40):
         always.run(1, attack(1))
-    assert once.units.tolist() == always.units.tolist()
+    assert (once.units == always.units).all()
 
 
 def test_another_order_cancels_a_wind_up_for_free_but_not_a_cooldown():
@@ -125,7 +127,9 @@ def test_no_shot_is_spent_on_a_dead_unit():
     stage.units["health"][:, 2] = 3
     end = stage.run(8, attack(2), attack(2))[-1]
     assert (end["health"][:, 2:] == [0, 45]).all()
-    assert ((end["cooldown"][:, :2] > 0) == [True, False]).all()
+    fired = end["cooldown"][:, :2] > 0
+    assert (fired.sum(axis=1) == 1).all()
+    assert 0.2 < fired[:, 0].mean() < 0.8  # units act in a random order
 
 
 @pytest.mark.parametrize(
@@ -150,7 +154,7 @@ def test_shields_armour_and_bonus_damage(name, shield, shield_lost, health_lost)
 
 def test_a_zealot_hits_twice_unless_it_gets_another_order():
     stage = Stage("0s1z", (10, 16), (11.05, 16))
-    assert {tuple(copy) for copy in hit_ticks(stage.run(12, attack(1)), 1)} == {(2, 7)}
+    assert {tuple(copy) for copy in hit_ticks(stage.run(12, attack(1)), 1)} == {(1, 5)}
     stage = Stage("0s1z", (10, 16), (11.05, 16))
     stage.run(3, attack(1))
     assert (stage.run(9, STOP)["shield"][-1, :, 1] == 42).all()
@@ -165,7 +169,7 @@ def test_a_missile_outlives_its_shooter():
 
 def test_shields_come_back_160_ticks_after_the_last_hit():
     stage = Stage("0s1z", (10, 16), (11.05, 16))
-    stage.run(2, attack(1))
+    stage.run(1, attack(1))
     shield = stage.run(240, STOP)["shield"][:, 0, 1]
     assert shield[[158, 167, 239]].tolist() == [42, pytest.approx(43, abs=0.13), 50]
 
@@ -195,8 +199,8 @@ def test_an_enemy_turns_on_its_attacker_and_then_keeps_it():
 
 def test_an_enemy_does_not_switch_targets_just_after_a_shot():
     stage = Stage("2m_vs_1m", (13, 16), (12, 17), (16, 16))
-    stage.units["look_left"] = 1
-    assert {tuple(copy) for copy in hit_ticks(stage.run(3), 1)} == {()}
+    stage.units["clock"] = -1
+    assert (stage.run(3)["cooldown"][-1, :, 2] > 0).all()
     assert (stage.run(9, STOP, attack(2))["target"][..., 2] == 0).all()
 
 
@@ -205,10 +209,25 @@ def test_a_hit_calls_friends_nearby_for_help():
     assert (stage.run(2, attack(1))["target"][-1, :, 1:] == [0, 0, NOBODY]).all()
 
 
-def test_an_enemy_gives_up_on_an_ally_that_outruns_it():
-    stage = Stage("1s0z_vs_0s1z", (22, 16), (28, 16))
-    assert (stage.run(8)["target"][-1, :, 1] == 0).all()
-    assert (stage.run(100, walk(3, 16))["target"][-1, :, 1] == NOBODY).all()
+def test_an_enemy_keeps_chasing_a_threat_past_a_harmless_ally():
+    stage = staged("terran_2_vs_1", [2, 0, 0], (15, 16), (16, 13), (20, 16))
+    assert (stage.run(8)["target"][-1, :, 2] == 0).all()  # the medivac, though it is no nearer
+    stage.units["x"][:, 0] = 3
+    assert (stage.run(24)["target"][..., 2] == 0).all()
+
+
+def test_a_colossus_draws_the_friends_of_its_victim_from_a_harmless_target():
+    stage = staged("protoss_2_vs_2", [2, 1, 1, 0], (8, 16), (19, 19), (16, 16), (19, 16))
+    stage.units["speed"][:, 2:] = 0
+    stage.run(8, walk(8, 18))
+    assert (stage.units["target"][:, 3] == 1).all()
+    assert (stage.run(32, attack(2))["target"][-1, :, 3] == 0).all()
+
+
+def test_smacv2s_script_sends_no_marauder_after_a_medivac():
+    stage = staged("terran_2_vs_2", [2, 0, 1, 0], (10, 16), (3, 16), (25, 16), (25, 18))
+    stage.worlds["hunt"] = True
+    assert (stage.run(8)["target"][-1, :, 2:] == [NOBODY, 0]).all()
 
 
 def test_a_packed_group_walks_undisturbed():
@@ -232,12 +251,29 @@ def test_a_walker_pushes_an_idle_friend_aside():
     assert (history["x"][-1, :, 1] > 12.5).all()
 
 
-def test_head_on_both_keep_right_and_the_older_gives_way_more():
-    stage = Stage("2m_vs_1m", (9, 16), (9.6885, 16), FAR)
-    end = stage.run(8, walk(11, 16), walk(7.6885, 16))[-1]
-    older, newer = end[:, 0], end[:, 1]
-    assert older["y"].max() < 16 < newer["y"].min()
-    assert (older["x"] - 9).mean() < (9.6885 - newer["x"]).mean() - 0.2
+def test_walking_through_each_other_ends_in_the_recorded_arrangements():
+    """The opening of ODIS's 3m-medium episodes: east, east and west."""
+    points = (9, 16), (9, 16 - 2820 / 4096), (9 + 2820 / 4096, 16)
+    stage = Stage("3m_vs_1m", *points, FAR, copies=2000)
+    goals = (walk(x + way, y) for (x, y), way in zip(points, (2, 2, -2), strict=True))
+    end = stage.run(8, *goals)[-1]
+    places = np.stack([end[axis][:, ally] for ally in (0, 2) for axis in "xy"], axis=1)
+    recorded = {
+        (9.336, 15.552, 8.759, 16.343): 0.27,
+        (9.485, 15.710, 8.759, 16.343): 0.22,
+        (9.192, 15.539, 8.673, 16.222): 0.10,
+    }
+    for arrangement, share in recorded.items():
+        assert (abs(places - arrangement).max(axis=1) < 0.003).mean() == pytest.approx(
+            share, abs=0.07
+        )
+
+
+def test_a_walker_gives_up_when_it_runs_into_a_unit_on_its_goal():
+    stage = Stage("2m_vs_1m", (11, 16), (9, 16), (16, 16))
+    history = stage.run(24, attack(2), walk(11, 16))
+    assert not history["has_goal"][-1, :, 1].any()
+    assert distances(history, 0, 1)[-1] == pytest.approx(CONTACT, abs=0.01)
 
 
 def test_units_on_one_spot_come_apart():
@@ -249,10 +285,10 @@ def staged(name, types, *points, **options):
     """A SMACv2 battle with these types, by their place among the type bits."""
     stage = Stage(name, *points, copies=4, **options)
     sides = [kind + 3 * (place >= stage.n_allies) for place, kind in enumerate(types)]
-    positions = stage.units[["x", "y", "random_state", "look_left"]].copy()
+    positions = stage.units[["x", "y", "random_state", "clock", "turn"]].copy()
     stage.units[:] = Spawner(scenario(name), 0)._templates[sides]
     stage.units[list(positions.dtype.names)] = positions
-    stage.worlds["hunt"] = False
+    stage.worlds["hunt"], stage.units["facing_x"], stage.units["facing_y"] = False, 1, 0
     for field in ("damage", "bonus_against_armoured"):
         stage.units[field][:, stage.n_allies :] = 0
     return stage
@@ -300,6 +336,12 @@ def test_beams_hit_twice_along_a_line_across_the_line_of_fire():
     stage.units["speed"][:, 1:] = 0
     lost = stage.units["shield"][0].copy() - stage.run(16, attack(1))["shield"][-1]
     assert (lost == [0, 30, 20, 0, 0]).all()
+
+
+def test_beams_reach_the_two_ends_of_their_line_at_different_ticks():
+    stage = staged("protoss_1_vs_2", [2, 1, 1], (5, 16), (11, 16), (11, 17.5))
+    stage.units["speed"][:, 1:] = 0
+    assert {tuple(copy) for copy in hit_ticks(stage.run(16, attack(1)), 2)} == {(7, 10)}
 
 
 @pytest.mark.parametrize(("kind", "fires"), [(0, False), (2, True)])

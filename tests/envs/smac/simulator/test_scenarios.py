@@ -10,7 +10,7 @@ import pytest
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.maps import MAX_TEAM_SIZE
 from sd_cql.envs.smac.scenarios import scenario
-from sd_cql.envs.smac.simulator.spawning import Spawner, formation
+from sd_cql.envs.smac.simulator.spawning import Spawner
 from sd_cql.envs.smac.simulator.unit import OVERLAP
 from sd_cql.utils.errors import InputError
 
@@ -103,22 +103,40 @@ def test_every_published_map_agrees_with_its_map_file(reference_data):
         assert found.row.limit == real["episode_limit"], name
 
 
-def test_formations_are_the_measured_ones():
-    side = 0.6885
-    cross = [(0, 0), (0, -side), (side, 0), (0, side), (-side, 0)]
-    corners = [(0.75, -0.75), (0.75, 0.75), (-0.75, 0.75)]
-    np.testing.assert_allclose(formation([0.375] * 8, False), cross + corners, atol=1e-3)
-    first_zealots = sorted(tuple(formation([0.625, 0.625, 0.5], way)[2]) for way in (False, True))
-    np.testing.assert_allclose(first_zealots, [(0.9194, -0.6545), (0.9414, -0.4946)], atol=1e-3)
+def offsets(name):
+    """Of the allies from their spawn point, [battle, ally, 2]."""
+    spawner = Spawner(scenario(name), 0)
+    allies = spawner.spawn(0, 32)[0][:, : spawner.n_allies]
+    return np.stack([allies["x"] - 9, allies["y"] - 16], axis=-1)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_formation_overlaps(seed):
-    generator = np.random.default_rng(seed)
-    radii = generator.choice([0.375, 0.5, 0.625], generator.integers(2, 30))
-    offsets = formation(radii.tolist(), newest_first=bool(seed % 2))
-    gaps = np.linalg.norm(offsets[:, None] - offsets, axis=2) - radii[:, None] - radii
-    assert gaps[np.triu_indices(len(radii), 1)].min() >= -OVERLAP - 1e-9
+@pytest.mark.parametrize(
+    ("name", "first", "measured"),
+    [
+        ("8m", 0, [(0, 0), (0, -0.6885), (0.6885, 0), (0, 0.6885), (-0.6885, 0), (0.75, -0.75)]),
+        ("27m_vs_30m", 8, [(-0.75, -0.75), (0, -1.5), (1.5, 0), (0, 1.5), (-1.5, 0), (0.75, -1.5)]),
+        ("27m_vs_30m", 25, [(0, -2.25), (2.25, 0)]),
+        ("3s5z", 2, [(1.1885, 0), (-0.5, 1), (-1, -0.5), (0.5, 1), (-1.5, 0.5), (0, 2)]),
+        ("1c3s5z", 0, [(0, 0), (0, 0), (0, -1.1885), (1.1885, 0), (-0.5, 1)]),
+        ("MMM", 7, [(-0.831, 0.966)]),
+    ],
+)
+def test_formations_are_the_measured_ones(name, first, measured):
+    assert np.abs(offsets(name)[:, first : first + len(measured)] - measured).max() < 1e-3
+
+
+def test_chance_gives_the_first_zealot_of_2s3z_its_two_measured_places():
+    places = np.unique(offsets("2s3z")[:, 2], axis=0)
+    np.testing.assert_allclose(places, [(0.9194, -0.6545), (0.9414, -0.4946)], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["9s14z", "64m", "so_many_baneling", "protoss_64_vs_64"])
+def test_no_formation_overlaps(name):
+    for units in Spawner(scenario(name), 0).spawn(0, 3)[0]:
+        points = units["x"] + 1j * units["y"]
+        gaps = abs(points[:, None] - points) - units["radius"][:, None] - units["radius"]
+        collide = np.triu(units["layer"][:, None] & units["layer"], 1) > 0
+        assert gaps[collide].min() >= -OVERLAP - 0.02  # the enemies have taken their first step
 
 
 def test_ally_ids_run_by_type_then_x_then_y():
@@ -139,10 +157,10 @@ def test_a_name_keeps_the_games_case():
     assert (scenario("mmm2").name, scenario("mmm2").file_name) == ("MMM2", "MMM2.SC2Map")
 
 
-def test_a_swarm_stands_where_the_replays_show_it():
-    offsets = formation([0.375] * 64, False, is_swarm=True)
-    expected = [(1.5, 0.75), (-0.75, 1.5), (1.5, -0.75), (0.75, 1.5), (-0.75, 2.25), (0.75, 2.25)]
-    np.testing.assert_allclose(offsets[[14, 15, 17, 18, 31, 34]], expected)
+def test_the_zerglings_of_2c_vs_64zg_are_dealt_out_to_the_colossi():
+    zerglings = Spawner(scenario("2c_vs_64zg"), 0).spawn(0, 1)[0][0, 2:]
+    assert zerglings["target"].tolist() == [0, 1] * 32
+    assert zerglings[["x", "y"]][[22, 26]].tolist() == [(17.5, 10.5), (18.25, 9)]
 
 
 def test_smacv2_draws_mirrored_teams_and_both_kinds_of_start():
