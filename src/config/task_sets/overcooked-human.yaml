@@ -12,8 +12,13 @@ test_tasks: [
   overcooked-cramped, overcooked-asymmetric, overcooked-ring, overcooked-forced, overcooked-circuit]
 offline_data_size: 0
 
-# A game is 1,204 steps long, so recurrent agents train on windows, and tests play few games.
-sequence_length: 8
+# A game is 1,204 steps long, so tests play few games, and recurrent agents train on windows.
 test_nepisode: 8
 algorithms:
-  relational: {sequence_length: 0} # it trains on single steps
+  bc_t: {sequence_length: 8}
+  cfcql: {sequence_length: 8}
+  hissd: {sequence_length: 8}
+  odis: {sequence_length: 8}
+  sd_cql: {sequence_length: 8}
+  stairs: {sequence_length: 8}
+  updet: {sequence_length: 8}

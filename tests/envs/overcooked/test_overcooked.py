@@ -145,11 +145,11 @@ def test_a_run_trains_on_them_and_credits_their_makers(folder, monkeypatch, caps
 
 
 @pytest.mark.parametrize(
-    "algorithm", ["relational", "bc_r", "sd_cql", "sd_cql_e2e", "odis", "omiga"]
+    "algorithm", ["relational", "omiga", "bc_t", "cfcql", "hissd", "odis", "sd_cql_e2e", "stairs"]
 )
-def test_the_task_set_suits_each_algorithm(algorithm):
+def test_no_algorithm_trains_on_whole_games(algorithm):
     config = configure(algorithm, "overcooked", {})
-    assert config.sequence_length == (0 if algorithm == "relational" else 8)
+    assert config.sequence_length == (0 if algorithm in ("relational", "omiga") else 8)
 
 
 def test_a_missing_step_or_a_short_file_is_refused(folder):
