@@ -67,10 +67,6 @@ def _resume(folder: Path, start: Start, changes: dict[str, Any], console: Consol
     config = stored_config(
         start.settings | {"engine": start.engine, "threads": start.threads} | changes
     )
-    if changed := inputs_of(config, None).changes_since(start.inputs):
-        raise InputError(
-            f"{changed[0]} has changed since {folder} started; put it back, or {_new_run(folder)}"
-        )
     own, damaged = last_intact(folder / MODELS)
     task, path = config.train_tasks[0], start.checkpoint
     origin = own or (find_checkpoint(Path(path), task=task) if path else None)
@@ -107,6 +103,10 @@ def _new_run(folder: Path) -> str:
 def _compare(job: Job, start: Start, folder: Path) -> None:
     """Refuse a job that would put the results of two experiments in one directory."""
     new_run = _new_run(folder)
+    if changed := inputs_of(job.config, None).changes_since(start.inputs):
+        raise InputError(
+            f"{changed[0]} has changed since {folder} started; put it back, or {new_run}"
+        )
     if job.config.online and job.engine.simulator_version != start.simulator_version:
         raise InputError(
             f"{folder} was trained in version {start.simulator_version} of the simulator, but this "

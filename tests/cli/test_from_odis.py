@@ -9,7 +9,7 @@ from sd_cql.config.yaml_files import foreign_names
 from sd_cql.datasets.metadata import read_metadata
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.errors import InputError
-from tests.tiny_runs import read_json
+from tests.tiny_runs import read_json, refusal
 
 SHORT = "--t_max=2 --offline_data_size=4 --test_nepisode=1 --batch_size=2 --seed=1"
 
@@ -46,10 +46,12 @@ def test_a_collecting_command(quality, more, capsys):
         f"--num_episodes_collected=3 --map_name=5m_vs_6m --save_replay_buffer=False {more} "
         "--t_max=10 --batch_size=2 --test_nepisode=2"
     )
+    if more:
+        assert "no medium team" in refusal(words.split(), capsys)
+        return
     assert main(words.split()) == 0
     (run,) = Path("dataset").glob("*/*/*")
     assert (run.parts[1:3], read_metadata(run).episodes) == (("5m_vs_6m", quality), 3)
-    assert ("no checkpoint wins 50%" in capsys.readouterr().out) == bool(more)
 
 
 def test_an_algorithms_file_is_read_under_our_names():

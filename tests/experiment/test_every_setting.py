@@ -257,6 +257,11 @@ def test_a_shipped_task_set_yields_to_ones_own_algorithm_file():
 TASKS = "train_tasks: [3m, 5m_vs_6m]\ntest_tasks: [3m]\noffline_data_quality: medium\n"
 
 
+def test_overriding_ones_own_file_gets_no_warning():
+    Path("set.yaml").write_text(TASKS)
+    assert not warnings(task_set="set.yaml", offline_data_quality="expert", test_tasks="4m")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

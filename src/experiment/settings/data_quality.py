@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sd_cql.config.loader import Layer, group
+from sd_cql.config.loader import Layer, group, highest
 from sd_cql.config.schema import QUALITY_KEY
 from sd_cql.config.values import convert, is_null
 from sd_cql.envs.suite import Suite
@@ -37,14 +37,10 @@ def qualities(layers: Sequence[Layer], tasks: Sequence[str], suite: Suite) -> di
                 f"set {QUALITY_KEY}.{task} or {_FOR_ALL} to one of {', '.join(suite.qualities)}"
             )
     chosen = {task: found.get(task) or min(usual) for task in tasks}
-    for layer in files:
-        for_all = layer.values.get(_FOR_ALL)
-        if (
-            layer.is_users
-            and not is_null(for_all)
-            and spelling(str(for_all)) not in chosen.values()
-        ):
-            layer.warnings.append(no_effect([_FOR_ALL], f"{layer.source} is overridden"))
+    asking = highest(layers, _FOR_ALL) or command
+    is_files = asking is not command and asking.is_users and not group(command.values, QUALITY_KEY)
+    if is_files and (asked := asking.get(_FOR_ALL)) and spelling(asked) not in chosen.values():
+        asking.warnings.append(no_effect([_FOR_ALL], f"{asking.source} is overridden"))
     return chosen
 
 
