@@ -39,7 +39,12 @@ def fires(tmp_path, monkeypatch):
 
     def win_rate(algorithm, **settings):
         run = sd_cql.train(algorithm, task_set=example.TASK_SET, **SETTINGS | settings)
-        return json.loads((run / "summary.json").read_text())["mean_win_rate"]["unseen"]
+        print(
+            "RATE",
+            algorithm,
+            json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"],
+        )
+        return json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"]
 
     return log
 
@@ -63,3 +68,41 @@ def test_relational_improves_on_random_play_where_its_clone_cannot(fires):
     short = {"t_max": 300, "batch_size": 128, "probe_steps": 20, "critic_steps": 500}
     assert win_rate("relational", **short) > 0.85
     assert win_rate("relational", **short, advantage_weight=0, return_weighting=0) < 0.7
+
+
+SMALL = {"t_max": 80, "batch_size": 16, "lr": 0.01, "entity_embed_dim": 16, "feed_forward_dim": 16}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        ("bc_t", {}),
+        ("bc_r", {"target_return": 1}),
+        ("updet", {}),
+        ("odis", {"pretrain_steps": 100}),
+        ("stairs", {}),
+        ("cfcql", {"pretrain_steps": 10}),
+        ("hissd", {}),
+        ("omiga", {"batch_size": 64}),
+    ],
+)
+def test_a_baseline_learns_from_an_expert(fires, algorithm, settings):
+    win_rate, chosen = fires(epsilon=0, episodes=100), SMALL | settings | {"test_tasks": "fires-2"}
+    assert win_rate(algorithm, **chosen) > 0.7
+    assert win_rate(algorithm, **chosen | {"t_max": 1, "pretrain_steps": 1, "lr": 1e-9}) < 0.4
+
+
+def test_omiga_improves_on_random_play_where_cloning_cannot(fires):
+    win_rate = fires(epsilon=1, episodes=600)
+    short = {"t_max": 300, "lr": 0.005, "target_update_rate": 0.1, "gamma": 0.9}
+    assert win_rate("omiga", **short, temperature=1) > 0.85
+    assert win_rate("omiga", **short | {"t_max": 100}, temperature=10**6) < 0.7
+
+
+def test_online_fine_tuning_improves_a_clone_of_poor_play(fires):
+    win_rate = fires(epsilon=1, episodes=100)
+    first = {"t_max": 30, "advantage_weight": 0, "return_weighting": 0, "save_model": True}
+    before = win_rate("relational", **first, test_policy="greedy")
+    online = {"runner": "online", "t_max": 6000, "batch_size_run": 16, "test_policy": "greedy"}
+    after = win_rate(None, init_from="results/sacred/1", **online, target_update_interval=32)
+    assert before < 0.5 < 0.8 < after

@@ -35,11 +35,14 @@ SETTINGS = {
     "use_cuda": False,
     "threads": 1,
 }
+ONLINE = {"t_max": 600, "batch_size_run": 2, "updates_per_run": 1, "buffer_size": 5}
+ONLINE |= {"save_model_interval": 200, "test_interval": 400, "offline_data_folder": None}
 CHEAPEST = "bc_t"
 OWN_SETTINGS = {
     "sd_cql": {"target_update_interval": 6, "cql_samples": 4},
     "odis": {"target_update_interval": 6, "pretrain_steps": 14},
     "sd_cql_e2e": {"target_update_interval": 6, "cql_samples": 4},
+    "qmix_cpu": ONLINE | {"agent": "pooled", "mixer": "sum", "optimizer": "adam"},
     "relational": {"probe_steps": 2, "min_exploration": 0, "critic_steps": 5},
 }
 
@@ -159,7 +162,7 @@ def outcome(run):
             name: (series["steps"], series["values"])
             for name, series in read_json(run / "metrics.json").items()
         },
-        "events": events(run),
+        "events": events(run) if (run / "tb_logs").exists() else None,
     }
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from sd_cql.cli.main import main
 from sd_cql.envs.smac import suite
+from sd_cql.runs import checkpoints
 from sd_cql.utils.locks import locked
 from tests.tiny_runs import (
     at,
@@ -57,7 +58,10 @@ def edit_json(path, **changes):
 @pytest.mark.parametrize(
     ("algorithm", "moment", "step", "number"),
     [
-        ("relational", "update", 14, signal.SIGTERM),  # its advantages are estimated anew
+        ("relational", "update", 14, signal.SIGTERM),
+        ("relational", "update", -6, signal.SIGTERM),  # in the probe
+        ("relational", "update", -2, signal.SIGTERM),  # in the critic
+        ("omiga", "update", 14, signal.SIGTERM),
         ("sd_cql_e2e", "update", 14, signal.SIGTERM),
         ("sd_cql", "update", 14, signal.SIGTERM),  # between two lines of the log
         ("odis", "update", -8, signal.SIGTERM),
@@ -83,6 +87,8 @@ def test_a_signal_saves_and_resuming_ends_the_same(run, algorithm, moment, step,
         ("sd_cql", "save", 20, [10]),
         ("odis", "update", -2, [-10]),
         ("odis", "tested", 8, [-10, 0]),
+        ("relational", "update", -2, [-5]),
+        ("omiga", "update", 14, [10]),
     ],
 )
 def test_a_killed_run_resumes_to_the_same_end(run, algorithm, moment, step, saved):
@@ -92,6 +98,36 @@ def test_a_killed_run_resumes_to_the_same_end(run, algorithm, moment, step, save
     assert main(RESUME) == 0
     assert outcome(run) == unbroken(algorithm)
     assert not list(run.rglob("*.draft"))
+
+
+def test_an_online_run_resumes_with_its_replay_buffer(run):
+    assert main(command("qmix_cpu")) == 0
+    whole = outcome(run)
+    for step in saved_steps(run)[1:]:
+        shutil.rmtree(run / f"models/{step}")
+    (run / "summary.json").unlink()
+    assert main(RESUME) == 0
+    assert outcome(run) == whole
+
+
+def test_only_the_latest_checkpoints_keep_a_large_replay_buffer(run, monkeypatch, capsys):
+    monkeypatch.setattr(checkpoints, "_SOURCE_BYTES", 1)
+    assert main(command("qmix_cpu")) == 0
+    first, *_ = steps = saved_steps(run)
+    assert [e for e in steps if (run / f"models/{e}/source.pt").exists()] == steps[-2:] != steps
+    assert main(["with", f"checkpoint_path={run}", f"load_step={first}", "t_max=400"]) == 0
+    assert "holds no replay buffer of 3m" in capsys.readouterr().out
+
+
+def test_relational_measures_its_data_once_in_a_run_and_again_in_the_next(run, capsys):
+    assert stopped(command("relational"), "update", 14) == 143
+    assert main(RESUME) == 0
+    assert capsys.readouterr().out.count("Exploration in the data") == 1
+    assert main(["with", f"checkpoint_path={run}", "t_max=24", "min_exploration=1"]) == 0
+    assert "Too little to improve on" in capsys.readouterr().out
+    later = run.with_name("2")
+    assert saved_steps(later) == [24]
+    assert "advantage_loss" not in (later / "metrics.jsonl").read_text()
 
 
 def test_a_run_stopped_again_and_again_ends_the_same(run):

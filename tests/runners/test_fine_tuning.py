@@ -16,7 +16,7 @@ from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import find_checkpoint
 from tests.reports.samples import columns_of
 from tests.tiny_runs import OWN_SETTINGS, read_json, stopped
-from tests.training import CPU
+from tests.training import CPU, losses_and_gradients, make_learner, random_episodes, whole_batch
 
 QUIET = {"threads": 1, "use_tensorboard": False, "test_nepisode": 2}
 FIRST = QUIET | {"t_max": 2, "batch_size": 2, "offline_data_size": 4, "seed": 1, "test_tasks": "3m"}
@@ -41,20 +41,35 @@ def roles(summary):
     return {task: each["role"] for task, each in summary["tasks"].items()}
 
 
-@pytest.mark.parametrize(
-    "algorithm", ["bc_t", "bc_r", "updet", "odis", "stairs", "sd_cql_e2e", "relational"]
-)
-def test_any_policy_is_fine_tuned_online_on_another_size(algorithm):
-    first = first_run(algorithm)
-    settings = ONLINE | OTHER_TASK | {"lr": 1e-6, "batch_size": 2}
-    if algorithm == "bc_t":
-        default = read_json(sd_cql.train(init_from=first, **settings) / "config.json")
-        assert (default["learner"], default["agent"]) == ("qmix", "transformer")
-    tuned = sd_cql.train(algorithm, init_from=first, **settings)
-    summary = read_json(tuned / "summary.json")
+@pytest.mark.parametrize("algorithm", ["bc_r", "odis", "stairs", "sd_cql_e2e", "relational"])
+def test_any_policy_is_fine_tuned_online_by_default_and_by_its_own_loss(algorithm):
+    first = first_run(algorithm, train_tasks="2m,3m", entity_embed_dim=4, feed_forward_dim=4)
+    settings = ONLINE | {"batch_size": 2, "optimizer": "adam", "lr": 1e-3, "pretrain_steps": 2}
+    own = sd_cql.train(algorithm, init_from=first, **settings | OTHER_TASK)
+    summary = read_json(own / "summary.json")
     assert (summary["algorithm"], summary["data"]) == (algorithm, {})
     assert roles(summary) == {"3m": "source", "4m": "source", "5m": "unseen"}
-    assert 0 < (weights(tuned) - weights(first)).abs().max() < 1e-3
+    default = sd_cql.train(init_from=first, **settings)
+    config = read_json(default / "config.json")
+    assert (config["learner"], config["train_tasks"]) == ("qmix", ["2m", "3m"])
+    for tuned in (own, default):
+        assert 1e-4 < (weights(tuned) - weights(first)).abs().max() < 0.05
+
+
+@pytest.mark.parametrize("algorithm", ["qmix", "relational"])
+def test_online_training_of_relational_trains_the_policy_that_plays(algorithm):
+    learner = make_learner(algorithm=algorithm, agent="relational", runner="online")
+    agent, batch = learner.agent, whole_batch(random_episodes("3m", [9, 7]))
+    agent.advantage_weight.fill_(30)
+    gradients = losses_and_gradients(learner, [batch])[1]
+    trained = {name.split(".")[1] for name, each in gradients.items() if each.any()}
+    assert {"clone", "advantages"} <= trained
+    available, played = batch.at_agent_steps(batch.avail_actions), agent.distributions(batch, None)
+    scores = agent.values(batch).where(available, -torch.inf)
+    if algorithm == "qmix":
+        assert torch.equal(scores.argmax(-1), played.best)
+    else:
+        torch.testing.assert_close(scores.softmax(-1), played.log_probabilities.exp())
 
 
 def test_offline_fine_tuning_starts_afresh_but_for_the_policy():

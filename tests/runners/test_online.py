@@ -9,7 +9,6 @@ import torch
 import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.runners.trainer import Trainer
 
 SHORT = {"t_max": 500, "batch_size": 6, "batch_size_run": 4, "test_interval": 200, "seed": 1}
 SHORT |= {"test_nepisode": 2, "threads": 1, "use_tensorboard": False, "save_model_interval": 200}
@@ -46,22 +45,6 @@ def test_the_seed_decides_the_run():
     )
     assert torch.equal(same, again)
     assert not torch.equal(same, other)
-
-
-def test_an_interrupted_run_resumes(monkeypatch):
-    update = Trainer._update
-
-    def interrupted(loop):
-        if loop._learner.step > 300:
-            raise KeyboardInterrupt
-        return update(loop)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_update", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            sd_cql.train("qmix_cpu", "sc2", **SHORT | {"t_max": 900})
-    assert main(["resume", "results/sacred/1"]) == 0
-    assert json.loads(Path("results/sacred/1/summary.json").read_text())["step"] >= 900
 
 
 def test_it_learns_a_small_battle():
