@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from sd_cql.envs.base import Task as Task
     from sd_cql.envs.behaviour import Script as Script
     from sd_cql.envs.suite import Suite as Suite
+    from sd_cql.envs.world_model import Score as Score
+    from sd_cql.envs.world_model import UnfitError as UnfitError
+    from sd_cql.envs.world_model import WorldModel as WorldModel
     from sd_cql.learners.base import Learner as Learner
     from sd_cql.learners.optimisers import Optimiser as Optimiser
     from sd_cql.learners.q_learning import QLearner as QLearner
@@ -54,6 +57,7 @@ _NAMES = {
     "envs.adapters.pettingzoo_suite": "PettingZooSuite",
     "envs.base": "Environment Step Task",
     "envs.behaviour": "Script",
+    "envs.world_model": "Score UnfitError WorldModel",
     "envs.suite": "Suite",
     "learners.base": "Learner",
     "learners.optimisers": "Optimiser",

@@ -21,11 +21,13 @@ SETS = [
 ]
 ROOMS = ("four_rooms", "four-rooms-mixed", "tuning", "validation")
 ROOMS_ONLY = ("bc", "sac_n", "wsac_n", "hindsight_q")
+ELSEWHERE = ("updet_m", "mappo", "world_model")  # another name for updet; tests of their own
 CASES = (
     [
         (name, *each)
         for name in shipped("algs")
-        if "qmix" not in name and name != "updet_m"  # online, or another name for updet
+        if "qmix" not in name  # online
+        and name not in ELSEWHERE
         for each in ([ROOMS] if name in ROOMS_ONLY else SETS[: 1 if "_no_" in name else None])
     ]
     + [("sd_cql_e2e", "mpe_offline", "spread-medium-expert", "spread-2", "spread-3")]

@@ -87,15 +87,16 @@ SMALL = {"t_max": 80, "batch_size": 16, "lr": 0.01, "entity_embed_dim": 16, "fee
     ],
 )
 def test_a_baseline_learns_from_an_expert(fires, algorithm, settings):
-    win_rate, chosen = fires(epsilon=0, episodes=100), SMALL | settings | {"test_tasks": "fires-2"}
-    assert win_rate(algorithm, **chosen) > 0.7
-    assert win_rate(algorithm, **chosen | {"t_max": 1, "pretrain_steps": 1, "lr": 1e-9}) < 0.4
+    """Untrained networks win 0 to 50%."""
+    win_rate = fires(epsilon=0, episodes=100)
+    assert win_rate(algorithm, **SMALL | settings, test_tasks="fires-2") > 0.9
 
 
 def test_omiga_improves_on_random_play_where_cloning_cannot(fires):
     win_rate = fires(epsilon=1, episodes=600)
-    short = {"t_max": 300, "lr": 0.005, "target_update_rate": 0.1, "gamma": 0.9}
-    assert win_rate("omiga", **short, temperature=1) > 0.85
+    short = {"t_max": 500, "lr": 0.01, "target_update_rate": 0.1, "gamma": 0.7}
+    short |= {"optimizer": "muon", "lr_schedule": "cosine"}
+    assert win_rate("omiga", **short, temperature=0.5) > 0.85
     assert win_rate("omiga", **short | {"t_max": 100}, temperature=10**6) < 0.7
 
 

@@ -66,15 +66,20 @@ class Probe:
         return {"probe_loss": metrics["loss"]}
 
     def _sample(self, buffer: DecisionBuffer, size: int) -> list[Batch]:
-        learner, layout = self._learner, buffer.episodes.layout
-        tokens = learner.config.batch_size * layout.n_agents * (layout.n_agents + layout.n_enemies)
-        limit = min(tokens + 1, TOKENS_AT_ONCE.get(learner.device.type, tokens))
-        batches = buffer.batches(buffer.sample(learner.rng, size), limit)
+        learner = self._learner
+        batches = buffer.batches(buffer.sample(learner.rng, size), piece_tokens(learner, buffer))
         return [each.scaled(learner.agent.input_scaling) for each in batches]
 
     def _predict(self, batch: Batch) -> tuple[Scores, Tensor]:
         available = batch.at_agent_steps(batch.avail_actions)
         return self._policy(batch.tokens(Extras())).log_softmax(available), available
+
+
+def piece_tokens(learner: Learner, buffer: DecisionBuffer) -> int:
+    """The token limit that cuts a sample into pieces of at most `batch_size` steps."""
+    layout = buffer.episodes.layout
+    tokens = learner.config.batch_size * layout.n_agents * (layout.n_agents + layout.n_enemies)
+    return min(tokens + 1, TOKENS_AT_ONCE.get(learner.device.type, tokens))
 
 
 def uniform_shares(log_policy: Scores, available: Tensor) -> Tensor:

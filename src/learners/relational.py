@@ -3,24 +3,29 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
+from sd_cql.components.entities import Entities
 from sd_cql.components.episodes import Episodes
 from sd_cql.components.tensors import pick
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
 from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
+from sd_cql.datasets.buffers.split import episode_ids, held_out_ids
 from sd_cql.envs.base import Task
 from sd_cql.learners.advantages import Critic
 from sd_cql.learners.base import Learner
 from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.optimisers import Optimiser
-from sd_cql.learners.probe import Probe
+from sd_cql.learners.probe import Probe, piece_tokens
 from sd_cql.learners.stages import Stage, StageRun
 from sd_cql.modules.agents.relational import RelationalAgent
 
 _CRITIC_SETTINGS = ("critic_steps", "gamma", "gae_lambda")
+_CHECK_SHARE, _CHECK_STEPS = 0.1, 4096  # of each task's episodes; of their steps
 
 
 class RelationalLearner(Learner):
@@ -29,6 +34,9 @@ class RelationalLearner(Learner):
     The second term is there only if every source task's data explores: elsewhere A would be
     fitted to actions that were never tried. Samples are then uniform, since favouring high returns
     would bias the advantages.
+
+    Some episodes are cloned but kept out of the second term. A counts in play only as far as it
+    predicts their advantages, since on a small log it learns noise.
     """
 
     class Settings(Learner.Settings):
@@ -52,6 +60,7 @@ class RelationalLearner(Learner):
     agent: RelationalAgent
     settings: Settings
     _critic: Critic | None
+    _checks: list[DecisionBuffer]  # of the episodes that A is not fitted to
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
@@ -70,8 +79,8 @@ class RelationalLearner(Learner):
         return DecisionBuffer(episodes, self.device, self.settings.opening_share)
 
     def stages(self) -> list[Stage]:
-        settings, self._critic = self.settings, None
-        train = Stage("train", optimisers={"main": Optimiser(self.agent)})
+        settings, self._critic, self._checks = self.settings, None, []
+        train = Stage("train", optimisers={"main": Optimiser(self.agent)}, end=self._conclude)
         if not (self.episodes and settings.advantage_weight):
             return [train]
         probe, self._critic = Probe(self), Critic(self, settings.gamma)
@@ -95,22 +104,62 @@ class RelationalLearner(Learner):
         listed = ", ".join(f"{task} {rate:.0%}" for task, rate in by_task.items())
         run.say(f"Exploration in the data: {listed}. {verdict}")
 
+    @property
+    def _explores(self) -> bool:
+        return bool(self._critic and self.memory.get("explores"))
+
     def prepare(self, buffers: Mapping[Task, OfflineBuffer]) -> None:
-        self.agent.advantage_weight.zero_()
-        if self._critic and self.memory["explores"]:
-            for task, buffer in buffers.items():
-                number = [*self.episodes].index(task)
-                buffer.attach_advantages(self._critic.advantages(number, buffer.episodes))
-            self.agent.advantage_weight.fill_(self.settings.advantage_weight)
-            self.return_weighting = 0
+        if not (self._critic and self._explores):
+            self.agent.advantage_weight.zero_()
+            return
+        self.return_weighting = 0
+        for task, buffer in buffers.items():
+            episodes, number = buffer.episodes, [*self.episodes].index(task)
+            advantages = self._critic.advantages(number, episodes)
+            kept_out = held_out_ids(episode_ids(self.episodes[task]), _CHECK_SHARE)
+            if len(numbers := np.flatnonzero(np.isin(episode_ids(episodes), [*kept_out]))):
+                self._checks.append(DecisionBuffer(episodes.select(numbers), self.device))
+                self._checks[-1].attach_advantages(advantages[episodes.rows(numbers)])
+                advantages[episodes.rows(numbers)] = np.nan
+            buffer.attach_advantages(advantages)
+
+    def after_update(self) -> None:
+        """Set w wherever the policy is about to be tested or saved."""
+        config = self.config
+        is_due = self.is_due(config.test_interval) or self.is_due(config.save_model_interval)
+        if self._explores and self.step > 0 and (is_due or self.step >= config.t_max):
+            self.agent.advantage_weight.fill_(self.settings.advantage_weight * self._reliability())
+
+    @torch.no_grad()
+    def _reliability(self) -> float:
+        predicted, actual = (
+            [torch.zeros(0, device=self.device)],
+            [torch.zeros(0, device=self.device)],
+        )
+        for buffer in self._checks:
+            for batch in buffer.batches(buffer.spread(_CHECK_STEPS), piece_tokens(self, buffer)):
+                assert batch.advantages is not None
+                features, log_policy = self._clone(batch.scaled(self.agent.input_scaling))
+                values = self.agent.advantages(features).flat()
+                predicted.append(team_advantages(batch, values, log_policy))
+                actual.append(batch.advantages[batch.steps])
+        return reliability(torch.cat(predicted), torch.cat(actual))
+
+    def _conclude(self, run: StageRun) -> None:
+        if self._explores:
+            weight = float(self.agent.advantage_weight)
+            run.report(advantage_weight=weight)
+            if not weight:
+                run.say(
+                    "The learned advantages do not predict those of other episodes, so the policy "
+                    "is a clone; more episodes may change that"
+                )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         if self.config.online:  # clone with the whole policy that plays, advantages included
             bc, accuracy = bc_loss(batch, self.agent.values(batch))
             return {"loss": bc, "bc_loss": bc, "action_accuracy": accuracy}
-        features = batch.tokens(self.agent.extras)
-        available = batch.at_agent_steps(batch.avail_actions)
-        log_policy = self.agent.clone(features).log_softmax(available).flat()
+        features, log_policy = self._clone(batch)
         bc, accuracy = bc_loss(batch, log_policy)
         metrics = {"loss": bc, "bc_loss": bc, "action_accuracy": accuracy}
         if batch.advantages is None:
@@ -118,9 +167,34 @@ class RelationalLearner(Learner):
         error = advantage_loss(batch, self.agent.advantages(features).flat(), log_policy.detach())
         return metrics | {"loss": bc + error, "advantage_loss": error}
 
+    def _clone(self, batch: Batch) -> tuple[Entities, Tensor]:
+        """The agents' tokens, and log pi: [agent step, action]."""
+        features = batch.tokens(self.agent.extras)
+        available = batch.at_agent_steps(batch.avail_actions)
+        return features, self.agent.clone(features).log_softmax(available).flat()
+
+
+def team_advantages(batch: Batch, values: Tensor, log_policy: Tensor) -> Tensor:
+    """sum_i [A(a_i) - E_pi A], [step]. Both tensors are [agent step, action]."""
+    own = pick(values, batch.at_agent_steps(batch.actions)) - (log_policy.exp() * values).sum(1)
+    return batch.by_row(own).sum(1)[batch.steps]
+
 
 def advantage_loss(batch: Batch, values: Tensor, log_policy: Tensor) -> Tensor:
-    """The squared error of the team's summed advantages. Both tensors are [agent step, action]."""
+    """The squared error of `team_advantages`. A step whose advantage is NaN is left out."""
     assert batch.advantages is not None
-    own = pick(values, batch.at_agent_steps(batch.actions)) - (log_policy.exp() * values).sum(1)
-    return batch.step_mean((batch.by_row(own).sum(1) - batch.advantages)[batch.steps].square())
+    targets = batch.advantages[batch.steps]
+    errors = team_advantages(batch, values, log_policy) - targets.nan_to_num()
+    return batch.step_mean(errors.square() * ~targets.isnan())
+
+
+def reliability(predicted: Tensor, actual: Tensor) -> float:
+    """The slope of `actual` on `predicted`, at most 1.
+
+    It is 0 unless the predictions beat a constant 0, which takes a slope over 1/2, and the slope
+    is three standard errors above 0.
+    """
+    products = (predicted * actual).double()
+    total, size = float(products.sum()), float(predicted.double().square().sum())
+    is_reliable = total > size / 2 and total > 3 * float(products.square().sum().sqrt())
+    return min(total / size, 1) if is_reliable else 0

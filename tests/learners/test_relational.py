@@ -15,7 +15,7 @@ from sd_cql.experiment.settings.configure import configure
 from sd_cql.learners.advantages import dataset_returns
 from sd_cql.learners.optimisers import Muon, orthogonalised
 from sd_cql.learners.probe import uniform_shares
-from sd_cql.learners.relational import advantage_loss
+from sd_cql.learners.relational import advantage_loss, reliability
 from sd_cql.learners.returns import lambda_returns
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import Scores
@@ -165,7 +165,7 @@ def test_the_uniform_share_by_hand():
 
 
 @pytest.mark.parametrize(("epsilon", "weight"), [(0, 0), (0.02, 0), (0.4, 30)])
-def test_it_improves_only_on_data_that_explores(epsilon, weight):
+def test_it_fits_advantages_only_on_data_that_explores(epsilon, weight):
     episodes, generator = random_episodes("3m", [20] * 40, dead=0), np.random.default_rng(0)
     episodes.avail_actions[..., 1:] = True
     explores = generator.random(episodes.actions.shape) < epsilon
@@ -173,8 +173,23 @@ def test_it_improves_only_on_data_that_explores(epsilon, weight):
     learner = train_on(episodes, "relational", probe_steps=40, critic_steps=5, t_max=1)
     assert learner.reports["probe"]["exploration"]["3m"] == pytest.approx(epsilon * 5 / 8, abs=0.1)
     assert ("critic" in learner.reports) == (not weight)
-    assert learner.agent.advantage_weight == weight
     assert (learner.return_weighting == 0) == bool(weight)
+
+
+@pytest.mark.parametrize(
+    ("slope", "count", "expected"), [(0.8, 100, 0.8), (2, 100, 1), (0.4, 100, 0), (0.8, 8, 0)]
+)
+def test_the_reliability_of_advantages_by_hand(slope, count, expected):
+    predicted = torch.tensor([1.0, -1]).repeat(count // 2)
+    assert reliability(predicted, slope * predicted) == pytest.approx(expected)
+
+
+def test_advantages_that_are_noise_do_not_count_in_play(capsys):
+    episodes = random_episodes("3m", [5] * 30, dead=0)
+    short = {"probe_steps": 1, "critic_steps": 5, "t_max": 60, "min_exploration": 0}
+    learner = train_on(episodes, "relational", **short)
+    assert learner.reports["train"] == {"advantage_weight": 0}
+    assert "so the policy is a clone" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("seed", range(3))

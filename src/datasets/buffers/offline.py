@@ -155,6 +155,14 @@ class DecisionBuffer(WindowBuffer):
         super().__init__(episodes, device, 1)
         self._opening_share = opening_share
 
+    def spread(self, size: int) -> NDArray[np.int64]:
+        """As `sample`, but every step once, or `size` of them evenly spaced."""
+        lengths = self.episodes.lengths
+        every = np.stack(
+            [np.arange(len(lengths)).repeat(lengths), ranges(np.ones_like(lengths), lengths)]
+        )
+        return every.T[np.unique(np.arange(size) * lengths.sum() // size)]
+
     def _scores(self) -> NDArray[np.float64]:
         share = self._opening_share
         return (1 - share) * self.episodes.returns + share * opening_returns(self.episodes)
