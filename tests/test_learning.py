@@ -39,11 +39,6 @@ def fires(tmp_path, monkeypatch):
 
     def win_rate(algorithm, **settings):
         run = sd_cql.train(algorithm, task_set=example.TASK_SET, **SETTINGS | settings)
-        print(
-            "RATE",
-            algorithm,
-            json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"],
-        )
         return json.loads((run / "summary.json").read_text())["mean_win_rate"]["overall"]
 
     return log
@@ -94,9 +89,9 @@ def test_a_baseline_learns_from_an_expert(fires, algorithm, settings):
 
 def test_omiga_improves_on_random_play_where_cloning_cannot(fires):
     win_rate = fires(epsilon=1, episodes=600)
-    short = {"t_max": 500, "lr": 0.01, "target_update_rate": 0.1, "gamma": 0.7}
-    short |= {"optimizer": "muon", "lr_schedule": "cosine"}
-    assert win_rate("omiga", **short, temperature=0.5) > 0.85
+    short = {"t_max": 400, "lr": 0.003, "lr_schedule": "cosine", "batch_size": 256}
+    short |= {"target_update_rate": 0.05, "gamma": 0.7, "test_tasks": "fires-2"}
+    assert win_rate("omiga", **short, temperature=1.5) > 0.85
     assert win_rate("omiga", **short | {"t_max": 100}, temperature=10**6) < 0.7
 
 
