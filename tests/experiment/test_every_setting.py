@@ -111,21 +111,19 @@ def changed(key, value):
 
 def weights(algorithm, environment, settings, key=None, save_to=None):
     """The trained policy's weights; or None if `key` was refused or named."""
-    try:
-        config = configure(algorithm, environment, settings)
-        checkpoint = check_start(config)
-    except InputError:
-        assert key
-        return None
-    if key and re.search(rf"\b{key}\b", " ".join(config.warnings)):
-        return None
     console, folder = Console(), Path(save_to or "scratch")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    with prepared(
-        config.model_copy(update={"save_model": bool(save_to)}), checkpoint, console
-    ) as job:
-        job.run(Logger(folder, lambda *_: None, use_tensorboard=False))
+    try:
+        config = configure(algorithm, environment, settings)
+        if key and re.search(rf"\b{key}\b", " ".join(config.warnings)):
+            return None
+        config = config.model_copy(update={"save_model": bool(save_to)})
+        with prepared(config, check_start(config), console) as job:
+            job.run(Logger(folder, lambda *_: None, use_tensorboard=False))
+    except InputError:
+        assert key
+        return None
     if key and re.search(rf"\b{key}\b", " ".join(console.transcript[1:])):
         return None
     agent = job._learner.agent
