@@ -62,7 +62,8 @@ class ForagingGame:
         tokens = np.concatenate([offsets, np.abs(offsets).sum(-1, keepdims=True), levels], axis=-1)
         beside = ((self._cells[:, None] + _MOVES)[:, :, None] == self._cells).all(-1).any(-1)
         columns = players[:, 2:], beside, (tokens * (levels > 0)).reshape(count, -1)
-        return np.asarray(np.hstack(columns))
+        obs: Floats = np.hstack(columns)
+        return obs
 
     def get_state(self) -> Floats:
         return self._entities.ravel()
