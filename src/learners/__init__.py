@@ -7,7 +7,6 @@ REGISTRY = Registry(
     "learners.base:Learner",
     sd_cql="learners.sd_cql:SdCqlLearner",
     relational="learners.relational:RelationalLearner",
-    bc="learners.bc:BCLearner",
     bc_t="learners.bc:BCLearner",
     updet="learners.updet:UpdetLearner",
     odis="learners.odis:OdisLearner",

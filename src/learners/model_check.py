@@ -44,7 +44,13 @@ class ModelCheck:
             left, right = figure.subfigures(1, 2, width_ratios=(5, 6))
             axes = left.subplots()
             for row, score in enumerate(self.scores.values()):
-                axes.plot([score.low, score.high], [row, row], color="#dddddd", linewidth=9)
+                axes.plot(
+                    [score.low, score.high],
+                    [row, row],
+                    color="#dddddd",
+                    linewidth=9,
+                    solid_capstyle="butt",
+                )
                 colour = COLOURS[0] if score.passed else COLOURS[5]
                 axes.plot(
                     np.clip(score.value, -1, 2), row, "o" if score.passed else "X", color=colour
