@@ -10,7 +10,7 @@ from sd_cql.envs.suite import Suite
 from sd_cql.utils.errors import InputError
 
 STEP, SIGHT, REACH, RANGE, RELOAD = 0.05, 0.5, 0.3, 0.21, 2
-OUR_DAMAGE, THEIR_DAMAGE, WIN = 0.21, 0.17, 3
+OUR_DAMAGE, THEIR_DAMAGE, WIN = 0.21, 0.24, 3
 WAYS = STEP * np.array([[0, 0], [0, 0], [0, 1], [0, -1], [1, 0], [-1, 0]])
 SEEN = ("relative_y", "relative_x", "health", "distance")
 FAMILY = Family(

@@ -94,14 +94,14 @@ def test_the_model_recovers_damage_range_and_reward(run):
 
 
 @pytest.mark.parametrize("fault", ["shuffled actions", "five episodes"])
-def test_a_failed_check_leaves_the_clone(fault, project, capsys):
+def test_a_failed_check_leaves_the_clone(fault, tmp_path, capsys):
     task, episodes = logs(5 if fault == "five episodes" else 100)
     if fault == "shuffled actions":
         noise = np.random.default_rng(0).random(episodes.avail_actions.shape)
         episodes = replace(episodes, actions=(noise * episodes.avail_actions).argmax(-1))
     card = {"engine": "duels", "simulator_version": None, "policy": "careless", "seed": 0}
-    write_dataset(project / fault / "duel-3/medium/run", task, episodes, **card, win_rate=None)
-    data = {"offline_data_folder": fault, "offline_data_size": 0, "clone_steps": 20}
+    write_dataset(tmp_path / "duel-3/medium/run", task, episodes, **card, win_rate=None)
+    data = {"offline_data_folder": tmp_path, "offline_data_size": 0, "clone_steps": 20}
     run = sd_cql.train("world_model", **SHORT | data | {"model_rounds": 4}, test_nepisode=2)
     stages = summary(run)["stages"]
     assert not stages["check"]["passed"]

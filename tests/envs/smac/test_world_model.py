@@ -149,7 +149,7 @@ def test_it_finds_the_splash_of_a_colossus_alone():
 def test_imagined_episodes_keep_the_environments_contract(name):
     task, _, model = fitted(name, 40)
     tasks = model.training_tasks(2)
-    assert (tasks[0].fewest, tasks[-1].layout.n_agents) == (2, task.layout.n_agents + 2)
+    assert (tasks[0].fewest, tasks[-1].layout.n_agents) == (3, task.layout.n_agents + 2)
     for each in (tasks[-1], task):
         episodes, outcomes = record(model.make_env(each, 16, 1), AtRandom())
         again, _ = record(model.make_env(each, 16, 1), AtRandom())

@@ -27,7 +27,7 @@ Table = TypeVar("Table", Physics, Reward)
 # For each side of a task, how many units have each type, by the name of its column.
 Armies = Callable[[Task], Sequence[Mapping[str, int]] | None]
 
-_SMALLEST_TEAM = 2
+_SMALLEST_TEAM = 3
 _SIZE_GROUPS = 3  # teams of similar size are imagined side by side
 _POOL = 300  # openings that are prepared for each task
 _JITTER = 0.3  # how far each army is shifted in training, in steps
