@@ -101,7 +101,7 @@ def roll_out(
             if greedy:
                 chosen = agent.distribution(features, obs[:, :0], available)[0].best
             else:
-                chosen = _sample(logs.exp() * available.T, generator)
+                chosen = _sample(logs.clamp(min=-30).exp() * available.T, generator)
             cells = time * env.n_envs + places[0]
             decisions.append(Decisions(inputs, chosen, logs.gather(0, chosen[None])[0], cells))
             actions[places] = chosen.cpu().numpy()

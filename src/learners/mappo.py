@@ -162,7 +162,9 @@ class MappoLearner(Learner):
         began = rollout.played.argmax(0)[episode]
         first_rows = np.searchsorted(rollout.cells, began * n_envs + episode)
         elapsed = ((time - began) / rollout.task.episode_limit).astype(np.float32)
-        state = scaled_vectors(layout, self.agent.input_scaling, "state", upload(rollout.state, device))
+        state = scaled_vectors(
+            layout, self.agent.input_scaling, "state", upload(rollout.state, device)
+        )
         others = (upload(each, device) for each in (rollout.previous_actions, elapsed, first_rows))
         states = self.critic.inputs(layout, state, *others)
 
@@ -241,4 +243,4 @@ def _pieces(parts: Sequence[Decisions], task: Task, most_tokens: int) -> list[De
 
 def _columns(table: Tensor, index: Tensor) -> Tensor:
     """These places along the last axis."""
-    return table.flatten(0, -2).index_select(1, index).unflatten(0, table.shape[:-1])
+    return table.flatten(0, -2).index_select(1, index).view(*table.shape[:-1], len(index))

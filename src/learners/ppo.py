@@ -37,10 +37,13 @@ def ppo_terms(
     """
     log_ratio = log_policy.gather(0, actions[None])[0] - old_log_probabilities
     ratio = log_ratio.exp()
+    log_policy = log_policy.clamp(
+        min=-30
+    )  # lower ones would give subnormal numbers, which are slow
     return {
         "policy_loss": -torch.minimum(
             ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages
         ),
-        "entropy": -(log_policy.clamp(min=-30).exp() * log_policy).sum(0),
+        "entropy": -(log_policy.exp() * log_policy).sum(0),
         "kl": (ratio - 1 - log_ratio).detach(),
     }

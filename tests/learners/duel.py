@@ -24,7 +24,7 @@ FAMILY = Family(
 
 
 class Duel(Environment):
-    """A unit walks to its target, and shoots within RANGE. An enemy's target is the nearest ally."""
+    """A unit walks to its target, and shoots within RANGE. An enemy targets the nearest ally."""
 
     def __init__(self, task, n_envs, seed):
         super().__init__(task, n_envs)

@@ -149,6 +149,14 @@ def test_estimate_ranks_on_an_unseen_size_in_a_model_of_its_own(run, monkeypatch
     assert "imagined episodes of duel-4" in out
 
 
+def test_a_run_without_a_model_has_none_to_watch(capsys):
+    other = sd_cql.train(
+        "bc_t", task_set="duels.yaml", t_max=1, test_tasks="none", use_tensorboard=False
+    )
+    with pytest.raises(sd_cql.InputError, match="holds no world model"):
+        imagined_engine(find_checkpoint(other), print)
+
+
 def test_a_suite_without_a_model_is_refused(capsys):
     line = tiny_runs.refusal(["--config=world_model", "with", "task_set=cn-expert"], capsys)
     assert "--config=relational" in line

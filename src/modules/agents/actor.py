@@ -9,11 +9,12 @@ from sd_cql.components.batch import Batch
 from sd_cql.components.distribution import ActionDistribution
 from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
+from sd_cql.components.tensors import greedy
 from sd_cql.config.values import Range
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.layers.actor_inputs import ActorInputs, InputMaker
+from sd_cql.modules.layers.actor_inputs import ActorInputs, InputMaker, is_exporting
 
-_UNAVAILABLE = -60.0  # added to a logit; its probability is lost in rounding, yet not subnormal
+_UNAVAILABLE = -1e4  # added to a logit; finite, so that a softmax over no target has a gradient
 
 
 class ActorAgent(Agent):
@@ -44,31 +45,40 @@ class ActorAgent(Agent):
 
     def log_policy(self, inputs: ActorInputs) -> Tensor:
         """Log-probabilities, [action, agent]."""
-        return self._joined(*self._stages(inputs))
+        kinds, targets = self._logits(inputs)
+        return _joined(kinds.log_softmax(0), None if targets is None else targets.log_softmax(0))
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probabilities, as if every action were available."""
+        """The scores, as if every action were available."""
         n_actions = self._n_fixed + features.enemy.shape[1] * (self.target is not None)
         available = hidden_state.new_ones(len(features.own), n_actions, dtype=torch.bool)
-        return self.log_policy(self.inputs(features, available)).T, hidden_state
+        return self._scores(features, available)[0], hidden_state
 
     def values(self, batch: Batch) -> Tensor:
-        available = batch.at_agent_steps(batch.avail_actions)
-        return self.log_policy(self.inputs(batch.tokens(self.extras), available)).T
+        return self._scores(batch.tokens(self.extras), batch.at_agent_steps(batch.avail_actions))[0]
 
     def distribution(
         self, features: Entities, hidden_state: Tensor, available: Tensor
     ) -> tuple[ActionDistribution, Tensor]:
-        """Greedy play takes the likeliest kind, so many similar targets do not lose to one move."""
-        kinds, targets = self._stages(self.inputs(features, available))
-        scores = self._joined(kinds, targets).T
-        if targets is None or self.score_kind != "logits":
-            return ActionDistribution.of(scores, available, self.score_kind), hidden_state
-        ranks = self._joined(kinds, targets - targets.amax(0)).T
-        return ActionDistribution.of(scores, available, "logits", ranks), hidden_state
+        scores, ranks = self._scores(features, available)
+        distribution = ActionDistribution.of(scores, available, self.score_kind)
+        return distribution._replace(best=greedy(ranks, available)), hidden_state
 
-    def _stages(self, inputs: ActorInputs) -> tuple[Tensor, Tensor | None]:
-        """The log-probabilities of the kinds, [kind, agent], and of the targets."""
+    def _scores(self, features: Entities, available: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-probabilities or values, and what greedy play ranks. Each is [agent, action].
+
+        Greedy play takes the likeliest kind, so that many similar targets do not lose to one move.
+        """
+        kinds, targets = self._logits(self.inputs(features, available))
+        ranks = _joined(kinds, None if targets is None else targets - targets.amax(0)).T
+        if self.score_kind != "logits":
+            return ranks, ranks
+        return _joined(
+            kinds.log_softmax(0), None if targets is None else targets.log_softmax(0)
+        ).T, ranks
+
+    def _logits(self, inputs: ActorInputs) -> tuple[Tensor, Tensor | None]:
+        """Of the kinds, [kind, agent], and of the targets, [enemy, agent]."""
         parts = [inputs.own]
         for layer, tokens in ((self.enemy, inputs.enemy), (self.ally, inputs.ally)):
             total, most = _pooled(_embedded(layer, tokens))
@@ -76,20 +86,14 @@ class ActorAgent(Agent):
         context = _applied(self.context, torch.cat(parts)).relu_()
         kinds = _applied(self.kinds, context)
         if self.target is None:
-            return kinds.add(inputs.unavailable, alpha=_UNAVAILABLE).log_softmax(0), None
+            return kinds.add(inputs.unavailable, alpha=_UNAVAILABLE), None
         no_fixed, no_target = (
             inputs.unavailable[: self._n_fixed],
             inputs.unavailable[self._n_fixed :],
         )
         no_kind = torch.cat([no_fixed, no_target.amin(0, keepdim=True)])
         targets = self.target(inputs.enemy, context)[: no_target.shape[0]]
-        return (
-            kinds.add(no_kind, alpha=_UNAVAILABLE).log_softmax(0),
-            targets.add(no_target, alpha=_UNAVAILABLE).log_softmax(0),
-        )
-
-    def _joined(self, kinds: Tensor, targets: Tensor | None) -> Tensor:
-        return kinds if targets is None else torch.cat([kinds[:-1], kinds[-1:] + targets])
+        return kinds.add(no_kind, alpha=_UNAVAILABLE), targets.add(no_target, alpha=_UNAVAILABLE)
 
 
 class _TargetScorer(nn.Module):
@@ -102,6 +106,11 @@ class _TargetScorer(nn.Module):
         """From [feature, enemy, agent] and [hidden, agent] to [enemy, agent]."""
         hidden = (_embedded(self.enemy, enemies) + _applied(self.context, context)[:, None]).relu_()
         return (_embedded(self.output, hidden) + _embedded(self.direct, enemies)).squeeze(0)
+
+
+def _joined(kinds: Tensor, targets: Tensor | None) -> Tensor:
+    """[action, agent], where an attack scores the sum of its two stages."""
+    return kinds if targets is None else torch.cat([kinds[:-1], kinds[-1:] + targets])
 
 
 def _applied(layer: nn.Linear, inputs: Tensor) -> Tensor:
@@ -118,8 +127,8 @@ def _embedded(layer: nn.Linear, tokens: Tensor) -> Tensor:
 
 def _pooled(embedded: Tensor) -> tuple[Tensor, Tensor]:
     """The sum and the maximum over entities, after a ReLU."""
-    if embedded.requires_grad and not torch.jit.is_tracing():
-        total, most = FastPooling.apply(embedded)
+    if embedded.requires_grad and not is_exporting():
+        total, most = FastPooling.apply(embedded)  # type: ignore[no-untyped-call]
         return total, most
     embedded = embedded.relu_()
     return embedded.sum(1), embedded.amax(1)
@@ -139,7 +148,7 @@ class FastPooling(torch.autograd.Function):
         return active.sum(1), most
 
     @staticmethod
-    def backward(ctx: Any, of_total: Tensor, of_most: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, of_total: Tensor, of_most: Tensor) -> Tensor:
         active, most = ctx.saved_tensors
         gradient = torch.eq(active, most[:, None], out=torch.empty_like(active))
         torch.addcmul(of_total[:, None], gradient, of_most[:, None], out=gradient)

@@ -50,7 +50,7 @@ class InputMaker(nn.Module):
         own, can = own[:, 0], available.T.to(own.dtype).contiguous()
         in_reach = can[len(self._family.fixed_actions) :]
         # A minimum over no entities is undefined, and an exported policy must allow for none.
-        if torch.jit.is_tracing() or not (enemies.shape[1] and allies.shape[1]):
+        if is_exporting() or not (enemies.shape[1] and allies.shape[1]):
             enemies, allies, in_reach = (
                 nn.functional.pad(each, (0, 0, 0, 1)) for each in (enemies, allies, in_reach)
             )
@@ -73,11 +73,9 @@ class InputMaker(nn.Module):
         if {"own", "ally"} <= self._health.keys():
             of_ally.append(_GAIN * (allies[self._health["ally"]] - own[self._health["own"]]))
         if {"enemy", "ally"} <= self._offset.keys():
-            places = [
-                [each[axis] for axis in self._offset[kind]]
-                for kind, each in (("enemy", enemies), ("ally", allies))
-            ]
-            for_own, for_enemy = _geometry(*places, sees_enemy, sees_ally)
+            enemy_places = [enemies[axis] for axis in self._offset["enemy"]]
+            ally_places = [allies[axis] for axis in self._offset["ally"]]
+            for_own, for_enemy = _geometry(enemy_places, ally_places, sees_enemy, sees_ally)
             of_own, of_enemy = of_own + for_own, of_enemy + for_enemy
 
         return ActorInputs(
@@ -99,6 +97,10 @@ class InputMaker(nn.Module):
         shifts = [-1.5 * (name in (roles.health, roles.distance)) for name in names]
         shift = tokens.new_tensor(shifts + [0] * (len(tokens) - len(names)))
         return torch.add(shift.view(-1, *[1] * (tokens.ndim - 1)), tokens, alpha=_GAIN)
+
+
+def is_exporting() -> bool:
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def _geometry(

@@ -84,7 +84,7 @@ def _mean_prediction(
             )
             dynamics.step_battles(model.physics, model.weights, scratch, battles, *now)
             total[rows[running]] += predicted[running]
-    return total[logs.steps] / _DRAWS
+    return np.asarray(total[logs.steps] / _DRAWS, np.float32)
 
 
 def _changes(model: Fitted, logs: Logs, after: Floats) -> dict[str, Floats]:
@@ -107,9 +107,10 @@ def _observations_agree(model: Fitted, logs: Logs) -> Floats:
     episodes, rows = logs.episodes, logs.steps[:2000]
     battles = np.zeros((len(rows), logs.units.shape[1]), UNIT)
     dynamics.begin_battles(battles, logs.n_allies, logs.units[rows], logs.kinds[rows])
-    logged = episodes.obs[rows], episodes.state[rows], episodes.avail_actions[rows]
-    obs, *others = map(np.empty_like, logged)
+    obs, others = episodes.obs[rows], (episodes.state[rows], episodes.avail_actions[rows])
     columns = columns_of(episodes.layout)
     observation.observe_battles(model.physics, columns, battles, np.arange(len(rows)), obs, *others)
-    ours, theirs = (each[..., columns.seen] * (columns.seen >= 0) for each in (obs, logged[0]))
+    ours, theirs = (
+        each[..., columns.seen] * (columns.seen >= 0) for each in (obs, episodes.obs[rows])
+    )
     return np.asarray((abs(ours - theirs) < 0.02).all(-1)[ours.any(-1) | theirs.any(-1)])

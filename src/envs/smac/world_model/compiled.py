@@ -8,17 +8,20 @@ from sd_cql.utils.jit import Function, cached_jit
 
 _FILES = "compiled", "units", "features", "dynamics", "observation", "options", "inference"
 _SOURCES = tuple(f"envs/smac/world_model/{name}.py" for name in _FILES)
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
+# Without reference counting (_nrt), compiled code is faster and cannot allocate arrays.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp"},
+    "_nrt": False,
+}
+_INLINED = dict.fromkeys(("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True)
 
 
 def inlined(function: Function) -> Function:
-    """For a function that only compiled functions call. It cannot allocate arrays."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(
-        Function, numba.njit(forceinline=True, _nrt=False, **wrappers, **_OPTIONS)(function)
-    )
+    """For a function that only compiled functions call."""
+    return cast(Function, numba.njit(**_OPTIONS | _INLINED)(function))
 
 
 def compiled(function: Function) -> Function:
-    """For a function that Python calls. It cannot allocate arrays either."""
-    return cached_jit(function, _SOURCES, _nrt=False, **_OPTIONS)
+    """For a function that Python calls."""
+    return cached_jit(function, _SOURCES, **_OPTIONS)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sd_cql.components.layout import Layout
+from sd_cql.components.layout import Kind, Layout
 from sd_cql.envs.base import Environment, Step, Task, checked_actions
 from sd_cql.envs.smac.world_model import dynamics, observation
 from sd_cql.envs.smac.world_model.features import FEATURES, N_FEATURES
-from sd_cql.envs.smac.world_model.logs import columns, state_columns, type_names
+from sd_cql.envs.smac.world_model.logs import SIDES, columns, state_columns, type_names
 from sd_cql.envs.smac.world_model.reward import Reward
 from sd_cql.envs.smac.world_model.units import UNIT, Floats, Integers, Physics
 
@@ -118,13 +118,12 @@ def new_scratch(layout: Layout) -> dynamics.Scratch:
 @cache
 def columns_of(layout: Layout) -> observation.Columns:
     types = type_names(layout.family)
-    own, allies, enemies = (
-        columns(layout.obs_columns(kind), layout.family.observed_names(kind), [*wanted, *types])
-        for kind, wanted in (
-            ("own", observation.OWN),
-            ("ally", observation.SEEN),
-            ("enemy", observation.SEEN),
+
+    def observed(kind: Kind, names: tuple[str, ...]) -> Integers:
+        return columns(
+            layout.obs_columns(kind), layout.family.observed_names(kind), [*names, *types]
         )
-    )
+
+    own, seen = observed("own", observation.OWN), [observed(e, observation.SEEN) for e in SIDES]
     state = state_columns(layout, [*observation.STATE, *types])
-    return observation.Columns(own[0], np.concatenate([allies, enemies]), state)
+    return observation.Columns(own[0], np.concatenate(seen), state)

@@ -79,8 +79,8 @@ def _losses(
     def inputs(numbers: Integers) -> Tensor:
         features = labels.features[numbers]
         features[::2] *= MIRROR
-        flat = features.reshape(numbers.size, -1), labels.kinds[numbers.ravel()]
-        return networks.inputs(*map(tensor, flat))
+        kinds = labels.kinds[numbers.ravel()]
+        return networks.inputs(tensor(features.reshape(numbers.size, -1)), tensor(kinds))
 
     turns = generator.integers(len(labels.acted), size=_BATCH_TURNS)
     keeps = generator.integers(len(labels.held), size=_BATCH_KEEPS * bool(len(labels.held)))

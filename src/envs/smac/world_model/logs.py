@@ -1,15 +1,18 @@
 """Logged episodes as tables of units, read from the state by its columns' names."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sd_cql.components.episodes import Episodes
+from sd_cql.components.episodes import ROW_FIELDS, Episodes
 from sd_cql.components.layout import Family, Kind, Layout
 from sd_cql.envs.smac.world_model.units import HEALTH, Floats, Integers
 
+Column = NDArray[Any]
 SIDES: tuple[Kind, Kind] = ("ally", "enemy")
 _COLUMNS = "x", "y", "health", "shield", "cooldown"
 
@@ -59,7 +62,8 @@ class Logs:
 
     def scaled(self, scale: Floats) -> "Logs":
         """With x and y divided by `scale`."""
-        return replace(self, units=self.units / np.pad(scale, (0, 3), constant_values=1))
+        divisors = np.pad(scale, (0, len(_COLUMNS) - 2), constant_values=1)
+        return replace(self, units=np.asarray(self.units / divisors, np.float32))
 
     @property
     def n_allies(self) -> int:
@@ -76,6 +80,11 @@ class Logs:
         return self.units[..., HEALTH] > 0
 
 
+def joined(logs: Sequence[Logs], table: Callable[[Logs], Sequence[Column]]) -> list[Column]:
+    """Each of the table's columns, for all tasks end to end."""
+    return [np.concatenate(column) for column in zip(*map(table, logs), strict=True)]
+
+
 def _with_known_results(episodes: Episodes) -> Episodes:
     """Where the final state was not logged, the last logged one ends the episode."""
     short = ~episodes.has_final
@@ -84,5 +93,5 @@ def _with_known_results(episodes: Episodes) -> Episodes:
     kept = np.ones(len(episodes.reward), bool)
     finals = (episodes.starts + episodes.lengths)[short]
     kept[finals] = False
-    rows = {k: v[kept] for k, v in vars(episodes).items() if np.shape(v)[:1] == kept.shape}
-    return replace(episodes, lengths=episodes.lengths - short, **rows)
+    rows = {name: getattr(episodes, name)[kept] for name in ROW_FIELDS}
+    return Episodes(episodes.layout, episodes.lengths - short, **rows)

@@ -60,7 +60,9 @@ def list_options(
     most = living[: logs.n_allies].sum() + enemies * living[logs.n_allies :].sum() * (n_units + 1)
     turns = Turns(*np.empty((5, living.sum()), np.int64))
     options = Options(
-        *np.empty((3, most), np.int64),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
         np.empty((most, 2), np.int64),
         np.empty((most, N_FEATURES), np.float32),
         np.empty((most, 2), np.float32),
@@ -79,7 +81,8 @@ def list_options(
         options,
         options.features.view(FEATURES)[:, 0],
     )
-    return Turns(*(e[:n_turns] for e in turns)), Options(*(e[:n_options] for e in options))
+    filled: list[Any] = [each[:n_options] for each in options]
+    return Turns(*(each[:n_turns] for each in turns)), Options(*filled)
 
 
 @compiled
