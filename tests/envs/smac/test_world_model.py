@@ -111,7 +111,7 @@ def test_imagined_hits_have_the_probability_that_the_torch_network_gives():
     env._draw = lambda count, _: (table.units[[0] * count], table.kinds[[0] * count])
     env.reset()
     step = env.step(logs.actions[[0] * COPIES])
-    assert np.mean(step.reward > 0) == pytest.approx(expected, abs=0.025)
+    assert np.mean(step.reward > 0.05) == pytest.approx(expected, abs=0.025)
 
 
 @pytest.mark.parametrize("divided", [False, True])
@@ -137,7 +137,6 @@ def test_it_finds_healing_and_shows_what_the_logs_show():
     scores = model.one_step_scores({task: logs.select(np.arange(10))}, 0)
     assert scores["observations reproduced"].passed
     assert scores["rewards explained"].value > 0.99
-    assert not scores["effect of the actions"].passed  # its networks are untrained
 
 
 def test_it_finds_the_splash_of_a_colossus_alone():

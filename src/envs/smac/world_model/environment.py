@@ -27,10 +27,7 @@ class Fitted(NamedTuple):
 
 
 class ImaginedBattles(Environment):
-    """`draw` gives the first rows, [episode, unit, column], and the kinds, [episode, unit].
-
-    A win also pays `survival_bonus` times the share of the team that is left, in full returns.
-    """
+    """`draw` gives the first rows, [episode, unit, column], and the kinds, [episode, unit]."""
 
     def __init__(
         self,
@@ -39,11 +36,9 @@ class ImaginedBattles(Environment):
         seed: int,
         model: Fitted,
         draw: Callable[[int, np.random.Generator], tuple[Floats, Integers]],
-        survival_bonus: float = 0,
     ) -> None:
         super().__init__(task, n_envs)
         self._model, self._draw, self._generator = model, draw, np.random.default_rng(seed)
-        self._survival_bonus = survival_bonus
         self._battles = np.zeros((n_envs, task.layout.n_agents + task.layout.n_enemies), UNIT)
         self._scratch, self._columns = new_scratch(task.layout), columns_of(task.layout)
         self._shown: Step | None = None
@@ -53,7 +48,7 @@ class ImaginedBattles(Environment):
         openings, kinds = self._draw(count, self._generator)
         dynamics.begin_battles(self._battles, layout.n_agents, openings, kinds)
         self._scales = self._model.reward.scales(openings, kinds, layout.n_agents)
-        self._first_stock = self._stock = self._take_stock()
+        self._stock = self._take_stock()
         self._steps = 0
         step = Step(
             obs=np.empty((count, layout.n_agents, layout.obs_size), np.float32),
@@ -77,13 +72,10 @@ class ImaginedBattles(Environment):
         )
         self._steps += 1
         before, self._stock = self._stock, self._take_stock()
-        left, allies, enemies, strength = self._stock.T
+        left, allies, enemies = self._stock.T
         won, lost = (allies > 0) & (enemies == 0), allies == 0
         for_win, for_defeat, for_step = reward.events
         earned = (before[:, 0] - left + for_win * won + for_defeat * lost + for_step) * self._scales
-        if self._survival_bonus:
-            full_return = (self._first_stock[:, 0] + for_win) * self._scales
-            earned += won * self._survival_bonus * full_return * strength / self._first_stock[:, 3]
         step = Step(
             obs=last.obs.copy(),
             state=last.state.copy(),
@@ -96,7 +88,7 @@ class ImaginedBattles(Environment):
         return self._show(step, running)
 
     def _take_stock(self) -> Floats:
-        stock = np.empty((self.n_envs, 4), np.float32)
+        stock = np.empty((self.n_envs, 3), np.float32)
         observation.take_stock(self._model.physics, self._battles, self._model.reward.losses, stock)
         return stock
 

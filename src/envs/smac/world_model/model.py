@@ -31,7 +31,6 @@ _SMALLEST_TEAM = 3
 _SIZE_GROUPS = 3  # teams of similar size are imagined side by side
 _POOL = 300  # openings that are prepared for each task
 _JITTER = 0.3  # how far each army is shifted in training, in steps
-SURVIVAL_BONUS = 0.0
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,7 @@ class BattleModel(WorldModel):
         return tasks
 
     def make_env(self, task: Task, n_envs: int, seed: int) -> Environment:
-        bonus = SURVIVAL_BONUS if isinstance(task, MixedSizes) else 0
-        return ImaginedBattles(task, n_envs, seed, self.fitted(), partial(self._draw, task), bonus)
+        return ImaginedBattles(task, n_envs, seed, self.fitted(), partial(self._draw, task))
 
     def fitted(self) -> Fitted:
         physics, reward = _arrays(self.physics, Physics), _arrays(self.reward, Reward)

@@ -142,8 +142,7 @@ def _put(row: Floats, column: int, value: float) -> None:
 
 @compiled
 def take_stock(physics: Physics, battles: Units, losses: Floats, stock: Floats) -> None:
-    """Fill in [battle, 4]: the reward for losing all that is left, each side's fighters, and the
-    allies' health and shields."""
+    """Fill in [battle, 3]: the reward for losing all that is left, and each side's fighters."""
     for battle in range(len(battles)):
         stock[battle] = 0
         for index in range(battles.shape[1]):
@@ -152,5 +151,3 @@ def take_stock(physics: Physics, battles: Units, losses: Floats, stock: Floats) 
                 pays = losses[unit.kind]
                 stock[battle, 0] += pays[0] * unit.health + pays[1] * unit.shield + pays[2]
                 stock[battle, 1 + unit.is_enemy] += not physics.heals[unit.kind]
-                if not unit.is_enemy:
-                    stock[battle, 3] += unit.health + physics.shield_worth[unit.kind] * unit.shield
