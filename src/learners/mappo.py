@@ -93,8 +93,10 @@ class MappoLearner(Learner):
             "return_weighting",
         )
         exploring = "epsilon_start", "epsilon_finish", "epsilon_anneal_time"
+        augmenting = [key for key, scope in config.suite.scopes.items() if scope == "training"]
         return (
-            dict.fromkeys(replay, "it has no replay buffer")
+            dict.fromkeys(augmenting, "it does not augment its own episodes")
+            | dict.fromkeys(replay, "it has no replay buffer")
             | dict.fromkeys(exploring, "it explores by sampling its policy")
             | {"lr_schedule": "its learning rates fall linearly over the second half"}
         )
