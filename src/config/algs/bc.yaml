@@ -1,5 +1,4 @@
 # Behaviour cloning with d3rlpy's defaults, the baseline of WSAC-N. For the four rooms.
-name: bc
 t_max: 30000
 test_interval: 2000
 batch_size: 100 # steps, drawn with replacement

@@ -1,5 +1,4 @@
 # Behaviour cloning that is told the return still to be earned.
-name: bc_r
 extends: bc_t
 
 agent: return_transformer

@@ -1,5 +1,4 @@
 # CFCQL with UPDeT's agent: pretrain_steps of cloning the behaviour, then t_max of Q-learning.
-name: cfcql
 pretrain_steps: 15000
 lr: 0.001
 

@@ -1,5 +1,4 @@
 # Goal-relabelled Q-learning. For the four rooms, and the same for every quality.
-name: hindsight_q
 t_max: 4000
 test_interval: 1000
 batch_size: 256 # distinct steps, sampled with replacement

@@ -1,5 +1,4 @@
 # HiSSD.
-name: hissd
 lr: 0.0001
 weight_decay: 0.0001
 

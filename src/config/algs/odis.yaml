@@ -1,5 +1,4 @@
 # ODIS: pretrain_steps of skill discovery, then t_max steps of learning to choose skills.
-name: odis
 pretrain_steps: 15000
 update_unit: round
 

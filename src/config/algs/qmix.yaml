@@ -1,5 +1,4 @@
 # Online QMIX with PyMARL2's tuned settings. Its steps are environment steps.
-name: qmix
 t_max: 10050000
 test_interval: 10000
 log_interval: 10000

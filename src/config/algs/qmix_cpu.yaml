@@ -1,6 +1,5 @@
 # QMIX for one core and the simulator, where episodes are cheap and updates are not.
 extends: qmix
-name: qmix_cpu
 t_max: 600000
 save_model_interval: 10000
 batch_size: 32

@@ -1,5 +1,4 @@
 # Our recommended recipe. The same for every task set and quality.
-name: relational
 t_max: 3000
 batch_size: 64 # steps of the whole team, drawn with replacement
 optimizer: muon

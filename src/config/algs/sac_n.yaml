@@ -1,4 +1,3 @@
 # SAC-N: WSAC-N with every confidence weight at 1.
 extends: wsac_n
-name: sac_n
 weight_temperature: 0

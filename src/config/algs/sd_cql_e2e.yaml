@@ -1,6 +1,5 @@
 # SD-CQL with all its losses, trained end to end. The same for every task set.
 extends: sd_cql
-name: sd_cql_e2e
 sequence_length: 8
 update_unit: task_batch
 weight_decay: 0.1

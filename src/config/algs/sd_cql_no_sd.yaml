@@ -1,5 +1,4 @@
 # Table 10: SD-CQL without skill discovery. With no decoder, the value losses train the encoder.
-name: sd_cql_no_sd
 extends: sd_cql
 skill_dim: 0
 stop_gradient: False

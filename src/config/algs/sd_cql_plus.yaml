@@ -1,6 +1,5 @@
 # SD-CQL's learner with a smaller agent. --config=relational does better.
 extends: sd_cql
-name: sd_cql_plus
 lr: 0.01
 weight_decay: 0.5
 mirror_share: 0.1

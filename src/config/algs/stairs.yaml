@@ -1,5 +1,4 @@
 # STAIRS-Former.
-name: stairs
 t_max: 30000
 
 learner: stairs

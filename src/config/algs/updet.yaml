@@ -1,6 +1,4 @@
 # UPDeT-m.
-name: updet
-
 learner: updet
 agent: transformer
 mixer: attention

@@ -1,5 +1,4 @@
 # WSAC-N, as in the code of Museur's thesis. For the four rooms.
-name: wsac_n
 t_max: 30000
 test_interval: 2000
 batch_size: 256 # steps, drawn with replacement

@@ -3,5 +3,4 @@ train_tasks: [10m]
 train_tasks_data_quality: {10m: expert}
 test_tasks: [3m, 4m, 5m, 8m, 10m]
 algorithms:
-  sd_cql: {bc_weight: 0.5}
   odis: {cql_weight: 1.0, distribution_weight: 1.0}
