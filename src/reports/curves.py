@@ -148,7 +148,8 @@ def panels_figure(
     for place, panel in enumerate(panels):
         axes = figure.add_subplot(n_rows, n_columns, place + 1)
         metric = panel.groups[0].runs[0].metric
-        mark = "".join(dict.fromkeys(marks[task] for task in panel.tasks if task in marks))
+        own = panel.groups[0].runs[0].caveats
+        mark = "".join(dict.fromkeys(marks.get(own.get(task, ""), "") for task in panel.tasks))
         axes.set(title=_wrapped(panel.title + mark), axisbelow=True)
         if metric.is_rate:
             axes.set_ylim(-3, 103)
@@ -219,9 +220,15 @@ def points_csv(comparisons: Sequence[Comparison]) -> str:
 
 
 def _footnotes(runs: Iterable[Run], inches: float) -> tuple[dict[str, str], list[str]]:
-    """The marks of tasks with a caveat, and the lines that explain them in a picture this wide."""
-    marks, notes = footnotes({task: text for run in runs for task, text in run.caveats.items()})
-    return marks, [line for note in notes for line in textwrap.wrap(note, int(11 * inches))]
+    """The mark of each caveat, and the lines that explain them in a picture this wide."""
+    caveats = {
+        (task, run.simulator_version): text for run in runs for task, text in run.caveats.items()
+    }
+    several = len({version for _, version in caveats}) > 1
+    named = {task + f" (version {v})" * several: text for (task, v), text in caveats.items()}
+    marks, notes = footnotes(named)
+    lines = [line for note in notes for line in textwrap.wrap(note, int(11 * inches))]
+    return {named[name]: mark for name, mark in marks.items()}, lines
 
 
 def _band(found: Curve, metric: Metric, intervals: bool) -> NDArray[np.float64] | None:

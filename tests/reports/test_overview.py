@@ -3,11 +3,16 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 
 from sd_cql.cli.main import main
+from sd_cql.components.episodes import Outcomes
 from sd_cql.envs.smac.suite import SmacSuite
+from sd_cql.experiment.settings.configure import configure
 from sd_cql.reports.tables import lay_out
+from sd_cql.runs.closing import closing_table, write_summary
+from sd_cql.runs.summary import TaskResult
 from tests.reports.samples import columns_of, report_of, write_run
 
 SETS = ("marine-single", "marine-hard-medium")
@@ -110,6 +115,22 @@ def test_an_earlier_run_on_a_doubtful_task_is_marked_in_every_format(tmp_path, m
     marked = [(each["task"], each["role"]) for each in rows if each["caveat"]]
     assert marked == [("5m", "unseen"), ("mean", "unseen"), ("mean", "overall")]
     assert "toy (1)*" in (out / "report.txt").read_text()
+
+
+def test_a_run_marks_a_doubtful_task_in_its_summary_and_closing_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        SmacSuite, "score_caveat", lambda _, e, *__: {"4m": "it is unchecked"}.get(e)
+    )
+    config = configure("bc_t", None, {"task_set": "toy"})
+    engine, outcomes = config.suite.builtin_engine(), Outcomes(*np.ones((3, 2), int))
+    results = [TaskResult(task, "source", outcomes, 0, None) for task in ("3m", "4m")]
+    write_summary(tmp_path, results, config, engine, 1, {}, {})
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    caveats = [task["caveat"] for task in summary["tasks"].values()]
+    assert caveats == [None, "it is unchecked"]
+    lines = closing_table(summary, engine).splitlines()
+    assert [line.split()[0] for line in lines[2:4]] == ["3m", "4m*"]
+    assert lines[-1] == "* 4m: it is unchecked."
 
 
 def test_a_stored_caveat_is_shown_without_its_plug_in(tmp_path):
