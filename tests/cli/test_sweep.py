@@ -23,6 +23,7 @@ from tests.tiny_runs import (
     status,
     stopped,
     unbroken,
+    write_data,
 )
 
 
@@ -88,7 +89,9 @@ def test_only_the_same_experiment_counts_as_done(run, capsys, monkeypatch, tmp_p
     assert main(sweep(t_max=2)) == 0
     assert states(capsys, t_max=2, threads=2, use_tensorboard=False) == ["finished"]
     assert states(capsys, t_max=2, offline_data_folder=run.parents[2] / "data") == ["finished"]
-    assert states(capsys, t_max=4) == states(capsys, t_max=2, offline_data_folder=None) == ["new"]
+    write_data(Path("other"), seed=5)
+    assert states(capsys, t_max=2, offline_data_folder="other") == ["new"]
+    assert states(capsys, t_max=4) == ["new"]
     monkeypatch.chdir(run.parents[2].rename(tmp_path / "moved"))
     assert states(capsys, t_max=2) == ["finished"]
     monkeypatch.setattr("sd_cql.envs.smac.suite.SIMULATOR_VERSION", -1)
