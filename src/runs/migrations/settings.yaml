@@ -65,6 +65,7 @@ lacking:
   learner: {}
   agent:
     rnn: {use_rnn: True, use_layer_norm: False}
+    relational: {place_columns: False}
     grid: {upright_channel: null}
   mixer: {}
 
