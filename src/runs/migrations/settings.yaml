@@ -59,7 +59,7 @@ lacking:
       mirror_share: 0.0
       game_processes: 4
       save_replay: False
-      env_args: {difficulty: "7", game_version: null, replay_dir: null}
+      env_args: {difficulty: "7", game_version: null, replay_dir: null, use_unit_ranges: True}
       maps: {}
     four_rooms: {task_file: null, augment: none, turn_share: 0.0}
   learner: {}
