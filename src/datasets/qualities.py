@@ -1,13 +1,7 @@
 """The qualities of data that a source task can ask for."""
 
-import zlib
-
-# A quality's place here seeds its generated data.
+# In the order in which reports show them.
 QUALITIES = ("expert", "medium", "medium-replay", "medium-expert", "mixed", "suboptimal", "random")
-
-
-def quality_number(quality: str) -> int:
-    return QUALITIES.index(quality) if quality in QUALITIES else zlib.crc32(quality.encode())
 
 
 def shares(quality: str, size: int) -> dict[str, int | None]:

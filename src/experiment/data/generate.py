@@ -1,5 +1,6 @@
 """Making datasets: having a behaviour play them, and keeping the default ones in the cache."""
 
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,6 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.config.loader import flattened
 from sd_cql.datasets.cache import cache_entry, read_entry, remove_abandoned_drafts
 from sd_cql.datasets.formats.writing import write_dataset
-from sd_cql.datasets.qualities import quality_number
 from sd_cql.envs.base import Engine, Policy, Task
 from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snapshot
 from sd_cql.runners.episode_runner import record
@@ -24,7 +24,7 @@ def play_dataset(
     behaviour: Behaviour, engine: Engine, task: Task, quality: str, count: int, seed: int
 ) -> tuple[Episodes, float | None]:
     """`count` episodes, and their win rate if the task has wins."""
-    generator = np.random.default_rng([seed, quality_number(quality)])
+    generator = np.random.default_rng(_entropy(seed, quality))
     wins: list[int] = []
 
     def play(batch: RolloutBatch) -> Episodes:
@@ -36,6 +36,10 @@ def play_dataset(
 
     episodes = Episodes.concatenate(map(play, behaviour.batches(task, quality, count)))
     return episodes, sum(wins) / count if wins else None
+
+
+def _entropy(seed: int, quality: str) -> list[int]:
+    return [seed, zlib.crc32(quality.encode())]
 
 
 def _policy(player: Callable[[int], Policy] | Snapshot, task: Task, seed: int) -> Policy:
@@ -74,7 +78,7 @@ def cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
         "code": code_hash(users_code([type(task.suite), *task.suite.user_code()])),
         "files": task.suite.files_read(),
         "episodes": count,
-        "seed": DATA_SEED,
+        "seed": _entropy(DATA_SEED, quality),
         "batch": BATCH_EPISODES,
         "policy": policy,
         "numpy": np.__version__,  # its random streams may change between releases
