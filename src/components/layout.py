@@ -30,6 +30,8 @@ class Roles:
         position: The two axes of an entity's position in the state.
         strength: What an agent contributes, and what a place needs in all. The own, ally and enemy
             blocks must each have it.
+        centred: Coordinates that the own block and other entities give in one common frame. The
+            scaling subtracts the observer's, so that networks see where others are relative to it.
     """
 
     present: str | None = None
@@ -39,6 +41,7 @@ class Roles:
     offset: tuple[str, ...] = ("relative_x", "relative_y")
     position: tuple[str, ...] = ("x", "y")
     strength: str | None = None
+    centred: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class Family:
         places = {
             "present": ("an ally's or enemy's", others | in_state),
             "unit_types": ("an own", own),
+            "centred": ("an own", own),
             "health": ("an observed enemy's", enemies),
             "position": ("a state", in_state),
             "strength": ("an own, ally and enemy", own & allies & enemies),

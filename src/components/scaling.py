@@ -62,6 +62,9 @@ def _shift_and_scale(
         return np.concatenate([[], *parts], dtype=np.float64)
 
     pair = roles.offset if vector == "obs" else roles.position
+    if vector == "obs" and name in roles.centred:
+        spreads = [pooled(axis).std() for axis in (pair if name in pair else [name])]
+        return pooled(name).mean(), max(spreads) or 1
     is_fixed = name == roles.strength or (vector == "obs" and name in pair)
     if not (is_fixed or name in pair) and any(
         pooled(name).std() > _ALIKE * pooled(name, [each]).std() for each in kinds
@@ -85,7 +88,7 @@ def scaled_tokens(family: Family, scaling: Tensor | None, seen: Entities) -> Ent
     if scaling is None:
         return seen
     pairs = zip(KINDS, seen, strict=True)
-    return Entities(*(_scaled(family, scaling, "obs", kind, each) for kind, each in pairs))
+    return Entities(*(_scaled(family, scaling, "obs", k, each, seen.own) for k, each in pairs))
 
 
 def scaled_vectors(
@@ -95,20 +98,27 @@ def scaled_vectors(
     if scaling is None:
         return values
     result = values.clone()
+    own = values[..., _columns(layout, "obs", "own", values.device)] if vector == "obs" else None
     for kind in (kind for each, kind in _PARTS if each == vector):
         if len(columns := _columns(layout, vector, kind, values.device)):
-            tokens = _scaled(layout.family, scaling, vector, kind, values[..., columns])
+            tokens = _scaled(layout.family, scaling, vector, kind, values[..., columns], own)
             result[..., columns] = tokens
     return result
 
 
-def _scaled(family: Family, scaling: Tensor, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
-    """An absent entity becomes zeros."""
+def _scaled(
+    family: Family, scaling: Tensor, vector: Vector, kind: Kind, tokens: Tensor, own: Tensor | None
+) -> Tensor:
+    """An absent entity becomes zeros. `own` is the observer's token, unscaled."""
     sizes = [len(family.names(*part)) for part in _PARTS]
     place = _PARTS.index((vector, kind))
     if not sizes[place]:
         return tokens
     shift, scale = scaling[:, sum(sizes[:place]) : sum(sizes[: place + 1])].unbind()
+    if own is not None and kind != "own" and (centred := family.roles.centred):
+        own_names, names = family.names("obs", "own"), family.names("obs", kind)
+        origin = own[..., [own_names.index(name) if name in centred else 0 for name in names]]
+        shift = origin.where(own.new_tensor([name in centred for name in names]) > 0, shift)
     return ((tokens - shift) / scale).where(shown(family, vector, kind, tokens)[..., None], 0)
 
 

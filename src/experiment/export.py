@@ -1,9 +1,9 @@
 """A checkpoint's policy as one ONNX model."""
 
-import dataclasses
 import io
 import json
 import warnings
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ def onnx_model(checkpoint: Checkpoint, mode: TestPolicy, seed: int) -> bytes:
         "test_policy": mode,
         **{"algorithm": settings["name"], "step": checkpoint.step},
         **{"trained_on": checkpoint.trained_on, "hidden_size": policy.hidden_size},
-        "layout": dataclasses.asdict(family),
+        "layout": asdict(family),
         "only_size": agent.layout and [layout.n_agents, layout.n_enemies],
         "most_agents": 2**agent.extras.id_bits - 1 or None,
     }
@@ -89,8 +89,11 @@ def _inputs(policy: PortablePolicy, layout: Layout) -> dict[str, Tensor]:
     generator, count = torch.Generator().manual_seed(0), layout.n_agents
     obs = torch.rand(count, layout.obs_size, generator=generator)
     if (scaling := policy.agent.input_scaling) is not None:  # into the range of the training data
-        shift, scale = scaling
-        obs = scaled_vectors(layout, torch.stack([-shift / scale, 1 / scale]), "obs", obs)
+        (shift, scale), family = scaling, layout.family
+        absolute = replace(family, roles=replace(family.roles, centred=()))
+        obs = scaled_vectors(
+            replace(layout, family=absolute), torch.stack([-shift / scale, 1 / scale]), "obs", obs
+        )
     hidden_state = torch.zeros(count, policy.hidden_size)
     hidden_state[:, -1] = torch.rand(count, generator=generator)
     return {
