@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from sd_cql.modules.layers.value_heads import MLP as MLP
     from sd_cql.modules.mixers.base import Mixer as Mixer
     from sd_cql.runners.batch_sources import BatchSource as BatchSource
+    from sd_cql.utils.errors import InputError as InputError
 
 _NAMES = {
     "components.batch": "Batch",
@@ -68,6 +69,7 @@ _NAMES = {
     "modules.layers.value_heads": "MLP",
     "modules.mixers.base": "Mixer",
     "runners.batch_sources": "BatchSource",
+    "utils.errors": "InputError",
 }
 
 

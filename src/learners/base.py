@@ -56,7 +56,7 @@ class Learner(nn.Module):
         self.agent: Agent = config.components["agent"].build(family)
         self.agent.score_kind = self.score_kind
         self.episodes: Mapping[Task, Episodes] = {}
-        self.seen = Seen()
+        self.device, self.seen = torch.device("cpu"), Seen()
         self.memory: dict[str, Any] = {}
         self.reports: dict[str, dict[str, Any]] = {}  # by stage, for summary.json
         self.rng, self.generator = np.random.default_rng(config.seed), torch.Generator()
@@ -138,10 +138,6 @@ class Learner(nn.Module):
         self.agent.load_state_dict(agent.state_dict())
 
     @property
-    def device(self) -> torch.device:
-        return self.generator.device
-
-    @property
     def stage(self) -> Stage:
         """The stage of the next round."""
         return next((e for e in self.plan if self.step < self.spans[e.name].stop), self.plan[-1])
@@ -164,6 +160,7 @@ class Learner(nn.Module):
     def start(self, device: torch.device, episodes: Mapping[Task, Episodes] | None = None) -> None:
         """Plan the stages, and move to the device."""
         config, self.generator, self.episodes = self.config, torch.Generator(device), episodes or {}
+        self.device = self.generator.device
         self.plan = [_completed(each, config) for each in self.stages()]
         self.plan[-1] = replace(self.plan[-1], steps=config.t_max)
         self.spans = stage_spans(self.plan, config.steps_per_update)
@@ -255,8 +252,8 @@ class Learner(nn.Module):
             for name, value in vars(self).items()
             if isinstance(value, torch.optim.Optimizer)
         ]
-        if self.single_steps and self.agent.hidden_size:
-            faults.append("trains on single steps, so it cannot train an agent with a hidden state")
+        if not isinstance(self.memory, dict):
+            faults.append("replaces self.memory, which is the library's; choose another name")
         if len(self.spans) < len(self.plan):
             faults.append("has two stages of one name; rename one")
         for stage in self.plan:

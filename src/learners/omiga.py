@@ -17,6 +17,7 @@ from sd_cql.plugins import (
     Config,
     Extras,
     Family,
+    InputError,
     Learner,
     Optimiser,
     Range,
@@ -57,6 +58,8 @@ class OmigaLearner(Learner):
 
     def __init__(self, config: Config, family: Family) -> None:
         super().__init__(config, family)
+        if self.agent.hidden_size:
+            raise InputError("omiga trains on single steps, with no hidden state; set agent=pooled")
         self.critic = Critic(config.components["agent"].build(family), family)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
 

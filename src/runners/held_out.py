@@ -88,7 +88,9 @@ def _seen_by(
     if seen := origin.seen():
         return seen
     settings, known = origin.settings, {}
-    for source in (each for each in sources if _has_same_data(origin, each)):
+    for source in (
+        each for each in sources if origin.split_by_number and _has_same_data(origin, each)
+    ):
         numbers = trained_on_by_number(len(source.episodes), settings["validation_share"])
         known[source.task.name] = [ids[source.task][each] for each in numbers]
     unknown = {*origin.data} - {*known}

@@ -92,6 +92,11 @@ def test_critic_lr_0_trains_the_policy_alone():
     assert {name.split(".")[0] for name in moved} == {"agent"}
 
 
+def test_an_agent_with_a_hidden_state_is_refused():
+    with pytest.raises(plugins.InputError, match="set agent=pooled"):
+        make_learner(algorithm="omiga", agent="transformer")
+
+
 def test_it_uses_no_private_name():
     nodes = list(ast.walk(ast.parse(Path(omiga.__file__).read_text())))
     imports = {e.module: e.names for e in nodes if isinstance(e, ast.ImportFrom)}

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import sd_cql
-from sd_cql.controllers.exploration import EpsilonAgentPolicy
+from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.datasets.buffers.replay import ReplayBuffer
 from sd_cql.runners.episode_runner import record
@@ -69,7 +69,7 @@ def test_epsilon_falls_in_a_line_and_then_stays():
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 def test_exploration_is_uniform_over_available_actions_and_remembered(epsilon):
     agent = make_learner(algorithm="qmix").agent
-    team = EpsilonAgentPolicy(agent, agent.layout.family, epsilon, seed=0)
+    team = EpsilonGreedyPolicy(agent, agent.layout.family, epsilon, seed=0)
     episodes, _ = record(sd_cql.make_env("3m", 64, threads=1), team)
     batch = whole_batch(episodes)
     available = batch.at_agent_steps(batch.avail_actions)

@@ -137,6 +137,9 @@ def test_a_checkpoint_without_a_list_of_its_episodes_keeps_its_split_or_is_refus
     assert main(command(**QUICK | HELD_OUT)) == 0
     (run / "models/12/seen.json").unlink()
     later = QUICK | HELD_OUT | {"init_from": run}
+    assert "does not record" in refusal(command(**later), capsys)
+    card = run / "models/12/checkpoint.json"
+    card.write_text(json.dumps(read_json(card) | {"format": 1}))
     assert "does not record" in refusal(command(**later, offline_data_size=5), capsys)
     assert main(command(**later)) == 0
     ids = episode_ids(stored_episodes(6, 0, find_task("3m")))

@@ -161,7 +161,7 @@ class DecisionBuffer(WindowBuffer):
         every = np.stack(
             [np.arange(len(lengths)).repeat(lengths), ranges(np.ones_like(lengths), lengths)]
         )
-        return every.T[np.unique(np.arange(size) * lengths.sum() // size)]
+        return np.asarray(every.T[np.unique(np.arange(size) * lengths.sum() // size)])
 
     def _scores(self) -> NDArray[np.float64]:
         share = self._opening_share

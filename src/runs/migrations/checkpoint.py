@@ -10,13 +10,13 @@ from sd_cql.utils.stored import Format
 
 
 def _mean_losses(content: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 held each loss's sum over the source tasks."""
+    """Version 1 held each loss's sum over the source tasks, and listed no episodes."""
     count = len(content["settings"]["train_tasks"])
     content["unlogged"] = [
         {name: value / (1 if name == "grad_norm" else count) for name, value in each.items()}
         for each in content.get("unlogged", ())
     ]
-    return content
+    return content | {"split_by_number": True}
 
 
 def _named_optimisers(state: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
