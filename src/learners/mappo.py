@@ -45,7 +45,9 @@ class MappoLearner(Learner):
 
     class Settings(Learner.Settings):
         minibatches: Annotated[int, Range(1, 1024)] = 8
-        """Each round plays `batch_size` episodes for each minibatch, shared among the tasks."""
+        """The updates that share one round of fresh episodes."""
+        minibatch_steps: Annotated[int, Range(1, 10**7)] = 1600
+        """About how many environment steps each update learns from, of all tasks together."""
         ppo_epochs: Annotated[int, Range(1, 100)] = 1
         """Passes over each round's episodes."""
         ppo_clip: Share = 0.3
@@ -98,6 +100,7 @@ class MappoLearner(Learner):
             dict.fromkeys(augmenting, "it does not augment its own episodes")
             | dict.fromkeys(replay, "it has no replay buffer")
             | dict.fromkeys(exploring, "it explores by sampling its policy")
+            | {"batch_size": "minibatch_steps sizes its batches"}
             | {"lr_schedule": "its learning rates fall linearly over the second half"}
         )
 
@@ -124,9 +127,20 @@ class MappoLearner(Learner):
         """The tasks that it plays in each round, and what makes their environments."""
         return tasks_of(self.config, "train_tasks"), engine.make_for_training
 
+    def episodes_to_play(self, tasks: Sequence[Task]) -> list[int]:
+        """In the next round, by how long they lasted in the last. Tasks get equal decisions."""
+        known = self.memory.get("lengths", {})
+        lengths = np.array([known.get(task.name, task.episode_limit / 2) for task in tasks])
+        shares = np.array([1 / task.layout.n_agents for task in tasks])
+        steps = self.settings.minibatch_steps * self.settings.minibatches * shares / shares.sum()
+        return [int(each) for each in np.ceil(steps / lengths.clip(min=1))]
+
     def improve(self, rollouts: Sequence[Rollout]) -> Metrics:
         """One round: step the actor and the critic on each minibatch of these episodes."""
         settings, judged = self.settings, [self._judge(each) for each in rollouts]
+        self.memory["lengths"] = {
+            each.task.name: float(each.outcomes.lengths.mean()) for each in rollouts
+        }
         pooled = np.concatenate([each.advantages[each.rollout.played] for each in judged])
         for each in judged:
             each.advantages[:] = (each.advantages - pooled.mean()) / (pooled.std() + 1e-8)

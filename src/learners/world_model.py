@@ -91,7 +91,7 @@ class WorldModelLearner(MappoLearner):
                 log_interval=1,
                 start=self._count_episodes,
             ),
-            Stage("clone", settings.clone_steps, {"actor": clone}, batch_size=64),
+            Stage("clone", settings.clone_steps, {"actor": clone}),
             Stage("check", source=None, end=self._check),
             self.ppo_stage("improve"),
         ]

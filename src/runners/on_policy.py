@@ -26,13 +26,8 @@ class OnPolicySource(BatchSource):
 
     def next(self, generator: np.random.Generator) -> list[Rollout]:
         learner, settings = self.learner, self.learner.settings
-        # Larger teams play fewer episodes, so that every task gives about as many decisions.
-        shares = np.array([1 / task.layout.n_agents for task in self._tasks])
-        counts = learner.config.batch_size * settings.minibatches * shares / shares.sum()
         rollouts = []
-        for task, n_envs in zip(
-            self._tasks, counts.round().clip(min=1).astype(int).tolist(), strict=True
-        ):
+        for task, n_envs in zip(self._tasks, learner.episodes_to_play(self._tasks), strict=True):
             if count := task.n_initial_states:  # a new environment would start at the first one
                 task = task.starting_from(generator.permutation(count).tolist())
             with self._make_env(task, n_envs, int(generator.integers(2**31))) as env:

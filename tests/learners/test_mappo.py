@@ -18,7 +18,7 @@ from tests import tiny_runs
 from tests.training import make_learner, random_episodes, whole_batch
 
 ONLINE = {"env_args.map_name": "cn-2", "seed": 1, "use_tensorboard": False, "use_cuda": False}
-TINY = ONLINE | {"batch_size": 2, "minibatches": 2, "t_max": 400, "test_nepisode": 2}
+TINY = ONLINE | {"minibatch_steps": 30, "minibatches": 2, "t_max": 400, "test_nepisode": 2}
 
 
 def test_gae_by_hand():
@@ -116,7 +116,12 @@ def test_a_rollout_drops_a_crashed_attempt_and_keeps_the_state_to_bootstrap_from
 
 
 def test_it_learns_from_scratch(tmp_path):
-    settings = {"env_args.map_name": "3m", "engine": "builtin", "batch_size": 16, "minibatches": 4}
+    settings = {
+        "env_args.map_name": "3m",
+        "engine": "builtin",
+        "minibatch_steps": 400,
+        "minibatches": 4,
+    }
     run = sd_cql.train("mappo", **ONLINE | settings, t_max=80_000, local_results_path=tmp_path)
     assert json.loads((run / "summary.json").read_text())["tasks"]["3m"]["win_rate"] > 0.7
 
@@ -146,7 +151,7 @@ def test_it_starts_from_a_policy_without_a_hidden_state_and_refuses_others(
         "--config=mappo",
         "with",
         "t_max=300",
-        "batch_size=1",
+        "minibatch_steps=30",
         "minibatches=2",
         "test_nepisode=1",
     )

@@ -45,7 +45,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run():
-    return sd_cql.train("world_model", **SHORT, t_max=100, batch_size=32, test_nepisode=200)
+    return sd_cql.train("world_model", **SHORT, t_max=100, minibatch_steps=400, test_nepisode=200)
 
 
 def summary(run):
@@ -117,7 +117,7 @@ def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(project, monkeyp
     monkeypatch.setattr(fitting, "UPDATES_PER_ROUND", 3)
     monkeypatch.setattr("sd_cql.envs.world_model.Score.passed", True)
     monkeypatch.setattr("sd_cql.learners.model_check.ModelCheck.picture", lambda self: b"")
-    settings = SHORT | {"model_rounds": 4, "clone_steps": 4, "t_max": 12, "batch_size": 4}
+    settings = SHORT | {"model_rounds": 4, "clone_steps": 4, "t_max": 12, "minibatch_steps": 40}
     settings |= {"test_nepisode": 2, "offline_data_size": 50, "ensemble_size": 2}
     whole = sd_cql.train("world_model", **settings)
     words = [f"{key}={value}" for key, value in settings.items()]

@@ -6,7 +6,6 @@ t_max: 4000000
 test_interval: 1000000
 log_interval: 100000
 save_model_interval: 1000000
-batch_size: 64 # episodes in a minibatch
 optimizer: soap
 lr: 0.006
 weight_decay: 0.01

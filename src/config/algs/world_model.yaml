@@ -4,7 +4,7 @@ learner: world_model
 agent: actor
 t_max: 2400 # updates inside the model
 test_interval: 800
-batch_size: 64 # imagined episodes in an update
+batch_size: 64 # steps of the whole team, for the clone
 optimizer: soap
 lr: 0.006
 weight_decay: 0.01
