@@ -48,6 +48,13 @@ def shown(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
     return torch.ones_like(sizes, dtype=torch.bool) if kind == "own" else sizes > 0
 
 
+def occupied(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:
+    """1 for each slot that is not declared empty, and 0 for the others: [..., entity]."""
+    if family.presence_column(vector, kind) is None:
+        return tokens.new_ones(tokens.shape[:-1])
+    return shown(family, vector, kind, tokens).to(tokens.dtype)
+
+
 def attention_offsets(family: Family, features: Entities) -> Tensor | None:
     """What hides absent entities from attention, [agent, entity]; None if none is declared.
 
@@ -64,14 +71,10 @@ def state_offsets(family: Family, allies: Tensor, enemies: Tensor) -> Tensor | N
 def _offsets(
     family: Family, vector: Vector, kinds: Sequence[Kind], parts: Sequence[Tensor]
 ) -> Tensor | None:
-    columns = [family.presence_column(vector, kind) for kind in kinds]
-    if all(column is None for column in columns):
+    if all(family.presence_column(vector, kind) is None for kind in kinds):
         return None
-    offsets = [
-        part.new_zeros(part.shape[:-1]) if column is None else ABSENT * (part[..., column] <= 0)
-        for column, part in zip(columns, parts, strict=True)
-    ]
-    return torch.cat(offsets, dim=-1).to(parts[0].dtype)
+    slots = [occupied(family, vector, *pair) for pair in zip(kinds, parts, strict=True)]
+    return ABSENT * (1 - torch.cat(slots, dim=-1))
 
 
 def without_absent(family: Family, vector: Vector, kind: Kind, tokens: Tensor) -> Tensor:

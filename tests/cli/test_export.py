@@ -14,13 +14,11 @@ from numpy.random import default_rng
 
 import sd_cql
 from sd_cql.cli.main import main
-from sd_cql.components.layout import TaskSpec
-from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.modules import agents
 from sd_cql.modules.agents.pooled import PooledAgent
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.checkpoints import save_checkpoint
-from tests.modules.depot import depot_episodes
+from tests.modules.depot import depot_episodes, depot_settings
 from tests.tiny_runs import refusal
 from tests.training import make_learner
 
@@ -80,30 +78,11 @@ def test_every_battle_agent_plays_the_same_actions_at_any_size(monkeypatch, caps
     assert about["layout"]["observation"][1]["features"][:2] == ["attackable", "distance"]
 
 
-DEPOT_SECTION = {
-    "name": "depot",
-    "observation": [
-        {"own": ["x", "battery"]},
-        {"enemy": ["here", "x", "health"]},
-        {"ally": ["x", "here"]},
-    ],
-    "state": [{"ally": ["here", "x"]}, {"enemy": ["here", "health"]}],
-    "actions": ["wait", "left", "right"],
-    "enemy_actions": True,
-    "roles": {"present": "here"},
-    "tasks": {"lone": {"agents": 1, "enemies": 1}},
-}
-
-
 def exported_depot(algorithm, *flags):
     """A run on a lone agent's raw logs, and a function that opens its ONNX file."""
-    logs = depot_episodes(1, 1, lengths=[9, 9], shift=5000, unit=20)
-    about = {"engine": "logs", "simulator_version": None, "policy": "", "seed": 0, "win_rate": None}
-    write_dataset(Path("logs/lone/a/run"), TaskSpec("lone", logs.layout, 9), logs, **about)
-    data = {"family": DEPOT_SECTION, "offline_data_folder": "logs", "offline_data_quality": "a"}
-    tiny = {"t_max": 1, "seed": 0, "use_tensorboard": False, "entity_embed_dim": 8}
+    tiny = {"t_max": 1, "use_tensorboard": False, "entity_embed_dim": 8}
     tiny |= {"advantage_weight": 0} if algorithm == "relational" else {}
-    folder = sd_cql.train(algorithm, train_tasks="lone", test_tasks="none", **data, **tiny)
+    folder = sd_cql.train(algorithm, **depot_settings(), **tiny)
     assert main(["export", str(folder), *flags]) == 0
     return folder, lambda: onnxruntime.InferenceSession("policy.onnx")
 

@@ -1,9 +1,12 @@
 """A family in raw units whose entities say whether they are present, and random episodes of it."""
 
+from pathlib import Path
+
 import numpy as np
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.layout import Block, Family, Layout, Roles
+from sd_cql.components.layout import Block, Family, Layout, Roles, TaskSpec
+from sd_cql.datasets.formats.writing import write_dataset
 
 DEPOT = Family(
     name="depot",
@@ -18,6 +21,25 @@ DEPOT = Family(
     state_holds_actions=False,
     roles=Roles(present="here"),
 )
+
+DEPOT_SECTION = {
+    "name": "depot",
+    "observation": [{block.kind: list(block.features)} for block in DEPOT.observation],
+    "state": [{block.kind: list(block.features)} for block in DEPOT.state],
+    "actions": list(DEPOT.fixed_actions),
+    "enemy_actions": True,
+    "roles": {"present": "here"},
+    "tasks": {"lone": {"agents": 1, "enemies": 1}},
+}
+
+
+def depot_settings():
+    """Writes a lone agent's logs in raw units, and returns the settings that train on them."""
+    logs = depot_episodes(1, 1, lengths=[9, 9], shift=5000, unit=20)
+    about = {"engine": "logs", "simulator_version": None, "policy": "", "seed": 0, "win_rate": None}
+    write_dataset(Path("logs/lone/a/run"), TaskSpec("lone", logs.layout, 9), logs, **about)
+    data = {"family": DEPOT_SECTION, "offline_data_folder": "logs", "offline_data_quality": "a"}
+    return data | {"train_tasks": "lone", "test_tasks": "none", "seed": 0}
 
 
 def depot_episodes(agents, enemies, spare=(0, 0), lengths=(4, 2, 3), shift=0, unit=1):

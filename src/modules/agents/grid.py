@@ -44,7 +44,7 @@ class GridAgent(Agent):
                 "choose such tasks with --env-config, or another algorithm with --config"
             )
         name = config.settings_of(cls.Settings).upright_channel
-        if name not in (None, *(known := _channels(layout.family))):
+        if name is not None and name not in (known := _channels(layout.family)):
             raise InputError(f"unknown upright_channel {name!r}; {suggest(name, known)}")
 
     @classmethod

@@ -41,7 +41,7 @@ def read_agent(path: Path, task: Task) -> tuple[dict[str, Any], Weights]:
             "use_layer_norm": "norm.weight" in first,
         }
         with torch.device("meta"):
-            agent = RnnAgent(layout, RnnAgent.Settings(**settings))
+            agent = RnnAgent(layout, RnnAgent.Settings.read(settings))
         ours = {name: each.shape for name, each in agent.state_dict().items()}
         sized = {"embedding.weight": (width, inputs), "head.weight": (outputs, width)}
         theirs = ours | sized | {"head.bias": (outputs,)}
@@ -61,7 +61,8 @@ def read_agent(path: Path, task: Task) -> tuple[dict[str, Any], Weights]:
         )
     has_action, has_id = _added_inputs(path, task, obs_size, inputs, outputs)
     observed, actions, ids = _places(agent, layout)
-    places, weights = observed + actions * has_action + ids * has_id, {}
+    places = observed + actions * has_action + ids * has_id
+    weights: Weights = {}
     for prefix, member in members.items():
         stored, moved = member["embedding.weight"], torch.zeros(ours["embedding.weight"])
         moved[:, places] = torch.cat([stored[:, : layout.obs_size], stored[:, obs_size:]], dim=1)

@@ -26,3 +26,11 @@ class StateEncoder(nn.Module):
         entities = torch.cat([self.ally(allies), self.enemy(enemies)], dim=1)
         scores = self.query(entities) @ self.key(entities).mT * self.key.out_features**-0.5
         return entities, (scores if offsets is None else scores + offsets[:, None]).softmax(-1)
+
+    def summary(self, entities: Tensor, attention: Tensor, offsets: Tensor | None) -> Tensor:
+        """The mean of what the entities that are there attend to, [row, width]."""
+        if offsets is None:
+            weights = attention.mean(1)
+        else:
+            weights = (offsets.softmax(1)[..., None] * attention).sum(1)
+        return (weights[..., None] * entities).sum(1)

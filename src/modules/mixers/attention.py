@@ -34,11 +34,7 @@ class AttentionMixer(Mixer):
         offsets = state_offsets(batch.layout.family, *tokens)
         entities, attention = self.encoder(*tokens, offsets)
         allies = entities[:, : batch.layout.n_agents]
-        if offsets is None:
-            weights = attention.mean(1)
-        else:  # the mean over the entities that are there
-            weights = (offsets.softmax(1)[..., None] * attention).sum(1)
-        summary = (weights[..., None] * entities).sum(1)
+        summary = self.encoder.summary(entities, attention, offsets)
 
         joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
         first, second = self.first_weight(joined).abs(), self.second_weight(summary).abs()
