@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sd_cql.components.entities import KINDS, Entities
-from sd_cql.components.layout import Family
+from sd_cql.components.layout import Family, Kind
+from sd_cql.modules.layers.linear import entity_linear
 
 _ROUNDS = 3
 _UNSEEN = -1e4
@@ -18,6 +19,12 @@ def has_places(family: Family) -> bool:
     return bool(offset) and not family.attacks and all(offset <= set(names) for names in sides)
 
 
+def _other_columns(family: Family, kind: Kind) -> list[int]:
+    """Those that say neither where an entity is nor whether it is there."""
+    known = family.roles.present, family.roles.distance, *family.roles.offset
+    return [i for i, name in enumerate(family.observed_names(kind)) if name not in known]
+
+
 class PlaceAttention(nn.Module):
     """Attends to the places with a network over every pair of an agent and a place.
 
@@ -25,10 +32,12 @@ class PlaceAttention(nn.Module):
     its place's, which keep their scale at any team size.
 
     If places need a strength, a pair also starts from its agent's, its place's, and how much of
-    that the nearer agents leave unmet. A maximum could not add those up.
+    that the nearer agents leave unmet. A maximum could not add those up. Otherwise, with
+    `read_columns`, it starts from the other columns of its place and of its agent, if places have
+    any.
     """
 
-    def __init__(self, family: Family, width: int) -> None:
+    def __init__(self, family: Family, width: int, *, read_columns: bool = False) -> None:
         super().__init__()
         offset = family.roles.offset
         self._place_axes = [family.observed_names("enemy").index(name) for name in offset]
@@ -39,6 +48,9 @@ class PlaceAttention(nn.Module):
         self.rounds = nn.ModuleList(
             nn.ModuleList(nn.Linear(width, width) for _ in range(4)) for _ in range(_ROUNDS)
         )
+        others = {kind: _other_columns(family, kind) for kind in KINDS}
+        self._others = others if read_columns and others["enemy"] and not name else {}
+        self.columns = nn.ModuleList(entity_linear(len(e), width) for e in self._others.values())
 
     def forward(self, features: Entities) -> Tensor:
         """Weights that add up to 1, [agent, place]."""
@@ -52,6 +64,10 @@ class PlaceAttention(nn.Module):
         if self._strengths:
             facts = torch.cat([facts, self._needs(features, offsets)], dim=-1)
         pairs = self.first(facts)  # [agent, teammate, place, width]
+        if self._others:
+            parts = zip(self.columns, features, self._others.values(), strict=True)
+            me, place, ally = (layer(tokens[..., columns]) for layer, tokens, columns in parts)
+            pairs = pairs + torch.cat([me, ally], dim=1)[:, :, None] + place[:, None]
         for layers in self.rounds:
             own, by_agent, by_place, output = layers.children()
             seen = pairs + unseen
