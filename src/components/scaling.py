@@ -58,7 +58,7 @@ def _shift_and_scale(
     kinds = [each for each in KINDS if len(columns.get((vector, each, name), ()))]
 
     def pooled(axis: str, chosen: Sequence[Kind] = kinds) -> NDArray[np.float64]:
-        parts = [columns.get((vector, each, axis), []) for each in chosen]
+        parts = [columns.get((vector, each, axis), np.zeros(0)) for each in chosen]
         return np.concatenate([[], *parts], dtype=np.float64)
 
     pair = roles.offset if vector == "obs" else roles.position
