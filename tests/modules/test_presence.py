@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from sd_cql.components.entities import Entities
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.layout import Roles
+from sd_cql.components.layout import Block, Roles
 from sd_cql.modules import agents
 from sd_cql.modules.base import set_tuned
 from sd_cql.modules.layers.action_scorer import ActionScorer
@@ -77,3 +78,15 @@ def test_stated_roles_take_the_place_of_the_usual_names():
     assert focused_columns(unit_types=("battery",)) == 5  # with the type and the target's slot
     with pytest.raises(ValueError, match=r"roles\.health 'hp'.*choose from health, here, x"):
         focused_columns(health="hp")
+
+
+@pytest.mark.parametrize("place_columns", [True, False])
+def test_a_place_is_chosen_by_its_other_columns_too(place_columns):
+    seen = ("relative_x", "relative_y", "level")
+    blocks = Block("own", ("size",)), Block("enemy", seen), Block("ally", seen)
+    family = replace(DEPOT, observation=blocks, attacks=False, roles=Roles())
+    torch.manual_seed(0)
+    attention = ActionScorer(family, 8, 8, focus_fire=False, place_columns=place_columns).places
+    mirrored = torch.tensor([[[1.0, 0, 1], [-1, 0, 3]]])
+    ((left, right),) = attention(Entities(torch.ones(1, 1, 4), mirrored, torch.ones(1, 0, 3)))
+    assert (abs(left - right) > 1e-3) == place_columns

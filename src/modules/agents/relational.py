@@ -32,14 +32,16 @@ class RelationalAgent(Agent):
         """The width of the feed-forward layers."""
         focus_fire: bool = True
         """Rank targets by what all agents see alike, so that they attack the same one."""
+        place_columns: bool = True
+        """Choose among places by their other columns and the team's, and not by distance alone."""
 
     advantage_weight: Tensor  # w
 
     def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
         sizes = settings.entity_embed_dim, settings.feed_forward_dim
-        self.clone = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
-        self.advantages = ActionScorer(family, *sizes, focus_fire=settings.focus_fire)
+        options = {"focus_fire": settings.focus_fire, "place_columns": settings.place_columns}
+        self.clone, self.advantages = (ActionScorer(family, *sizes, **options) for _ in range(2))
         self.register_buffer("advantage_weight", torch.zeros(()))
 
     @classmethod

@@ -57,7 +57,15 @@ class ActionScorer(nn.Module):
     _shared: Tensor  # the enemy's columns that a focused score reads
     _types: Tensor  # the own columns that give the unit type
 
-    def __init__(self, family: Family, width: int, hidden: int, *, focus_fire: bool) -> None:
+    def __init__(
+        self,
+        family: Family,
+        width: int,
+        hidden: int,
+        *,
+        focus_fire: bool,
+        place_columns: bool = False,
+    ) -> None:
         super().__init__()
         own, _, ally = token_sizes(family, Extras())
         names = family.observed_names("enemy")
@@ -65,7 +73,9 @@ class ActionScorer(nn.Module):
         self.enemy, self.ally = entity_linear(len(names), width), entity_linear(ally, width)
         self.context = MLP(own + 2 * width, hidden, hidden)
         self.kinds = nn.Linear(hidden, family.compact_actions)
-        self.places = PlaceAttention(family, width) if has_places(family) else None
+        self.places = None
+        if has_places(family):
+            self.places = PlaceAttention(family, width, read_columns=place_columns)
 
         types, roles = family.type_columns, family.roles
         hidden_names = roles.offset if types else (roles.distance, *roles.offset)
