@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sd_cql.components.entities import Entities as Entities
     from sd_cql.components.entities import Extras as Extras
     from sd_cql.components.entities import attention_offsets as attention_offsets
+    from sd_cql.components.entities import occupied as occupied
     from sd_cql.components.entities import shown as shown
     from sd_cql.components.entities import state_offsets as state_offsets
     from sd_cql.components.entities import state_token_sizes as state_token_sizes
@@ -47,7 +48,7 @@ _NAMES = {
     "components.batch": "Batch",
     "components.distribution": "ActionDistribution",
     "components.entities": (
-        "Entities Extras token_sizes attention_offsets shown "
+        "Entities Extras token_sizes attention_offsets occupied shown "
         "state_token_sizes state_tokens state_offsets"
     ),
     "components.layout": "Block Family Layout Roles",

@@ -11,8 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, attacked_enemies, state_tokens
-from sd_cql.components.layout import Family, Layout
+from sd_cql.components.entities import (
+    Entities,
+    attacked_enemies,
+    occupied,
+    split_state,
+    state_offsets,
+    state_tokens,
+)
+from sd_cql.components.layout import Family, Kind, Layout
 from sd_cql.components.packing import Packing
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Weight
@@ -28,6 +35,7 @@ from sd_cql.modules.layers.value_heads import MLP, own_encoding
 
 _LARGEST_WEIGHT = 100
 _KEY_WIDTH = 8
+_SIDES: tuple[Kind, ...] = ("ally", "enemy")
 
 
 class HissdLearner(QLearner):
@@ -163,10 +171,11 @@ def prediction_errors(batch: Batch, predicted: Sequence[Tensor]) -> Tensor:
     if layout.family.attacks:
         attacked = attacked_enemies(layout, batch.actions[batch.steps]).any(1)
         enemies = torch.cat([enemies, attacked[:, : layout.n_enemies, None]], dim=-1)
-    errors = [
-        (ours - actual).square().sum((1, 2)) / max(actual.shape[1] * actual.shape[2], 1)
-        for ours, actual in zip(predicted, (allies, enemies), strict=True)
-    ]
+    errors = []
+    for kind, ours, actual in zip(_SIDES, predicted, (allies, enemies), strict=True):
+        slots = occupied(layout.family, "state", kind, actual)
+        total = ((ours - actual).square().sum(2) * slots).sum(1)
+        errors.append(total / (slots.sum(1) * actual.shape[2]).clamp(min=1))
     is_logged = batch.avail_actions[ahead].flatten(1).any(1)
     return (errors[0] + errors[1]) * is_logged
 
@@ -214,11 +223,16 @@ class _Predictor(nn.Module):
         times = batch.upload(rows.T.copy())
         seen = batch.by_row(enemies[:, : layout.n_enemies]).transpose(1, 2)[times]
         memory, outputs = self.first_memory.expand(len(rows), layout.n_enemies, -1), []
-        for allies, views in zip(batch.by_row(own)[times], seen, strict=True):
+        offsets = state_offsets(layout.family, *split_state(layout, batch.state))
+        if offsets is None:
+            offsets = own.new_zeros(len(batch.state), layout.n_agents + layout.n_enemies)
+        steps = zip(batch.by_row(own)[times], seen, offsets[times, None], strict=True)
+        for allies, views, hidden in steps:
+            viewers = nn.functional.pad(hidden[:, None, :, : layout.n_agents], (1, 0))
             tokens = torch.cat([memory[:, :, None], views], dim=2)  # [episode, enemy, 1 + agent, .]
-            gathered = _attend(self.gather(tokens), tokens, 1)[:, :, 0]
+            gathered = _attend(self.gather(tokens), tokens, 1, viewers)[:, :, 0]
             maps = torch.cat([self.ally(allies), self.enemy(gathered)], dim=1)
-            outputs.append(_attend(maps, torch.cat([allies, gathered], dim=1), None))
+            outputs.append(_attend(maps, torch.cat([allies, gathered], dim=1), None, hidden))
             memory = outputs[-1][:, layout.n_agents :]
         played = np.flatnonzero(np.arange(rows.shape[1]) < batch.lengths[:, None])
         entities = torch.stack(outputs, dim=1).flatten(0, 1)[batch.upload(played)]
@@ -226,8 +240,8 @@ class _Predictor(nn.Module):
         return self.ally_output(allies), self.enemy_output(others)[..., : self._enemy_size]
 
 
-def _attend(maps: Tensor, tokens: Tensor, asking: int | None) -> Tensor:
+def _attend(maps: Tensor, tokens: Tensor, asking: int | None, offsets: Tensor) -> Tensor:
     """Attention without a value map, by the first `asking` tokens, or all."""
     queries, keys = maps.chunk(2, dim=-1)
     scores: Tensor = queries[..., :asking, :] @ keys.mT * _KEY_WIDTH**-0.5
-    return scores.softmax(-1) @ tokens
+    return (scores + offsets).softmax(-1) @ tokens

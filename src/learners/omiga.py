@@ -4,7 +4,7 @@ It imports only what `sd_cql.plugins` exports, and is the worked example of docs
 """
 
 import copy
-from typing import Annotated
+from typing import Annotated, Final
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ from sd_cql.plugins import (
     Range,
     Stage,
     StateEncoder,
+    occupied,
     state_offsets,
     state_token_sizes,
     state_tokens,
@@ -30,6 +31,7 @@ from sd_cql.plugins import (
 )
 
 _WIDTH, _ATTENTION_WIDTH = 64, 8
+_KINDS: Final = ("own", "enemy", "ally")
 _LARGEST_EXPONENT = 10
 
 
@@ -139,10 +141,10 @@ class AgentValue(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[agent step]"""
         tokens = batch.tokens(Extras())  # own, enemy and ally: [agent step, entity, feature]
-        means = [
-            layer(tokens[kind]).relu().sum(1) / max(tokens[kind].shape[1], 1)
-            for kind, layer in zip(self._kinds, self.embeddings, strict=True)
-        ]
+        means = []
+        for kind, layer in zip(self._kinds, self.embeddings, strict=True):
+            slots = occupied(batch.layout.family, "obs", _KINDS[kind], tokens[kind])[..., None]
+            means.append((layer(tokens[kind]).relu() * slots).sum(1) / slots.sum(1).clamp(min=1))
         values: Tensor = self.output(torch.cat(means, dim=1))
         return values[:, 0]
 
@@ -159,8 +161,9 @@ class LinearMixer(nn.Module):
         """[row, agent] and [row]."""
         layout = batch.layout
         tokens = state_tokens(layout, batch.state[rows], batch.previous_actions[rows])
-        entities, attention = self.encoder(*tokens, state_offsets(layout.family, *tokens))
-        summary = (attention.mean(1)[..., None] * entities).sum(1)
+        offsets = state_offsets(layout.family, *tokens)
+        entities, attention = self.encoder(*tokens, offsets)
+        summary = self.encoder.summary(entities, attention, offsets)
         allies = entities[:, : layout.n_agents]
         joined = torch.cat([summary[:, None].expand_as(allies), allies], dim=-1)
         return self.weight(joined)[..., 0].abs(), self.bias(summary)[:, 0]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import Entities, split_observation
+from sd_cql.components.entities import KINDS, Entities, occupied, split_observation
 from sd_cql.components.tensors import greedy, sample_available
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
@@ -107,12 +107,20 @@ class SdCqlLearner(QLearner):
 
 
 def reconstruction_loss(batch: Batch, predicted: Entities) -> Tensor:
-    """Eq. 5: the mean squared error of living agents' predicted next observations."""
-    following = batch.at_agent_steps(batch.obs, ahead=True)
-    actual = split_observation(batch.layout, following, batch.agents)
-    errors = [(a - b).square().sum((1, 2)) for a, b in zip(predicted, actual, strict=True)]
+    """Eq. 5: the mean squared error of living agents' predicted next observations.
+
+    Slots that are declared empty count for nothing.
+    """
+    layout, following = batch.layout, batch.at_agent_steps(batch.obs, ahead=True)
+    now = split_observation(layout, batch.at_agent_steps(batch.obs), batch.agents)
+    actual = split_observation(layout, following, batch.agents)
+    errors, columns = following.new_zeros(()), following.new_tensor(layout.obs_size)
+    for kind, seen, ours, theirs in zip(KINDS, now, predicted, actual, strict=True):
+        slots = occupied(layout.family, "obs", kind, seen)
+        errors = errors + ((ours - theirs).square().sum(2) * slots).sum(1)
+        columns = columns - (1 - slots).sum(1) * seen.shape[2]
     is_logged = batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)
-    return batch.agent_mean(torch.stack(errors).sum(0) * is_logged) / batch.layout.obs_size
+    return batch.agent_mean(errors * is_logged / columns)
 
 
 def conservative_gap(team_values: Tensor, estimator: str) -> Tensor:

@@ -10,7 +10,8 @@ from sd_cql.datasets.buffers.offline import WindowBuffer
 from sd_cql.datasets.rewards import normalised
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.learners.returns import lambda_returns
-from sd_cql.runners.updates import build_buffers, update_once
+from sd_cql.runners.batch_sources import DatasetSource
+from sd_cql.runners.updates import build_buffers
 from sd_cql.utils.errors import InputError
 from tests.training import (
     CPU,
@@ -18,6 +19,7 @@ from tests.training import (
     losses_and_gradients,
     make_learner,
     random_episodes,
+    train_on,
     whole_batch,
 )
 
@@ -88,16 +90,18 @@ def test_the_largest_return_becomes_20(rewards, expected):
 def first_updates(algorithm, factor, **settings):
     episodes = random_episodes("3m", [4, 6, 5, 3, 7, 4])
     episodes = dataclasses.replace(episodes, reward=episodes.reward * np.float32(factor))
-    learner = make_learner(algorithm=algorithm, batch_size=4, **settings)
-    buffers = build_buffers(learner, [episodes])
-    metrics = [update_once(learner, buffers) for _ in range(3)][-1]
-    return metrics, {name: w.grad for name, w in learner.named_parameters() if w.grad is not None}
+    learner = train_on(episodes, algorithm, batch_size=4, t_max=2, **settings)
+    (batches,) = DatasetSource(learner, None).next(np.random.default_rng(0))
+    return losses_and_gradients(learner, batches)
 
 
 @pytest.mark.parametrize("factor", [100, 0.01])
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
-    [("sd_cql_e2e", {}), ("relational", {"probe_steps": 5, "critic_steps": 5})],
+    [
+        ("sd_cql_e2e", {}),
+        ("relational", {"probe_steps": 5, "critic_steps": 5, "min_exploration": 0}),
+    ],
 )
 def test_the_scale_of_rewards_leaves_the_first_updates_the_same(algorithm, settings, factor):
     expected = first_updates(algorithm, 1, **settings)

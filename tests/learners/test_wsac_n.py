@@ -102,6 +102,15 @@ def test_an_update_moves_the_entropy_weight_and_the_target_critics(target, chang
     torch.testing.assert_close(learner.target_critics.biases[-1], expected)
 
 
+def test_the_entropy_weight_the_actor_and_the_critics_step_in_turn():
+    learner = by_hand("wsac_n", lr=0.1)
+    metrics = update_once(learner, [StepBuffer(generate(SHORT, "expert", 1)[0], CPU)])
+    # Adam's first step lowers log alpha by the learning rate, before the actor's loss is taken.
+    assert metrics["actor_loss"] == pytest.approx(-1 - 2 * exp(-0.1) * ENTROPY)
+    counts = [[int(e["step"]) for e in each.state.values()] for each in learner.optimisers.values()]
+    assert counts == [[1] * 8, [1] * 8, [1]]
+
+
 def test_the_cloning_loss():
     learner = learner_of("bc")
     always(learner.agent.network, [7 + log(2), 7, 7])
