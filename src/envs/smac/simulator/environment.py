@@ -92,11 +92,15 @@ class BattleEnvironment(Environment):
         worlds, outcome = self._worlds[thread:], (self._scales, step.reward, step.done, step.won)
         with np.errstate(over="ignore"):  # the random streams wrap around
             engine.play_actions(worlds, self._battles, self._rosters, running, actions, *outcome)
-        self._observe(running, actions, step)
+        self._observe(running, actions, step, thread)
 
-    def _observe(self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step) -> None:
+    def _observe(
+        self, running: NDArray[np.int64], actions: NDArray[np.int64], step: Step, thread: int = 0
+    ) -> None:
         shown = step.obs, step.state, step.avail_actions
-        engine.observe(self._worlds, self._battles, self._rosters, running, actions, *shown)
+        battles = self._worlds[thread:], self._battles, self._rosters
+        with np.errstate(over="ignore"):
+            engine.observe(*battles, running, actions, *shown)
 
     def _blank_step(self) -> Step:
         layout, n_envs = self.task.layout, self.n_envs

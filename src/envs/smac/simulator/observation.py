@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sd_cql.envs.smac.scenarios import MAP_SCALE, MAP_SIZE
 from sd_cql.envs.smac.simulator.compiled import rule
+from sd_cql.envs.smac.simulator.neighbours import enqueue
 from sd_cql.envs.smac.simulator.orders import (
     DIRECTIONS,
     FIRST_ATTACK,
@@ -16,7 +17,7 @@ from sd_cql.envs.smac.simulator.orders import (
     STOP,
     can_move,
 )
-from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, length
+from sd_cql.envs.smac.simulator.unit import NOBODY, Unit, Units, length, scrambled
 from sd_cql.envs.smac.simulator.world import World
 
 MAP_CENTRE = 16.0
@@ -72,7 +73,7 @@ def hide_unspotted(
 ) -> None:
     """Blank the enemies that SMACv2's package hides, in `obs`, [agent, feature].
 
-    It has the agents look in turn. An enemy is spotted from the moment that one of them sees it
+    It has the agents look in a random order. An enemy is spotted from the moment that one of them sees it
     until that agent dies; a dead enemy only for the step in which one sees where it last was.
     An agent is shown no enemy that is listed before an unspotted one.
     """
@@ -84,7 +85,12 @@ def hide_unspotted(
         if enemy.health <= 0 or enemy.spotter == NOBODY or units[enemy.spotter].health <= 0:
             enemy.spotter = NOBODY
     for only_spots in range(int(is_first), -1, -1):  # the package's reset looks once already
-        for agent in range(n_allies):
+        for agent in range(n_allies):  # no draw here, so that looking never changes a battle
+            unit = units[roster[agent]]
+            key = scrambled(unit.random_state ^ np.uint64(2 * unit.clock + only_spots))
+            enqueue(world, agent, agent, float(key))
+        for place in range(n_allies):
+            agent = world.queue[place]
             unit, hidden = units[roster[agent]], 0
             for slot in range(len(units) - n_allies if unit.health > 0 else 0):
                 enemy = units[roster[n_allies + slot]]

@@ -176,7 +176,11 @@ def side_bit(index: int) -> np.uint64:
 def random_bits(unit: Unit) -> np.uint64:
     """A draw from the unit's own random stream (SplitMix64)."""
     unit.random_state += np.uint64(0x9E3779B97F4A7C15)
-    bits: np.uint64 = unit.random_state
+    return scrambled(unit.random_state)
+
+
+@rule
+def scrambled(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))

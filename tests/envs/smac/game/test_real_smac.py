@@ -18,6 +18,7 @@ from sd_cql.envs.smac.game.pool import GamePool, GameSettings
 from sd_cql.envs.smac.scenarios import read_table
 from sd_cql.envs.smac.simulator.environment import BattleEnvironment
 from sd_cql.envs.smac.skirmishers import Skirmishers
+from sd_cql.envs.smac.tasks import scenario_of
 from sd_cql.utils.errors import InputError, RunError
 
 # The game sends single precision, so SMAC's sums differ from the simulator's in the last bits.
@@ -51,12 +52,26 @@ def best(available, scores):
     return np.where(available, scores, -1).argmax(axis=1)[None]
 
 
+def as_if_hidden_alike(task, found, expected):
+    """SMACv2's agents look in a random order, so some enemies are shown in only one of the two."""
+    if not scenario_of(task).row.is_v2:
+        return found
+    columns = np.reshape(task.layout.obs_columns("enemy"), (task.layout.n_enemies, -1))
+    ours, theirs, found = expected[..., columns], found[..., columns], found.copy()
+    differs = (ours.any(axis=-1) != theirs.any(axis=-1))[..., None]
+    assert not differs[..., -1, :].any()  # the last enemy is never hidden
+    found[..., columns] = np.where(differs, ours, theirs)
+    return found
+
+
 def play_both(real, built_in, policy, generator, step):
     """Play out the episode that `step` opens on both engines, and compare every step."""
     steps, expected = [step], built_in.reset()
     while True:
         for field in ("obs", "state", "reward"):
             found = getattr(steps[-1], field)
+            if field == "obs":
+                found = as_if_hidden_alike(real.task, found, expected.obs)
             np.testing.assert_allclose(found, getattr(expected, field), 0, TOLERANCE, err_msg=field)
         for field in ("avail_actions", "done", "won", "first"):
             np.testing.assert_array_equal(getattr(steps[-1], field), getattr(expected, field))

@@ -66,11 +66,11 @@ def test_an_episode_does_not_depend_on_the_batch_size(name):
         assert_starts_the_same(play(few), expected)
 
 
-@pytest.mark.parametrize("threads", [2, 7])
-def test_episodes_do_not_depend_on_the_threads(threads, monkeypatch):
+@pytest.mark.parametrize(("name", "threads"), [("2s3z", 2), ("protoss_5_vs_5", 7)])
+def test_episodes_do_not_depend_on_the_threads(name, threads, monkeypatch):
     monkeypatch.setattr(environment, "UNITS_PER_THREAD", 10)
-    with make("2s3z", 23, threads=threads) as env:
-        assert_starts_the_same(play(env), play(make("2s3z", 23)))
+    with make(name, 23, threads=threads) as env:
+        assert_starts_the_same(play(env), play(make(name, 23)))
         assert env._pool is not None
 
 

@@ -110,23 +110,25 @@ def test_smacv2_worked_out_by_hand():
 
 
 def test_smacv2_hides_the_enemies_before_one_that_nobody_has_spotted():
-    battles = Spawner(scenario("terran_2_vs_3"), 0)._templates[[[0, 0, 3, 3, 3]]]  # marines
+    battles = Spawner(scenario("terran_2_vs_3"), 0)._templates[[[0, 0, 3, 3, 3]] * 200]  # marines
     battles["x"], battles["y"] = [5, 12, 8, 28, 9], 16
+    battles["random_state"] = np.arange(1000).reshape(200, 5)
 
     def shown(action=1):
-        obs = observe("terran_2_vs_3", battles, np.full((1, 2), action))[0]
-        return obs[0, :, 4:28].reshape(2, 3, 8).any(axis=2).astype(int).tolist()
+        """The share of battles in which each agent is shown each enemy."""
+        obs = observe("terran_2_vs_3", battles, np.full((200, 2), action))[0]
+        return obs[..., 4:28].reshape(200, 2, 3, 8).any(axis=3).mean(axis=0).tolist()
 
     assert shown(-1) == [[0, 0, 1], [0, 0, 1]]
-    battles["x"][0, 3] = 20  # the second agent spots it, after the first has looked
-    assert shown() == [[0, 0, 1], [1, 1, 1]]
-    battles["x"][0, 3] = 28
+    battles["x"][:, 3] = 20  # the second agent spots it, before or after the first has looked
+    assert shown() == [[pytest.approx(0.5, abs=0.12), 0, 1], [1, 1, 1]]
+    battles["x"][:, 3] = 28
     assert shown() == [[1, 0, 1], [1, 0, 1]]
-    battles["health"][0, 1] = 0  # its spotter
+    battles["health"][:, 1] = 0  # its spotter
     assert shown() == [[0, 0, 1], [0, 0, 0]]
-    battles["x"][0, 3] = 10
+    battles["x"][:, 3] = 10
     assert shown() == [[1, 1, 1], [0, 0, 0]]
-    battles["health"][0, 3] = 0  # a dead enemy hides others only while nobody is near its place
+    battles["health"][:, 3] = 0  # a dead enemy hides others only while nobody is near its place
     assert shown() == [[1, 0, 1], [0, 0, 0]]
-    battles["x"][0, [0, 2, 4]] = 20, 21, 22
+    battles["x"][:, [0, 2, 4]] = 20, 21, 22
     assert shown() == [[0, 0, 1], [0, 0, 0]]
