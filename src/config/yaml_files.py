@@ -1,7 +1,9 @@
 """Finding and reading settings files, the package's and the user's."""
 
 import copy
+import json
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -133,6 +135,9 @@ def read_yaml(path: Path, name: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)  # a sweep reads the same few files for each of its runs
 def _parse(content: bytes, name: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):  # JSON allows tabs between its tokens; YAML does not
+        json.loads(content)
+        content = content.decode(json.detect_encoding(content)).replace("\t", " ").encode()
     try:
         documents = [each for each in yaml.load_all(content, _TextLoader) if each != ""]
     except yaml.reader.ReaderError:
@@ -140,7 +145,11 @@ def _parse(content: bytes, name: str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         assert mark
-        lines = (mark.buffer or "").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+        lines = (
+            (mark.buffer or "")
+            .removeprefix("\ufeff")
+            .splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+        )
         odd = odd_character("".join(each.partition("#")[0] for each in lines))
         fix = f"retype it without {odd}" if odd else "correct the YAML there"
         raise InputError(f"{name}, line {mark.line + 1}: {error.problem}; {fix}") from None

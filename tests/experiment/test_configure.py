@@ -1,5 +1,6 @@
 """From what users type and save to checked settings."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -160,6 +161,13 @@ def test_a_task_file_in_odis_form_however_it_was_saved(folder, encoding):
     config = load("with 'task_set=my set.yaml'")
     assert config["train_tasks_data_quality"] == {"3m": "expert", "5m": "medium"}
     assert (config["test_tasks"], config["lr"], config["bc_weight"]) == (["3m", "8m"], 0.0005, 0.7)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_may_be_indented_with_tabs(folder, encoding):
+    text = json.dumps(yaml.safe_load(TASK_FILE), indent="\t")
+    (folder / "set.json").write_bytes(text.encode(encoding))
+    assert load("with task_set=set.json")["test_tasks"] == ["3m", "8m"]
 
 
 @pytest.mark.parametrize(
