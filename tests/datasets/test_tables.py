@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from sd_cql.cli.main import main
+from sd_cql.components.scaling import fit_scaling, scaled_vectors
 from sd_cql.config.yaml_files import read_yaml
 from sd_cql.datasets.formats.reading import select
 from sd_cql.datasets.formats.tables import files, teams
@@ -129,6 +131,20 @@ def test_entities_share_slots_and_can_be_targets(convert):
     assert episodes.state[:, -2].tolist() == [1] * 4 + [2] * 3
     Path("things.csv").write_text(edited("10,2", "11,2", ENTITIES))
     assert "line 6: no agent has a row in episode 11" in convert(LOG, "--entities=things.csv")
+
+
+def test_the_network_sees_coordinates_relative_to_its_own(convert):
+    Path("things.csv").write_text("episode,id,x,size\n1,a,30,5\n")
+    log = "episode,step,agent,x,action,reward\n1,0,a,10,up,1\n1,0,b,30,down,1\n"
+    (episodes,) = convert(log, "--entities=things.csv")
+    assert episodes.obs[0].tolist() == [[10, 1, 30, 5, 1, 30, 1], [30, 1, 30, 5, 1, 10, 1]]
+    obs = torch.from_numpy(episodes.obs[0])
+    scaled = scaled_vectors(episodes.layout, fit_scaling([episodes]), "obs", obs)
+    unit = np.std([10, 30, 30, 30, 30, 10])
+    np.testing.assert_allclose(scaled[:, [2, 5]] * unit, [[20, 20], [0, -20]], atol=1e-4)
+    assert convert(log, "--map=private=x")[0].layout.family.roles.centred == ()
+    (episodes,) = convert(log.replace(",x,", ",mile,"), "--map=position=mile")
+    assert episodes.layout.family.roles.centred == ("mile",)
 
 
 def shuffled(text):
@@ -306,7 +322,6 @@ def couriers(count, seed, choose):
         yield rows, actions, (place == address).mean()
 
 
-@pytest.mark.xfail(reason="on a small log, relational fits its advantages to noise")
 def test_three_commands_lead_from_a_csv_to_a_file_that_plays_twelve_agents(monkeypatch):
     monkeypatch.setattr(files, "_BATCH_BYTES", 1 << 16)
     onnxruntime = pytest.importorskip("onnxruntime")

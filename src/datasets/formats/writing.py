@@ -88,6 +88,7 @@ def _write_part(
     content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
     has_tails = bool(episodes.reward[episodes.starts + episodes.lengths].any())
     with h5py.File(content, "w") as file:
+        stored: dict[str, h5py.Dataset] = {}
         for first in range(0, len(chosen), _CHUNK_EPISODES):
             block = episodes.select(chosen[first : first + _CHUNK_EPISODES])
             filled = np.arange(block.lengths.max() + 1) <= block.lengths[:, None]
@@ -96,8 +97,8 @@ def _write_part(
                 arrays["truncated"] = np.array(block.reward != 0, np.uint8)[:, None]
                 arrays["truncated"][block.step_rows] = 0
             for name, rows in arrays.items():
-                if name not in file:
-                    file.create_dataset(
+                if name not in stored:
+                    stored[name] = file.create_dataset(
                         name,
                         (len(chosen), slots, *rows.shape[1:]),
                         rows.dtype,
@@ -106,7 +107,7 @@ def _write_part(
                     )
                 padded = np.zeros((*filled.shape, *rows.shape[1:]), rows.dtype)
                 padded[filled] = rows
-                file[name][first : first + len(block), : filled.shape[1]] = padded
+                stored[name][first : first + len(block), : filled.shape[1]] = padded
     path.write_bytes(content.getbuffer())
 
 

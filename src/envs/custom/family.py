@@ -81,12 +81,21 @@ class RolesSection(Section):
     offset: list[_Label] | None = Field(list(Roles.offset))
     position: list[_Label] | None = Field(list(Roles.position))
     strength: _Label | None = Roles.strength
+    centred: list[_Label] | None = None
 
     @property
     def roles(self) -> Roles:
         types = None if self.unit_types is None else tuple(self.unit_types)
         axes = tuple(self.offset or ()), tuple(self.position or ())
-        return Roles(self.present, types, self.health, self.distance, *axes, self.strength)
+        return Roles(
+            self.present,
+            types,
+            self.health,
+            self.distance,
+            *axes,
+            self.strength,
+            tuple(self.centred or ()),
+        )
 
 
 class FamilySection(Section):

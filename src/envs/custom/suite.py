@@ -81,6 +81,9 @@ class CustomSuite(Suite):
     def check_config(self, config: Config, stored: Mapping[str, Any] | None) -> None:
         if config.offline_data_folder is None and not (config.evaluate or config.online):
             raise InputError(f"no data can be generated for {self.name}; set offline_data_folder")
+        family = self.settings.family
+        if family and family.entities.roles.centred and not config.scale_observations:
+            raise InputError("family.roles.centred needs scale_observations=True; drop one of them")
 
 
 def register(task_set: str, make: Maker) -> None:

@@ -127,6 +127,8 @@ def _understood(teams: Teams, section: dict[str, list[dict[str, list[str]]]]) ->
             facts["an agent sees" if place == 0 else " " * place] = (
                 f"{meanings[kind]}: {_some(names)}"
             )
+    if teams.centred:
+        facts["position"] = f"{_some(teams.centred)}; the network takes others' relative to its own"
     if teams.presence:
         facts["empty slots"] = f"hold zeros; '{teams.presence}' is 1 in all others"
     facts["state"] = _some([e.name for e in log.state]) + ", used only in training" * bool(

@@ -38,6 +38,7 @@ _SEVERAL: Mapping[str, Sequence[str]] = {
     "obs": ("features", "observations", "observation"),
     "private": (),
     "categories": (),
+    "position": (),
     "state": ("states",),
     "avail_actions": ("masks", "mask", "action_mask"),
 }
@@ -55,6 +56,10 @@ _KINDS: Mapping[str, Kind] = {
 _KNOWN = {name for role, names in _SINGLE.items() for name in (role, *names)}
 _ROLE_LIKE = {name for role in (*FLAGS, "actions", "reward") for name in (role, *_SINGLE[role])}
 MASK = re.compile(r"(avail|available|legal|action_mask)(_actions?)?_(.+)")
+_AXIS = re.compile(
+    r"((pos|position|loc|location)_)?([xyz]|row|col|column|lat|latitude|lon|lng|longitude|pos|"
+    r"position|location)(_(pos|position|coord|[mck]?m|px|deg|[012]))?"
+)
 _ROW_NUMBERS = re.compile(r"column 1|Unnamed: \d+|__index_level_\d+__")  # as pandas writes them
 # What such a column holds is usually not known to an agent when it acts.
 _HINDSIGHT = re.compile(
@@ -75,6 +80,7 @@ class Columns:
     features: list[str]
     private: list[str]  # those of the features that other agents do not see
     categories: list[str]  # those that are labels even if they look like numbers
+    position: list[str]  # those that are coordinates
     state: list[str]
     masks: list[str]
     following: dict[str, str]  # from a feature to the column of its next value
@@ -169,6 +175,11 @@ def _columns(
         features,
         [name for name in features if name in given["private"]],
         [name for name in (*features, *state) if name in given["categories"]],
+        [
+            e
+            for e in features
+            if (e in given["position"] if "position" in named else _AXIS.fullmatch(normal(e)))
+        ],
         state,
         masks,
         following,

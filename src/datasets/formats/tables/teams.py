@@ -56,8 +56,17 @@ class Teams:
         ]
 
     @cached_property
+    def centred(self) -> list[str]:
+        """The agents' coordinates, if they also see those of others."""
+        log = self.log
+        others = [log.features[place] for place in self._public]
+        others += log.entities.features if log.entities else []
+        axes = [each.name for each in log.features if each.name in log.columns.position]
+        return [name for name in axes if any(each.name == name for each in others)]
+
+    @cached_property
     def presence(self) -> str | None:
-        """The name of a last feature that is 0 in an empty slot. None if no slot is ever empty."""
+        """The name of a last feature that is 0 in an empty slot, or None if none is needed."""
         log, entities = self.log, self.log.entities
         lengths = [log.play.lengths[each.episodes].sum() for each in self.groups]
         is_full = log.play.acting.sum() == np.dot(lengths, [e.n_agents for e in self.groups])
@@ -67,6 +76,7 @@ class Teams:
             is_full &= (entities.present & in_play).sum() == slots
         elif entities:
             is_full &= all((entities.sizes[e.episodes] == e.n_entities).all() for e in self.groups)
+        is_full &= not (entities and self.centred)  # zeros would hide an entity at the agent's spot
         taken = {
             e.name for e in (*log.features, *log.state, *(entities.features if entities else ()))
         }
@@ -93,6 +103,7 @@ class Teams:
             "unit_types": [],
             "distance": None,
             "offset": None,
+            "centred": self.centred,
         }
         section["tasks"] = {
             f"{name}-{each.n_agents}": {"agents": each.n_agents}
@@ -110,13 +121,16 @@ class Teams:
             yield self._episodes(chosen, layout)
 
     @cached_property
-    def _shared(self) -> list[int]:
+    def _public(self) -> list[int]:
         """The own features that other agents see."""
         features, private = self.log.features, self.log.columns.private
         places = [place for place, each in enumerate(features) if each.column not in private]
-        if not places or self.log.play.sizes.max() == 1:
-            return []
-        return places + [len(features)] * bool(self.presence)
+        return places if self.log.play.sizes.max() > 1 else []
+
+    @property
+    def _shared(self) -> list[int]:
+        """The columns of the own block that an ally's block repeats."""
+        return self._public + [len(self.log.features)] * bool(self._public and self.presence)
 
     def _episodes(self, chosen: Numbers, layout: Layout) -> Episodes:
         log, play = self.log, self.log.play
