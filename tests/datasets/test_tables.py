@@ -175,6 +175,8 @@ def numbered(text):
         (LOG.upper(), ""),
         (shuffled(LOG), ""),
         (quoted(LOG), ""),
+        (edited("avail_wait", "Wait allowed"), ""),
+        (edited("avail_wait", "may_wait"), "--map=masks=may_*"),
         (edited("7,0,bob", "7,0,\uff42ob\xa0"), ""),
         (numbered(LOG), ""),
         (edited("episode,step,agent", "Episode ID,timeStep,Player"), ""),
@@ -243,6 +245,7 @@ def test_parquet_with_lists_of_numbers_and_a_packed_csv(convert):
         (edited("wait,1,0", "wait,1,2"), "'terminated' is neither 0 nor 1"),
         (edited("terminated", "over"), "--map terminated=over"),
         (edited("action,", "cmd,"), "--map actions=NAME"),
+        (with_column("available_slot", "110011001"), "ends in none of the actions"),
         (edited("load", "x"), "two columns called 'x'"),
         (with_column("won", "111111000"), "--map ignore=won"),
         (with_column("action_id", "012020111"), "could each be 'actions'"),
@@ -309,6 +312,15 @@ def test_random_logs_keep_every_row_and_rare_sizes_join_a_task(convert, monkeypa
         for agent in np.flatnonzero(each.alive[row])
     }
     assert found == expected
+
+
+def test_the_manuals_example(convert):
+    page = (Path(__file__).parents[2] / "docs/tables.md").read_text()
+    text, code = (re.search(f"```{each}\n(.*?)```", page, re.S)[1] for each in ("csv", "python"))
+    (episodes,) = convert(text)
+    assert episodes.returns.tolist() == [1, 1]
+    exec(code, names := {})
+    assert names["obs"][1] == [53000, 52800, 52400, 52800, 52200, 52000]
 
 
 def couriers(count, seed, choose):

@@ -14,7 +14,10 @@ from sd_cql.datasets.formats.tables.play import Play
 from sd_cql.utils.errors import InputError
 
 MOST_ACTIONS = 1000
-_MAYBE_MASK = re.compile(r"(can|mask)_(.+)")  # a mask only if the rest is an action
+# Such a column is a mask only if the rest of its name is an action.
+_MAYBE_MASK = re.compile(
+    r"(?:can|mask|allowed|valid)_(.+)|(.+)_(?:ok|allowed|available|legal|mask)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,32 +66,24 @@ def read_actions(rows: Rows, columns: Columns, play: Play, targets: Indices | No
 
 
 def _masks(columns: Columns, played: list[str]) -> dict[str, str]:
-    by_normal = {normal(each) if as_number(each) is None else each: each for each in played}
-    are_numbers = all(each.isdecimal() for each in played)
-    masks = {}
+    """A mask's name ends in its action. One that is never played is a number, or was named."""
+    actions = {normal(each) if as_number(each) is None else each: each for each in played}
+    are_numbers, masks = all(each.isdecimal() for each in played), {}
     for name in columns.masks:
-        found = MASK.match(normal(name))
-        ending = [e for e in by_normal if f"_{normal(name)}".endswith(f"_{e}")]
-        word = found[3] if found else max(ending, key=len, default=normal(name).rpartition("_")[2])
-        if word not in by_normal and (
-            word.isdecimal() != are_numbers or (not found and not are_numbers)
-        ):
+        usual = MASK.match(normal(name))
+        endings = [each for each in actions if f"_{normal(name)}".endswith(f"_{each}")]
+        word = usual[3] if usual else max(endings, key=len, default=normal(name).split("_")[-1])
+        may_be_unplayed = are_numbers if word.isdecimal() else name in columns.confirmed
+        if word not in actions and not may_be_unplayed:
             raise InputError(
                 f"{columns.file.path}: '{name}' looks like a mask, but ends in none of the actions "
-                f"{listed(played)}; rename it, or add --map obs={name} or --map ignore={name}"
+                f"{listed(played)}; rename it, or say what it is with --map avail_actions={name}, "
+                f"obs={name} or ignore={name}"
             )
-        masks[by_normal.get(word, word)] = name
-    if (
-        never := [name for word, name in masks.items() if word not in played]
-    ) == columns.masks and never:
-        raise InputError(
-            f"{columns.file.path}: {listed(never)} may be masks, but of no action that is played; "
-            f"add --map obs={','.join(never)}, or --map ignore={','.join(never)}"
-        )
-    for name in columns.features:
-        found = _MAYBE_MASK.match(normal(name))
-        if found and found[2] in by_normal and name not in columns.confirmed:
-            masks.setdefault(by_normal[found[2]], name)
+        masks[actions.get(word, word)] = name
+    for name in (each for each in columns.features if each not in columns.confirmed):
+        if (found := _MAYBE_MASK.fullmatch(normal(name))) and (found[1] or found[2]) in actions:
+            masks.setdefault(actions[found[1] or found[2]], name)
     return masks
 
 

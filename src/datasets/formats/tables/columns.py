@@ -54,7 +54,6 @@ _KINDS: Mapping[str, Kind] = {
     "step": "exact",
 }
 _KNOWN = {name for role, names in _SINGLE.items() for name in (role, *names)}
-_ROLE_LIKE = {name for role in (*FLAGS, "actions", "reward") for name in (role, *_SINGLE[role])}
 MASK = re.compile(r"(avail|available|legal|action_mask)(_actions?)?_(.+)")
 _AXIS = re.compile(
     r"((pos|position|loc|location)_)?([xyz]|row|col|column|lat|latitude|lon|lng|longitude|pos|"
@@ -65,7 +64,7 @@ _ROW_NUMBERS = re.compile(r"column 1|Unnamed: \d+|__index_level_\d+__")  # as pa
 _HINDSIGHT = re.compile(
     r"(?!(prev|previous|last)_)(.*_)?(next|rewards?|returns?|rtg|actions?|advantages?|logp|"
     r"log_probs?|probs?|q_values?|won|win|winner|success|outcome|result|final|seed|timestamp|"
-    r"date|datetime|policy|episode)(_.*)?|index|id|row|row_id|run|run_id|score"
+    r"date|datetime|policy|episode|terminated|truncated)(_.*)?|index|id|row|row_id|run|run_id|score|value|(wall_|unix_)?time"
 )
 _ENTITY_HINDSIGHT = re.compile(r"(.*_)?(next|timestamp|date|datetime)(_.*)?|index")
 
@@ -84,7 +83,7 @@ class Columns:
     state: list[str]
     masks: list[str]
     following: dict[str, str]  # from a feature to the column of its next value
-    confirmed: list[str]  # the features that the user named
+    confirmed: list[str]  # the features and masks that the user named
     left_out: list[str]
 
     @property
@@ -160,8 +159,7 @@ def _columns(
         state = [e for e in rest if e in given["state"] or (e in state and state != rest)]
     features = [name for name in rest if name not in state]
     hindsight = _HINDSIGHT if of_agents else _ENTITY_HINDSIGHT
-    unused = [e for e in features if e in free and of_agents and normal(e) in _ROLE_LIKE]
-    if doubtful := unused or [e for e in features if e in free and hindsight.fullmatch(normal(e))]:
+    if doubtful := [e for e in features if e in free and hindsight.fullmatch(normal(e))]:
         both = ",".join(doubtful)
         raise InputError(
             f"{path}: an agent may not have known {listed(doubtful)} when it acted; leave such "
@@ -183,7 +181,7 @@ def _columns(
         state,
         masks,
         following,
-        [name for name in confirmed if name in claimed],
+        [name for name in confirmed if name in claimed] + given["avail_actions"],
         left_out,
     )
 
