@@ -64,10 +64,10 @@ def read_log(path: Path, options: Options) -> TableLog:
             targets = target_slots(rows, name, play.acting, entities.rows, entities.slots)
     actions = read_actions(rows, columns, play, targets)
     check_no_hidden_flag(rows, columns, play)
-    features, idle = read_features(cells, columns.features, play.acting, actions.masks.values())
+    features, idle = read_features(cells, columns.features, play.shown, actions.masks.values())
     if not features:
         raise InputError(f"{path} has no column of features; add what each agent observed")
-    state, idle_state = read_features(cells, columns.state, play.acting)
+    state, idle_state = read_features(cells, columns.state, play.shown)
     following = _following(rows, columns, play, features + state, bool(entities))
     left_out += [*idle, *idle_state]
     return TableLog(

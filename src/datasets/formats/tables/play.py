@@ -63,9 +63,9 @@ def read_play(
     np.maximum.at(sizes, rows.episode, slots + 1)
     acted_last = acting & (rows.time == lengths[rows.episode] - 1)
     sees_end = is_final & is_there & (slots >= 0) & (in_play | np.roll(acted_last, 1))
-    for name in columns.features:  # a last row may hold only flags
-        if name in cells.numbers and not np.isnan(cells.numbers[name]).all():
-            sees_end &= ~np.isnan(cells.numbers[name])
+    if numbers := [cells.numbers[name] for name in columns.features if name in cells.numbers]:
+        ends = np.flatnonzero(sees_end)  # a last row may hold only flags
+        sees_end[ends] = ~np.isnan([each[ends] for each in numbers]).all(0)
     reward = _team_reward(rows, single["reward"], frames, acting, is_final, team_reward, clock)
     if team_reward == "mean":
         reward /= np.repeat(sizes, clock.counts)
