@@ -138,10 +138,12 @@ def merged(layers: Sequence[Layer]) -> dict[str, Any]:
 def for_algorithm(name: str, settings: Mapping[str, Any], layers: Sequence[Layer]) -> Layer:
     """A file's shared settings, under its `algorithms` section's for the algorithm in `layers`."""
     lineage = [each for each in layers if each.is_algorithm]
-    entries = settings.get("algorithms") or {}
-    if not (isinstance(entries, dict) and all(isinstance(e or {}, dict) for e in entries.values())):
+    entries = {} if is_null(section := settings.get("algorithms")) else section
+    if not isinstance(entries, dict) or not all(
+        isinstance(each, dict) or is_null(each) for each in entries.values()
+    ):
         raise InputError(f"{name}: write algorithms as in 'algorithms: {{NAME: {{lr: 0.002}}}}'")
-    by_spelling = {spelling(key): entry or {} for key, entry in entries.items()}
+    by_spelling = {spelling(key): each for key, each in entries.items() if not is_null(each)}
     own: dict[str, Any] = {}
     for each in lineage:  # a variant takes its base's entry, except what its own file sets
         entry = by_spelling.get(spelling(each.get("name")), {})

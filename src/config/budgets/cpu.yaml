@@ -17,3 +17,4 @@ algorithms:
   # These two sample less than whole episodes.
   relational: {batch_size: 64} # single steps
   sd_cql_e2e: {batch_size: 16, lr: 0.005} # windows
+  world_model: {t_max: 2000, batch_size: 64, test_interval: 2000} # imagined episodes
