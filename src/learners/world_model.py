@@ -43,7 +43,7 @@ class WorldModelLearner(MappoLearner):
         """How many more agents an imagined team may have than the largest source task's."""
 
     runner = "offline"
-    counts_updates = single_steps = True
+    counts_updates = single_steps = takes_budget = True
     shaping_settings = ("ensemble_size",)
     settings: Settings
 
