@@ -71,17 +71,22 @@ class RandomTeam:
 
 
 def play(team, name, episodes, seed, use_unit_ranges=True):
-    """Win rate, mean return and mean length of a team on a map."""
+    """A team's win rate on a map, its mean return with the standard error, and its mean length."""
     task = SmacSuite("sc2", {"env_args": {"use_unit_ranges": use_unit_ranges}}).find_task(name)
     with BattleEnvironment(task, episodes, seed) as env:
         team.reset(env)
         step = env.reset()
-        returns = lengths = 0.0
+        returns, length = np.zeros(episodes), 0.0
         while not step.done.all():
-            lengths += np.mean(~step.done)
+            length += np.mean(~step.done)
             step = env.step(team.act(step))
-            returns += float(step.reward.mean())
-    return {"wins": float(step.won.mean()), "return": returns, "length": float(lengths)}
+            returns += step.reward
+    return {
+        "wins": float(step.won.mean()),
+        "return": float(returns.mean()),
+        "return_error": float(returns.std() / episodes**0.5),
+        "length": float(length),
+    }
 
 
 def real_policies(data):

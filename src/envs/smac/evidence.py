@@ -32,7 +32,8 @@ def evidence_table(version: int | None = SIMULATOR_VERSION) -> dict[str, Evidenc
 
 def evidence_for(name: str, version: int | None = SIMULATOR_VERSION) -> Evidence | None:
     """3m_vs_3m has the evidence of 3m."""
-    return evidence_table(version).get(re.sub(r"^(\w+)_vs_\1$", r"\1", name))
+    table = evidence_table(version)
+    return table.get(name) or table.get(re.sub(r"^(\w+)_vs_\1$", r"\1", name))
 
 
 def caveat(name: str, version: int | None = SIMULATOR_VERSION) -> str | None:

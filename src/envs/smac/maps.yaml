@@ -63,35 +63,35 @@ rows:
 #   random_play: how far the return of uniformly random play is from the real one, in per cent
 evidence:
   2:
-    3m: {policies: 3, error: 6, random_play: -5}
-    8m: {policies: 6, error: 7, random_play: -4}
-    5m_vs_6m: {policies: 3, error: 9, random_play: 6}
-    2s3z: {policies: 4, error: 4, random_play: 5}
-    1c3s5z: {policies: 1, error: 1, independent_error: 31, random_play: 4}
-    2c_vs_64zg: {policies: 2, error: 9, independent_error: 54, random_play: 16}
-    3s_vs_4z: {policies: 3, error: 12, random_play: -14}
-    6h_vs_8z: {policies: 2, error: 1, random_play: 0}
-    MMM2: {policies: 4, error: 16, random_play: 4}
-    bane_vs_bane: {policies: 1, error: 0, random_play: -2}
+    3m: {policies: 3, error: 3, random_play: -6}
+    8m: {policies: 6, error: 6, random_play: -3}
+    5m_vs_6m: {policies: 3, error: 8, random_play: 4}
+    2s3z: {policies: 4, error: 5, random_play: 5}
+    1c3s5z: {policies: 1, error: 2, independent_error: 31, random_play: 5}
+    2c_vs_64zg: {policies: 2, error: 10, independent_error: 54, random_play: 15}
+    3s_vs_4z: {policies: 3, error: 12, random_play: -15}
+    6h_vs_8z: {policies: 2, error: 1, random_play: 1}
+    MMM2: {policies: 4, error: 14, random_play: 3}
+    bane_vs_bane: {policies: 1, error: 0, random_play: -1}
     corridor: {policies: 1, error: 0, random_play: -2}
     3s_vs_3z: {policies: 1, error: 2}
-    MMM: {policies: 1, error: 5, random_play: 8}
-    25m: {random_play: 15}
-    8m_vs_9m: {random_play: 7}
+    MMM: {policies: 1, error: 2, random_play: 10}
+    25m: {random_play: 14}
+    8m_vs_9m: {random_play: 6}
     27m_vs_30m: {random_play: 8}
-    3s3z: {random_play: 2}
-    3s4z: {random_play: 4}
-    3s5z: {random_play: -1}
-    4s7z: {random_play: 0}
-    2s3z_vs_2s4z: {random_play: 0}
+    3s3z: {random_play: 1}
+    3s4z: {random_play: 3}
+    3s5z: {random_play: 0}
+    4s7z: {random_play: -2}
+    2s3z_vs_2s4z: {random_play: 2}
     3s5z_vs_3s6z: {random_play: 5}
-    3s6z_vs_3s7z: {random_play: -2}
-    3s_vs_5z: {random_play: -2}
-    2s_vs_1sc: {random_play: -13}
-    terran_5_vs_5: {random_play: -16}
-    protoss_5_vs_5: {random_play: 9}
-    zerg_5_vs_5: {random_play: -1}
-    terran_10_vs_10: {random_play: 18}
+    3s6z_vs_3s7z: {random_play: 2}
+    3s_vs_5z: {random_play: -3}
+    2s_vs_1sc: {random_play: -6}
+    terran_5_vs_5: {random_play: -4}
+    protoss_5_vs_5: {random_play: 8}
+    zerg_5_vs_5: {random_play: -9}
+    terran_10_vs_10: {random_play: 24}
   1: # for the reports of runs that were tested in it
     3m: {policies: 3, error: 11}
     8m: {policies: 6, error: 3}

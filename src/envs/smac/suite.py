@@ -120,12 +120,17 @@ class SmacSuite(Suite):
         return self.builtin_engine(threads)
 
     def unused(self, config: Config) -> dict[str, str]:
-        if config.engine == "sc2" or (config.engine == "auto" and game_is_installed()):
-            return (
-                {} if self.settings.save_replay else {"env_args.replay_dir": "save_replay is False"}
-            )
-        keys = "game_processes", "env_args.game_version", "env_args.replay_dir"
-        return dict.fromkeys(keys, "this run uses the built-in simulator")
+        reasons = {}
+        if not (config.engine == "sc2" or (config.engine == "auto" and game_is_installed())):
+            keys = "game_processes", "env_args.game_version", "env_args.replay_dir"
+            reasons = dict.fromkeys(keys, "this run uses the built-in simulator")
+        elif not self.settings.save_replay:
+            reasons = {"env_args.replay_dir": "save_replay is False"}
+        if not self.settings.env_args.use_unit_ranges:
+            tasks = map(self.find_task, (*config.train_tasks, *config.test_tasks))
+            if not any(scenario_of(task).row.is_v2 for task in tasks):
+                reasons["env_args.use_unit_ranges"] = "no task is one of SMACv2's"
+        return reasons
 
     def overlaps(self, task: Task, source: Task) -> bool:
         """3m is 3m_vs_3m."""

@@ -6,8 +6,7 @@
 # range_slack: once in range, it lets a target get this much further before it follows.
 # inner_radius: its size against the terrain.  turn_acceleration: a flyer's, sideways.
 # missile_start, missile_speed, missile_delay: how far out a missile starts, how fast it closes, and
-#   how long it takes to hit once it is there. These are UniSMAC's measurements of the game, as is
-#   the spine crawler's radius.
+#   how long it takes to hit once it is there. These are UniSMAC's measurements of the game.
 # cooldown_scale: SMAC divides the cooldown by this in the state.  sight: SMACv2's, for observing.
 # layer: units collide if they share a bit: 1 on the ground, 2 tall, 4 in the air.
 # `enemy` holds what the game's later data changed, which reaches only the enemy's units.
@@ -52,6 +51,6 @@ baneling:
    layer: 1, damage: 20, bonus_against_light: 15, bursts: true, weapon_range: 0.25, scan_range: 5,
    wind_up: 0, cooldown_scale: 1}
 spine_crawler:
-  {max_health: 300, regenerates: true, armour: 2, armoured: true, biological: true, radius: 1.125,
+  {max_health: 300, regenerates: true, armour: 2, armoured: true, biological: true, radius: 0.875,
    sight: 11, layer: 3, damage: 25, bonus_against_armoured: 5, missile_speed: 2, weapon_range: 7,
    scan_range: 7, range_slack: 0, period: 29.6, wind_up: 6, recovery: 8, cooldown_scale: 15}

@@ -25,6 +25,7 @@ def test_a_wrong_map_is_played_only_on_request(name):
         ("MMM2", "builtin", 1, "unreliable"),
         ("MMM2", "builtin", 2, None),
         ("3m_vs_3m", "builtin", 2, None),
+        ("bane_vs_bane", "builtin", 2, None),
         ("3s5z", "builtin", 2, None),
         ("2m_vs_1z", "builtin", 2, "no evidence"),
         ("a map of one's own", "builtin", 2, "no evidence"),
