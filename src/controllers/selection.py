@@ -34,7 +34,7 @@ def select(
 
 
 def _deadlocked(obs: Tensor, best: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """An agent is stuck if it has had this very observation, or its best actions go in a cycle.
+    """An agent is stuck if this very observation is an old one, or its best actions go in a cycle.
 
     The second sign comes later, but a clock or noise in the observation does not hide it.
     """
@@ -43,7 +43,8 @@ def _deadlocked(obs: Tensor, best: Tensor, memory: Tensor) -> tuple[Tensor, Tens
     repeats = (repeats + 1) * (earlier == action)  # [agent, period]
     in_cycle = repeats.amax(1, keepdim=True) >= _PATIENCE
     escape = torch.maximum(in_cycle.float() * _ESCAPE, escape - 1)
-    is_stuck = (seen == now).any(1) | (escape[:, 0] > 0)
+    # The latest observation may repeat, as it does when a team walks with nothing in sight.
+    is_stuck = (seen[:, 1:] == now).any(1) | (escape[:, 0] > 0)
     return is_stuck, torch.cat([now, seen[:, :-1], action, earlier[:, :-1], repeats, escape], dim=1)
 
 

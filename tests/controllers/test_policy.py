@@ -119,9 +119,9 @@ def test_relational_leaves_a_deadlock_however_sure_its_advantages_are():
     agent.advantage_weight.fill_(1e4)
     seen = np.repeat(step.obs, 50, axis=0), np.repeat(step.avail_actions, 50, axis=0)
     policy = AgentPolicy(agent, find_task("3m").layout.family, "auto")
-    first, second = (policy.act(*seen)[:, 0] for _ in range(2))
+    first, _, third = (policy.act(*seen)[:, 0] for _ in range(3))
     assert policy.probabilities.max(-1).min() > 0.999
-    assert (len(set(first)), len(set(second))) == (1, step.avail_actions[0, 0].sum())
+    assert (len(set(first)), len(set(third))) == (1, step.avail_actions[0, 0].sum())
 
 
 def test_sampling_follows_the_probabilities_and_the_seed():

@@ -53,10 +53,14 @@ def sampled_steps(observations, best_actions):
 VARIED = [step % 7 for step in range(200)]  # best actions in no short cycle
 
 
-@pytest.mark.parametrize("period", [1, 2, 9, 64])
+@pytest.mark.parametrize("period", [2, 9, 64])
 def test_auto_samples_when_an_observation_comes_back(period):
     observations = [[0, step % period] for step in range(period + 3)]
     assert sampled_steps(observations, VARIED) == [period, period + 1, period + 2]
+
+
+def test_auto_lets_an_observation_stand_for_one_step():
+    assert sampled_steps([[0], [0], [1], [1], [1], [1]], VARIED) == [4, 5]
 
 
 def test_auto_never_samples_while_there_is_progress():
