@@ -53,7 +53,8 @@ def test_train_save_load_and_evaluate(algorithm, environment, task_set, sources,
     words = [f"--config={algorithm}", f"--env-config={environment}", "with"]
     assert main([*words, *(f"{key}={value}" for key, value in chosen.items())]) == 0
     count = 10 if environment == "four_rooms" else 2
-    assert re.search(rf"{unseen} +unseen +{count} .*overall mean", capsys.readouterr().out, re.S)
+    row = rf"{unseen}\W? +unseen +{count} "  # a doubtful score has a mark
+    assert re.search(row + ".*overall mean", capsys.readouterr().out, re.S)
     run = Path("results/sacred/1")
     summary = json.loads((run / "summary.json").read_text())
     assert (summary["algorithm"], summary["task_set"], summary["step"]) == (algorithm, task_set, 2)
@@ -75,7 +76,8 @@ def test_every_registered_component_is_in_a_shipped_algorithm():
         for name in shipped("algs")
     ]
     for role, registry in REGISTRIES.items():
-        assert {each[role].name for each in used if role in each} == set(registry)
+        only_loaded = {"rnn_ns"}  # from EPyMARL's checkpoints
+        assert {each[role].name for each in used if role in each} == set(registry) - only_loaded
         for cls in registry.values():
             assert (
                 cls.Settings().to_dict().keys() == cls.Settings.types().keys()
