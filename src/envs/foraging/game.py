@@ -87,7 +87,7 @@ class ForagingGame:
         levels = [each.level for each in self.env.players]
         levels += self.env.field[tuple(self._food_cells.T)].tolist()
         rows = np.column_stack([cells[:, 1], len(self.env.field) - 1 - cells[:, 0], levels])
-        self._entities = (rows * (rows[:, 2:] > 0) * (CELL, CELL, LEVEL)).astype(np.float32)
+        self._entities: Floats = (rows * (rows[:, 2:] > 0) * (CELL, CELL, LEVEL)).astype(np.float32)
 
 
 @cache
