@@ -45,7 +45,7 @@ class Checkpoint(Stored, frozen=True):
     family: Family
     data: dict[str, Any]  # what it was trained on, as in summary.json
     unlogged: Sequence[dict[str, float]] = ()  # metrics since the last line of metrics.jsonl
-    split_by_number: bool = Field(False, exclude=True)  # see `trained_on_by_number`
+    split_by_number: bool = Field(default=False, exclude=True)  # see `trained_on_by_number`
     lineage: dict[str, Any] = Field(default_factory=dict)  # the run's inputs, engine and origin
 
     @field_validator("settings", mode="before")
