@@ -15,7 +15,6 @@ import yaml
 import sd_cql
 from sd_cql import envs
 from sd_cql.cli.main import main
-from sd_cql.ope import log_model
 from sd_cql.utils.version import VERSION
 from tests.cli.test_pymarl import random_agent
 from tools import settings_page
@@ -48,7 +47,8 @@ def run_line(line, monkeypatch):
         short = short | ({"probe_steps": 2} if is_relational else {})
         words = [word for word in words if word.partition("=")[0] not in short]
         words += [f"{key}={value}" for key, value in short.items()]
-    assert main(words) == 0, line
+    # Ten episodes are too few for `estimate` to check its model, so it refuses.
+    assert main(words) == 2 * (words[0] == "estimate"), line
 
 
 def test_the_tutorial(monkeypatch, capsys):
@@ -63,13 +63,11 @@ def test_the_tutorial(monkeypatch, capsys):
 
 
 def test_from_logs_to_an_exported_policy(monkeypatch, capsys):
-    monkeypatch.setattr(log_model, "_SCORER_STEPS", 2)
-    monkeypatch.setattr(log_model, "_CRITIC_STEPS", 2)
     Path("logs.yaml").write_text(blocks("from-logs.md", "yaml")[0])
     for line in "".join(blocks("from-logs.md", "sh")[:2]).splitlines():
         run_line(line, monkeypatch)
-    out = capsys.readouterr().out
-    assert "only for the logged tasks" in out
+    out, error = capsys.readouterr()
+    assert "can be held out" in error
     assert re.search("12m: won [0-9]+ of 10", out)
     assert "validation/agreement" in Path("report/report.csv").read_text()
 

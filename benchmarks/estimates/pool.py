@@ -1,4 +1,4 @@
-"""Train the 24 policies of a task set, and test each on its source tasks in the simulator.
+"""Train the 24 policies of a task set, and test each in the simulator.
 
 python -m benchmarks.estimates.pool FOLDER TASK_SET [KEY=VALUE ...]
 """
@@ -7,7 +7,6 @@ import itertools
 import sys
 
 import sd_cql
-from sd_cql.experiment.settings.configure import configure
 
 ALGORITHMS = ("bc_t", "updet", "sd_cql", "sd_cql_e2e", "sd_cql_plus", "relational")
 LENGTHS = (60, 180, 450, 1200)
@@ -15,7 +14,7 @@ LENGTHS = (60, 180, 450, 1200)
 
 def main(folder, task_set, *words):
     settings = dict(word.split("=") for word in words) | {"task_set": task_set, "budget": "cpu"}
-    settings |= {"test_tasks": configure(None, None, settings).train_tasks, "test_nepisode": 256}
+    settings |= {"test_nepisode": 256}
     settings |= {"validation_share": 0.1, "engine": "builtin", "use_tensorboard": False}
     for seed, (length, algorithm) in enumerate(itertools.product(LENGTHS, ALGORITHMS), 1):
         sd_cql.train(algorithm, seed=seed, t_max=length, local_results_path=folder, **settings)

@@ -7,7 +7,7 @@ from sd_cql.components.episodes import Episodes, Outcomes
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Policy, Task
 from sd_cql.envs.world_model import WorldModel
-from sd_cql.learners.stages import Stage
+from sd_cql.learners.stages import Stage, StageRun
 from sd_cql.learners.world_model import WorldModelLearner
 from sd_cql.ope.judges import train_judge
 from sd_cql.runners.episode_runner import play
@@ -21,8 +21,14 @@ class _ModelJudge(WorldModelLearner):
     """Fits and checks the model, and improves no policy."""
 
     def stages(self) -> list[Stage]:
-        *first, last = super().stages()
-        return [*first, replace(last, start=lambda run: run.skip(last.name))]
+        fit, clone, check, improve = super().stages()
+
+        def skip_if_unfit(run: StageRun) -> None:
+            if "unfit" in self.memory:
+                run.skip(clone.name)
+
+        clone = replace(clone, start=skip_if_unfit)
+        return [fit, clone, check, replace(improve, start=lambda run: run.skip(improve.name))]
 
 
 def fresh_model(
@@ -30,7 +36,7 @@ def fresh_model(
 ) -> WorldModel:
     """A model of the logs from a seed of its own. Refuses if it fails its check."""
     seed = next(each for each in range(_SEED, 0, -1) if each not in used_seeds)
-    judge = train_judge(_ModelJudge, tasks, logs, seed=seed, t_max=1)
+    judge = train_judge(_ModelJudge, tasks, logs, seed=seed, t_max=1, batch_size=64)
     if failures := judge.reports["check"]["failures"]:
         raise InputError(
             f"the world model of these logs failed its check, so it cannot judge policies: "

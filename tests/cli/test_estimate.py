@@ -1,9 +1,10 @@
 """Ranking policies from logs: fitted Q against exact values, and the command."""
 
-import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import sd_cql
 from sd_cql.cli.main import main
@@ -12,6 +13,7 @@ from sd_cql.experiment import estimate
 from sd_cql.ope import log_model
 from sd_cql.ope.fitted_q import fitted_value
 from tests import tiny_runs
+from tests.datasets.samples import save
 
 # Three steps. Action 0 pays the state's number and stays; action 1 pays -1 and moves up one state.
 STATES, STEPS = 3, 3
@@ -52,47 +54,94 @@ def test_fitted_q_averages_over_chance():
     assert values == pytest.approx([2, 10])
 
 
+FAMILY = """\
+family:
+  name: guess
+  observation: [{{own: [hint]}}]
+  state: [{{ally: [hint]}}]
+  actions: [{actions}]
+  tasks: {{guess-1: {{agents: 1}}}}
+offline_data_folder: data
+offline_data_quality: medium
+train_tasks: [guess-1]
+test_tasks: none
+"""
+
+
 @pytest.fixture
-def quick(monkeypatch):
-    monkeypatch.setattr(log_model, "_SCORER_STEPS", 60)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log_model, "SCORER_STEPS", 80)
     monkeypatch.setattr(log_model, "_CRITIC_STEPS", 20)
     monkeypatch.setattr(estimate, "FITS", 3)
+    return tmp_path
 
 
-def test_a_trained_policy_outranks_an_untrained_one(quick, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    settings = {"task_set": "marine-single", "test_tasks": "none", "budget": "cpu", "seed": 1}
-    settings |= {"offline_data_size": 120, "threads": 1, "use_tensorboard": False}
-    untrained = sd_cql.train("bc_t", **settings, t_max=1, lr=1e-9)
-    trained = sd_cql.train("bc_t", **settings, t_max=80)
+def write_logs(episodes, probabilities, folder="data"):
+    """Five steps of random actions, of which only the second pays."""
+    count, rng, shape = len(probabilities), np.random.default_rng(0), (episodes, 6)
+    Path("set.yaml").write_text(FAMILY.format(actions=", ".join(f"a{n}" for n in range(count))))
+    actions, hints = rng.choice(count, (*shape, 1), p=probabilities), rng.random((*shape, 1, 1))
+    arrays = {"obs": hints, "state": hints[:, :, 0], "actions": actions, "filled": np.ones(shape)}
+    arrays["avail_actions"] = np.ones((*shape, 1, count))
+    arrays["reward"] = 1.0 * (actions[..., 0] == 1) * (np.arange(6) < 5)
+    arrays["terminated"] = np.ones(shape) * (np.arange(6) == 4)
+    save(Path(folder, "guess-1/medium/run/part_0.h5"), arrays)
+
+
+def always(action):
+    """A run whose policy plays only this action."""
+    run = sd_cql.train(
+        "relational",
+        task_set="set.yaml",
+        t_max=1,
+        advantage_weight=0,
+        seed=1,
+        use_tensorboard=False,
+    )
+    weights = torch.load(path := run / "models/1/agent.pt")
+    weights["clone.kinds.bias"][action] = 100
+    torch.save(weights, path)
+    return str(run)
+
+
+def table(words, capsys):
     capsys.readouterr()
-    assert main(["estimate", str(untrained), str(trained), "--threads", "1"]) == 0
-    out = capsys.readouterr().out
-    assert [line.split()[1] for line in out.splitlines() if "bc_t" in line] == [
-        str(trained),
-        str(untrained),
-    ]
-    assert "only for the logged tasks (3m)" in out
-    assert any("are rare" in line and str(untrained) in line for line in out.splitlines())
+    assert main(["estimate", *words]) == 0
+    rows = (line.split() for line in capsys.readouterr().out.splitlines() if "relational" in line)
+    return {row[1]: (row[0], row[4]) for row in rows}
 
 
-def test_moved_data_few_episodes_and_other_families(quick, tmp_path, monkeypatch, capsys):
+def test_uniform_logs_over_many_actions_tell_the_best_policy_from_the_worst(project, capsys):
+    write_logs(600, [1 / 15] * 15)
+    worst, best = always(2), always(1)
+    rows = table([worst, best], capsys)
+    assert [rank for rank, _ in rows.values()] == ["1", "2"]
+    assert float(rows[best][1]) == pytest.approx(5, abs=1)
+    assert float(rows[worst][1]) == pytest.approx(0, abs=0.5)
+
+
+def test_it_declines_what_the_logs_cannot_rank(project, capsys):
+    write_logs(200, [0.5, 0.5, 0])
+    twins, straying = [always(1), always(1)], always(2)
+    rows = table([*twins, straying], capsys)
+    assert [rank for rank, _ in rows.values()] == ["1", "1", "none"]
+    assert rows[straying][1] == "unknown"
+
+    write_logs(20, [0.5, 0.5, 0], "few")
+    assert "only 20 episodes" in tiny_runs.refusal(["estimate", straying, "--data", "few"], capsys)
+    write_logs(200, [0, 1, 0], "same")
+    assert "hardly vary" in tiny_runs.refusal(["estimate", straying, "--data", "same"], capsys)
+
+
+def test_moved_data_few_battles_and_other_families(tmp_path, monkeypatch, capsys):
     run = tiny_runs.enter_project(tmp_path, monkeypatch)
     assert main(tiny_runs.command(t_max=2, test_tasks="none", use_tensorboard=False)) == 0
-    shutil.copytree(run, "twin")
     monkeypatch.chdir(run)  # the run's relative data folder is still found
-    assert main(["estimate", ".", str(tmp_path / "twin"), "--threads", "1"]) == 0
-    out = capsys.readouterr().out
-    assert "3m has only 6 episodes" in out
-    assert "do not separate" in out
+    assert "can be held out" in tiny_runs.refusal(["estimate", "."], capsys)
+    assert "cannot play 2s3z" in tiny_runs.refusal(["estimate", ".", "--tasks", "2s3z"], capsys)
 
     (tmp_path / "data").rename(tmp_path / "moved")
     assert "--data" in tiny_runs.refusal(["estimate", str(run)], capsys)
     tiny_runs.write_data(tmp_path / "data", seed=1)
     assert "is not what" in tiny_runs.refusal(["estimate", str(run)], capsys)
-    assert main(["estimate", ".", "--data", str(tmp_path / "moved"), "--threads", "1"]) == 0
-
-    small = {"t_max": 1, "offline_data_size": 4, "batch_size": 2, "test_tasks": "none"}
-    other = sd_cql.train("bc_t", task_set="stalker-zealot-expert", **small, use_tensorboard=False)
-    words = "estimate", run, other, "--data", tmp_path / "moved"
-    assert "cannot play 3m" in tiny_runs.refusal([*map(str, words)], capsys)
