@@ -27,8 +27,6 @@ class AgentPolicy:
         probabilities: Of each action at the last `act`, in the shape of its `avail_actions`.
     """
 
-    probabilities: NDArray[np.float32]
-
     def __init__(
         self,
         agent: Agent,
@@ -41,6 +39,7 @@ class AgentPolicy:
         self._generator = np.random.default_rng(seed)
         self._best_return = best_return
         self._layout: Layout | None = None
+        self.probabilities: NDArray[np.float32] = np.zeros(0, np.float32)
 
     def reset(self, env: Environment | None = None) -> None:
         """Forget the episodes so far. Without `env`, the next `act` tells the team's size."""

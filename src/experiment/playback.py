@@ -97,5 +97,8 @@ class Player:
             for task in tasks:
                 with engine.make(task, count, self.seed) as env:
                     played.append(record(env, policy)[0])
-            label = engine_label(engine.name, engine.simulator_version)
+            place = engine.name, engine.simulator_version
+            label = engine_label(*place)
+            caveats = {self._suite.score_caveat(each.name, *place) or "" for each in tasks}
+            label += f" ({'; '.join(sorted(caveats - {''}))})" if any(caveats) else ""
             return played, given.description if given else label

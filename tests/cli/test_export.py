@@ -118,6 +118,12 @@ def test_the_file_samples_from_its_own_seeded_stream():
     np.testing.assert_allclose(np.eye(5)[actions].mean(0), first[0][2], atol=0.07)
 
 
+def test_a_lone_agent_with_a_convolution_is_exported():
+    checkpoint = Path(__file__).parents[1] / "release/0d39d6a/checkpoints/wsac_n"
+    assert main(["export", str(checkpoint)]) == 0
+    assert json.loads(onnx.load("policy.onnx").metadata_props[0].value)["only_size"] == [1, 1]
+
+
 def test_an_agent_that_fixes_a_size_when_traced_is_refused(monkeypatch, capsys):
     def forward(self, features, hidden_state):
         return self._score(features) + torch.zeros(len(features.own), 1), hidden_state

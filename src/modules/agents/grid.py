@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.entities import Entities
-from sd_cql.components.layout import Family
+from sd_cql.components.layout import Family, Layout
 from sd_cql.config.schema import Config
 from sd_cql.envs.base import Task
 from sd_cql.modules.agents.base import Agent
@@ -24,6 +24,7 @@ class GridAgent(Agent):
 
     def __init__(self, family: Family, settings: Settings) -> None:
         super().__init__()
+        self.layout = Layout(family, 1, 1)
         self._own_pixels = family.observed_features("own")  # the previous action follows them
         self.network = Ensemble(1, family, settings)
         self._is_turned = settings.upright_channel is not None
