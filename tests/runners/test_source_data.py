@@ -13,6 +13,7 @@ from sd_cql.envs import behaviour
 from sd_cql.envs.base import Task
 from sd_cql.envs.custom.suite import CustomSuite
 from sd_cql.envs.lookup import find_task
+from sd_cql.envs.smac import shipped_teams
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
 from sd_cql.experiment.data import find as source_data
 from sd_cql.experiment.data import generate as generation
@@ -217,10 +218,6 @@ def test_another_seed_is_another_entry(monkeypatch, cache):
     [
         ("4m", "envs/smac/scripted.py"),
         ("3m", "envs/smac/teams/3m.npz"),
-        ("3m", "envs/smac/units.yaml"),
-        ("3m", "controllers/policy.py"),
-        ("3m", "components/entities.py"),
-        ("3m", "envs/smac/simulator/movement.py"),
         ("cn-2", "envs/navigation/scripted.py"),
         ("cn-2", "envs/navigation/grid.py"),
     ],
@@ -234,6 +231,12 @@ def test_edited_rules_are_never_served_old_data(monkeypatch, tmp_path, name, edi
     assert "read from" in load(sources)[1][0]
     (copy / edited).write_bytes((copy / edited).read_bytes() + b"# edited")
     assert "now cached" in load(sources)[1][0]
+
+
+def test_another_version_of_the_simulator_is_never_served_old_data(monkeypatch):
+    load()
+    monkeypatch.setattr(shipped_teams, "SIMULATOR_VERSION", SIMULATOR_VERSION + 1)
+    assert "now cached" in load()[1][0]
 
 
 def test_a_fingerprint_of_no_file_is_an_error():

@@ -84,6 +84,8 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         for line in () if request.train else config.warnings:
             say(line)
         say(f"Collecting in {engine.description} (engine={engine.name})")
+        if caveat := task.suite.score_caveat(task.name, engine.name, engine.simulator_version):
+            say(f"{task.name}: {caveat}")
         if behaviour and not checkpoints:
             for quality in qualities:
                 collection.play(quality, behaviour, engine)
