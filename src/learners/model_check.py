@@ -41,7 +41,7 @@ class ModelCheck:
 
         with plain_style():
             figure = Figure((11, max(3.5, 1.8 * len(self.imagined))), layout="constrained")
-            left, right = np.ravel(figure.subfigures(1, 2, width_ratios=(5, 6)))
+            left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(5, 6))[0]
             axes = left.subplots()
             for row, score in enumerate(self.scores.values()):
                 axes.plot(

@@ -113,4 +113,4 @@ def _observations_agree(model: Fitted, logs: Logs) -> Floats:
     ours, theirs = (
         each[..., columns.seen] * (columns.seen >= 0) for each in (obs, episodes.obs[rows])
     )
-    return np.asarray((abs(ours - theirs) < 0.02).all(-1)[ours.any(-1) | theirs.any(-1)])
+    return np.asarray(abs(ours - theirs).max(-1) < 0.02)[ours.any(-1) | theirs.any(-1)]

@@ -14,7 +14,9 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp"},
     "_nrt": False,
 }
-_INLINED = dict.fromkeys(("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True)
+_INLINED: dict[str, Any] = dict.fromkeys(
+    ("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True
+)
 
 
 def inlined(function: Function) -> Function:

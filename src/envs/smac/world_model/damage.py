@@ -66,7 +66,8 @@ def _changes(physics: Physics, logs: Logs) -> list[Column]:
     offsets = places[:, allies:, None] - places[:, None, :allies]
     is_near = (offsets**2).sum(-1) < (physics.reach.max() + 2) ** 2
     fights = logs.alive[rows, allies:] & ~physics.heals[kinds[:, allies:]]
-    reaches[:, allies:, :allies] = is_near & fights[..., None] & ~reaches.any(1)[..., None, :allies]
+    healed = reaches[:, :allies, :allies].sum(1) > 0
+    reaches[:, allies:, :allies] = is_near & fights[..., None] & ~healed[:, None]
 
     source = np.take_along_axis(kinds, reaches.argmax(1), 1)
     differ = np.any(reaches & (kinds[..., None] != source[:, None]), axis=1)
@@ -88,7 +89,7 @@ def _measure_hits(physics: Physics, changes: _Changes, column: int, table: Float
             pair = (changes.source == side + attacker) & (changes.kind == other + target)
             pair &= changes.is_whole[:, column] & ~physics.heals[attacker]
             drops, n_sources = changes.drop[pair, column], changes.n_sources[pair]
-            known[attacker, target] = _one_hit(drops, n_sources, expected[attacker, target])
+            known[attacker, target] = _one_hit(drops, n_sources, expected.item(attacker, target))
         expected = _completed(known) * ~physics.heals[:n_types, None]
         table[side : side + n_types, other : other + n_types] = expected
 

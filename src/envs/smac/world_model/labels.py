@@ -210,7 +210,7 @@ class Explanation:
     def _aimed_at(self) -> Integers:
         """The units that an ally has as its target, as row * units + unit."""
         aims = (self._unit < self._logs.n_allies) & (self._options.target != NOBODY)
-        return np.asarray(self._row * self._logs.units.shape[1] + self._options.target)[aims]
+        return np.asarray(self._row[aims] * self._logs.units.shape[1] + self._options.target[aims])
 
     def _labels(self, paths: Paths, hit_chance: Floats) -> Labels:
         turns, options, chosen = self._turns, self._options, paths.option
