@@ -10,7 +10,7 @@ from sd_cql.config.yaml_files import shipped
 from sd_cql.datasets.metadata import fingerprint
 from sd_cql.envs.lookup import find_task
 from sd_cql.envs.smac.scenarios import SIMULATOR_VERSION
-from sd_cql.envs.smac.shipped_teams import FOLDER, shipped_team
+from sd_cql.envs.smac.shipped_teams import FOLDER, PLAY_VERSION, shipped_team
 from sd_cql.experiment.data.generate import generate
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.machine import tuned_machine
@@ -34,7 +34,7 @@ STALE = pytest.mark.xfail(strict=True, reason="this team, from version 1, is wea
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(e, marks=STALE) if e in ("5m_vs_6m", "9m_vs_10m") else e for e in PAPER]
+    "name", [pytest.param(e, marks=STALE) if e == "9m_vs_10m" else e for e in PAPER]
 )
 def test_returns_are_near_the_papers(name):
     """Within 1, as for 2,000 episodes, plus two standard errors of these 48."""
@@ -45,6 +45,16 @@ def test_returns_are_near_the_papers(name):
     assert expert.mean() > PAPER[name][0] - 1 - 2 * expert.std() / 48**0.5
     assert abs(medium.mean() - PAPER[name][1]) < 1 + 2 * medium.std() / 48**0.5
     assert replay.mean() < medium.mean()
+
+
+# Cached data outlives changes to the code. If these change but the teams' files did not, raise
+# PLAY_VERSION or SIMULATOR_VERSION.
+PLAYED = {(2, 1): {"5m_vs_6m": "66032c50e45adc0f"}}
+
+
+@pytest.mark.parametrize(("name", "expected"), PLAYED[SIMULATOR_VERSION, PLAY_VERSION].items())
+def test_the_same_weights_play_the_same_episodes(name, expected):
+    assert fingerprint(generate(find_task(name), "medium-replay", 4)[0]) == expected
 
 
 @pytest.mark.parametrize("count", [1, 3, 6, 2003])
