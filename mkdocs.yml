@@ -24,29 +24,40 @@ nav:
   - Home: index.md
   - Tutorial:
       - A first policy: tutorial.md
+  - Your data:
+      - Train on a table of logs: tables.md
+      - Convert arrays: converting.md
+      - Describe your own tasks: own-data.md
+      - Go from logs to a policy: from-logs.md
+      - Collect data: collecting.md
   - How-to:
       - Come from ODIS or PyMARL: from-odis.md
       - Run sweeps: sweeps.md
-      - Go from logs to a policy: from-logs.md
-      - Use your own data: own-data.md
-      - Collect data: collecting.md
+      - Work in a notebook: notebooks.md
       - Play StarCraft II: starcraft.md
       - Work with other tools: interop.md
       - Write a plug-in: extending.md
+  - Algorithms:
+      - The world model: world-model.md
+      - MAPPO: mappo.md
+      - The others: algorithms.md
+      - Results: results.md
+      - Results by task: results-by-task.md
+      - Speed: speed.md
+  - Environments:
+      - The simulator: simulator.md
+      - Level-Based Foraging: foraging.md
+      - Overcooked: overcooked.md
+      - Navigation: navigation.md
+      - Four rooms: four-rooms.md
   - Reference:
       - Configuration: configuration.md
       - Settings: settings.md
       - Datasets: datasets.md
       - Runs: runs.md
+      - How a policy plays: policies.md
       - Reports: reports.md
       - Python interface: api.md
-      - Navigation: navigation.md
-      - Results by task: results-by-task.md
-  - Explanation:
-      - Results: results.md
-      - Algorithms: algorithms.md
-      - Simulator: simulator.md
-      - Four rooms: four-rooms.md
-      - Speed: speed.md
       - Architecture: architecture.md
+      - Changelog: CHANGELOG.md
       - Contributing: CONTRIBUTING.md

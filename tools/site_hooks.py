@@ -7,7 +7,13 @@ from typing import Any
 from mkdocs.structure.files import File, Files
 
 _ROOT = Path(__file__).parents[1]
-_OUTSIDE = ("CONTRIBUTING.md", "CITATION.cff", "examples/fires.py", "examples/play_onnx.py")
+_OUTSIDE = (
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "CITATION.cff",
+    "examples/fires.py",
+    "examples/play_onnx.py",
+)
 
 
 def on_files(files: Files, config: Any) -> Files:

@@ -19,7 +19,7 @@ from sd_cql.utils.files import atomic
 from sd_cql.utils.plots import encoded, plain_style
 
 ROOT = plans.FOLDER.parents[1]
-PAGES = ROOT / "README.md", ROOT / "docs/results.md"
+PAGES = (ROOT / "docs/results.md",)
 PICTURE = ROOT / "docs/images/results.png"
 _BLOCK = re.compile(r"^<!-- ([a-z -]+) -->\n.*?^<!-- end -->$", re.M | re.S)
 _KINDS = ("data", "heuristic")
@@ -61,12 +61,11 @@ def texts() -> dict[Path, str]:
 
 
 def _blocks() -> dict[str, str]:
-    main, others = plans.sweep("main"), plans.sweep("others")
+    main = plans.sweep("main")
     methods = plans.algorithms(*plans.MAIN)
     cells = Cells(plans.finished(*plans.MAIN, *plans.OTHERS))
     return {
         "engine": f"Every score in these tables is from {_engine()}.",
-        "headline": _by_set(cells, methods, _rows(others.task_sets) | _means()),
         "main": _by_set(cells, methods, _rows(main.task_sets) | _means()),
         "rerun": _rerun(cells),
         "others": _by_method(cells, plans.OTHERS),
