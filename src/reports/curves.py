@@ -3,7 +3,7 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from sd_cql.reports.overall import Overall
 from sd_cql.reports.ranking import best_first
 from sd_cql.reports.rendering import caveat_of, csv_text
 from sd_cql.runs.closing import footnotes
-from sd_cql.runs.finished import Run
 from sd_cql.runs.metrics import Metric
 from sd_cql.utils.plots import COLOURS
 from sd_cql.utils.text import counted
@@ -140,8 +139,7 @@ def panels_figure(
     width = max(2.6 * n_columns, 6)
     per_line = max(1, int(width / (1.5 + 0.075 * max(map(len, labels)))))
     height = 2.3 * n_rows + 0.6 + 0.2 * math.ceil(len(labels) / per_line)
-    runs = (run for panel in panels for group in panel.groups for run in group.runs)
-    marks, notes = _footnotes(runs, width)
+    marks, notes = _footnotes([group for panel in panels for group in panel.groups], width)
     figure = Figure((width, height + 0.2 * len(notes)), layout="constrained")
     figure.suptitle("\n".join([title, *notes]), fontsize=11)
     seeds: dict[str, set[int]] = {}
@@ -158,7 +156,7 @@ def panels_figure(
             if found := curve(group, panel.tasks):
                 _draw(axes, found, *styles[group.label], _band(found, metric, intervals))
                 seeds.setdefault(group.label, set()).add(len(found.scores))
-        axes.set_xlim(left=0)
+        axes.set_xlim(left=min(0, axes.dataLim.x0))  # earlier stages end at step 0
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if place % n_columns == 0 or metric != panels[place - 1].groups[0].runs[0].metric:
@@ -177,7 +175,7 @@ def panels_figure(
 
 def summary_figure(overall: Sequence[Overall], comparisons: Sequence[Comparison]) -> Figure:
     """Each method's mean and interquartile mean over task sets, with their intervals."""
-    first, (_, notes) = comparisons[0], _footnotes((e for c in comparisons for e in c.runs), 7.5)
+    first, (_, notes) = comparisons[0], _footnotes([e for c in comparisons for e in c.groups], 7.5)
     figure = Figure((7.5, 1.3 + 0.3 * len(overall) + 0.2 * len(notes)), layout="constrained")
     title = f"{counted(len(comparisons), 'task set')}, {first.place}"
     figure.suptitle("\n".join([title, *notes]), fontsize=11)
@@ -210,7 +208,7 @@ def points_csv(comparisons: Sequence[Comparison]) -> str:
         for group, (name, tasks) in itertools.product(each.groups, panels.items()):
             if found := curve(group, tasks):
                 start = each.name, each.place, each.metric.key, group.label, name
-                caveat = caveat_of(tasks, caveats)
+                caveat = caveat_of(tasks, caveats, [group])
                 for step, point in zip(
                     found.steps, estimate(found.scores, each.metric.bounds), strict=True
                 ):
@@ -219,14 +217,16 @@ def points_csv(comparisons: Sequence[Comparison]) -> str:
     return csv_text(lines)
 
 
-def _footnotes(runs: Iterable[Run], inches: float) -> tuple[dict[str, str], list[str]]:
+def _footnotes(groups: Sequence[Group], inches: float) -> tuple[dict[str, str], list[str]]:
     """The mark of each caveat, and the lines that explain them in a picture this wide."""
+    runs = [run for group in groups for run in group.runs]
     caveats = {
         (task, run.simulator_version): text for run in runs for task, text in run.caveats.items()
     }
     several = len({version for _, version in caveats}) > 1
     named = {task + f" (version {v})" * several: text for (task, v), text in caveats.items()}
     marks, notes = footnotes(named)
+    notes += dict.fromkeys(each for group in groups for each in group.failed_checks)
     lines = [line for note in notes for line in textwrap.wrap(note, int(11 * inches))]
     return {named[name]: mark for name, mark in marks.items()}, lines
 

@@ -55,6 +55,7 @@ def _scores(run: Run, curves: bool) -> Iterator[dict[str, Any]]:
     """A run that played nothing has one row, without a task."""
     for name, final in run.summary["tasks"].items() or [("", {})]:
         task, tests = plain(name), {}
+        caveats = run.caveats.get(task), run.failed_check
         for step, logged in run.metrics.items() if curves else ():
             if own := {k: logged[e] for k in _SCORES if (e := f"test/{task}/{k}") in logged}:
                 tests[step] = own
@@ -65,5 +66,5 @@ def _scores(run: Run, curves: bool) -> Iterator[dict[str, Any]]:
             yield (
                 {"task": task or None, "role": run.roles.get(task), "step": step}
                 | (scores if run.has_wins else scores | {"win_rate": math.nan})
-                | {"caveat": run.caveats.get(task)}
+                | {"caveat": "; ".join(filter(None, caveats)) or None}
             )

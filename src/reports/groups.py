@@ -30,9 +30,11 @@ from sd_cql.reports.traits import (
 from sd_cql.runs.finished import Run
 from sd_cql.runs.identity import testing_keys
 from sd_cql.runs.metrics import Metric
-from sd_cql.utils.text import natural_order, plain
+from sd_cql.utils.text import counted, natural_order, plain
 
 Item = TypeVar("Item")
+
+_SHORT = "so the score is not that of the whole algorithm"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,18 @@ class Group:
     def score(self) -> float:
         """The mean over seeds and tasks."""
         return fmean(each for run in self.runs for each in run.scores.values())
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """Sentences on the seeds that did not get the whole algorithm.
+
+        They stay in the mean, since leaving them out would flatter it.
+        """
+        counts = Counter(filter(None, (run.failed_check for run in self.runs)))
+        return [
+            f"{self.label}: {count:,} of {counted(len(self.runs), 'seed')} {text}, {_SHORT}."
+            for text, count in counts.items()
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +107,7 @@ class Comparison:
 
 
 def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
-    """Sort runs into comparisons. Also returns a note on each repeated seed."""
+    """Sort runs into comparisons. Also returns a note on each repeated seed and failed check."""
     notes: list[str] = []
     named = [(_name(members), members) for members in split(runs, _benchmark)]
     totals = Counter((name, _measurement(members[0])) for name, members in named)
@@ -181,6 +195,11 @@ def _groups(runs: list[Run], notes: list[str]) -> list[Group]:
         keys = telling_keys([traits[pool[0]] for pool in related]) | shared
         for pool in related:
             own, seeds = traits[pool[0]], _one_per_seed(pool, notes)
+            notes += [
+                plain(f"Cut short, but counted: {run.folder} (it {run.failed_check}, {_SHORT})")
+                for run in seeds
+                if run.failed_check
+            ]
             groups.append(Group(pool[0].algorithm, shown(own, keys), seeds, own))
     return sorted(groups, key=lambda e: (algorithm_order(e.algorithm), variant_order(e.variant)))
 

@@ -10,6 +10,7 @@ from typing import Any
 from tabulate import SEPARATING_LINE, tabulate
 
 from sd_cql.reports.estimates import probability_of_improvement
+from sd_cql.reports.groups import Group
 from sd_cql.reports.paper import published_results
 from sd_cql.reports.results import Report
 from sd_cql.reports.tables import Row, Table, method
@@ -111,7 +112,8 @@ def as_csv(report: Report, tables: Sequence[Table]) -> str:
                 figures = each.mean, each.deviation, *(each.interval or (None, None)), timed_out
                 members = [e for e, own in example.roles.items() if role in (own, "overall")]
                 tasks = [task] if task in column.tasks else members
-                end = example.metric.key, caveat_of(tasks, caveats) if column.group else ""
+                caveat = caveat_of(tasks, caveats, [column.group]) if column.group else ""
+                end = example.metric.key, caveat
                 lines.append((*start, column.seeds, step, task, role, *figures, *end))
     return csv_text(lines)
 
@@ -124,8 +126,10 @@ def summary_csv(tables: Sequence[Table]) -> str:
     for table in tables:
         first = table.comparisons[0]
         caveats = {task: text for each in table.comparisons for task, text in each.caveats.items()}
-        caveat = caveat_of(caveats, caveats)
+        columns = [column for each in table.results for column in each.columns]
         for each in table.overall:
+            groups = [c.group for c in columns if c.group and c.heading == each.column.heading]
+            caveat = caveat_of(caveats, caveats, groups)
             start = first.place, first.metric.key, ", ".join(each.column.heading)
             for name, value in (
                 ("mean", each.mean),
@@ -140,10 +144,11 @@ def summary_csv(tables: Sequence[Table]) -> str:
     return csv_text(lines)
 
 
-def caveat_of(tasks: Iterable[str], caveats: Mapping[str, str]) -> str:
-    """Why a score on these tasks, or their mean, may mislead."""
+def caveat_of(tasks: Iterable[str], caveats: Mapping[str, str], groups: Iterable[Group]) -> str:
+    """Why the groups' score on these tasks, or their mean, may mislead."""
     _, notes = footnotes({task: caveats.get(task) for task in tasks})
-    return " ".join(note.partition(" ")[2] for note in notes)
+    failed = (each for group in groups for each in group.failed_checks)
+    return " ".join([*(note.partition(" ")[2] for note in notes), *failed])
 
 
 def csv_text(lines: Sequence[Sequence[object]]) -> str:

@@ -208,9 +208,10 @@ def _methods(alike: Sequence[Results]) -> list[Column]:
 
 
 def _marked_sets(alike: Sequence[Results]) -> tuple[list[str], list[str]]:
-    """Each task set's name with the marks of its tasks, and the notes on those marks."""
+    """Each task set's name with the marks of its tasks, and notes on those and on failed checks."""
     comparisons = [each.comparison for each in alike]
     marks, notes = footnotes({task: text for c in comparisons for task, text in c.caveats.items()})
+    notes += [f"On {c.name}, {e}" for c in comparisons for g in c.groups for e in g.failed_checks]
     return [each.name + _marks(each.caveats, marks) for each in comparisons], notes
 
 
@@ -320,6 +321,7 @@ def _captions(comparison: Comparison) -> list[str]:
         is_subset = any(each.pool for each in run.data.values())
         subset = " Each seed drew its own episodes from one folder." if is_subset else ""
         captions += [f"{name} on {sources}.{subset}"] if sources else []
+    captions += [each for group in comparison.groups for each in group.failed_checks]
     if not comparison.metric.key.startswith("test/"):
         return captions
     counts = [group.runs[0].settings.get("test_nepisode") for group in comparison.groups]

@@ -30,7 +30,7 @@ def traits_of(run: Run) -> Traits:
                 traits[key] = value
             elif key in run.inputs.code and value != traits.get(key):
                 traits[f"{key} in tests"] = value
-        traits[EVALUATION] = f"{run.step:,}"
+        traits[EVALUATION] = f"{_planned_step(run.origin) if run.origin else run.step:,}"
         if not _is_recorded(run.origin):
             traits["run"] = _unknown_start(run)
         elif run.origin:
@@ -78,13 +78,23 @@ def _of_training(record: Run | Origin) -> Traits:
     traits = _settings(record) | {"data": data_mark(record)}
     if starts_from(record.settings) and record.settings.get("evaluate") is not True:
         traits[AFTER] = ""
+        key = "init_from" if record.settings.get("init_from") else "checkpoint_path"
+        traits[EARLIER + "run given as"] = key
         if record.origin and _is_recorded(record.origin):
             earlier = _of_training(record.origin) | _engine(record.origin)
-            earlier["step"] = str(record.origin.step)
+            earlier["step"] = str(_planned_step(record.origin))
+            if not record.origin.data:  # whose mark would tell the tasks apart
+                earlier["train_tasks"] = str(record.origin.settings["train_tasks"])
             traits |= {EARLIER + key: value for key, value in earlier.items()}
         else:
             traits[EARLIER + "run"] = _unknown_start(record)
     return traits
+
+
+def _planned_step(origin: Origin) -> int:
+    """Each online seed passes `t_max` by a few steps of its own, to finish its episodes."""
+    is_online = origin.settings["runner"] == "online" and _is_recorded(origin)
+    return min(origin.step, origin.settings.get("t_max", origin.step)) if is_online else origin.step
 
 
 def _is_recorded(origin: Origin | None) -> bool:

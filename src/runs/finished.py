@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from sd_cql.envs import REGISTRY
 from sd_cql.envs.lookup import suite_name
@@ -48,6 +48,7 @@ class Origin(BaseModel, frozen=True):
     inputs: Inputs = Inputs()
     engine: str | None = None
     simulator_version: int | None = None
+    stages: dict[str, dict[str, Any]] = Field(default_factory=dict)  # as in summary.json
     origin: "Origin | None" = None  # the checkpoint that its own run started from
 
     @model_validator(mode="before")
@@ -90,6 +91,16 @@ class Run:
     origin_file: Any  # the content of origin.json
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)  # as logged, by step
     metric: Metric = WIN_RATE
+
+    @property
+    def failed_check(self) -> str | None:
+        """What its policy's training left out because a stage reported `passed=False`, if any."""
+        stages = self.origin.stages if self.origin and self.evaluation_only else None
+        stages = stages or self.summary["stages"]
+        skipped = " and ".join(name for name, each in stages.items() if each.get("skipped"))
+        if skipped and any(each.get("passed") is False for each in stages.values()):
+            return plain(f"failed a check and skipped {skipped}")
+        return None
 
 
 class LeftOutError(Exception):

@@ -24,8 +24,9 @@ _OUR_NAMES = {
 # They say where a run was made and what it wrote, and change no result.
 _OF_ONE_RUN = re.compile(
     "seed|unique_token|label|repeat_id|hypergroup|debug|render|device|gpu(_id)?|buffer_cpu_only"
-    "|use_(cuda|tensorboard|wandb|sacred)|(wandb|save|replay)_.*|test_interval|.*log_.*interval"
-    "|.*(result|save|log|output).*_(path|dir)|checkpoint_path|evaluate|load_step"
+    "|use_(cuda|tensorboard|wandb|sacred)|(wandb|save)_.*|test_interval|.*log_.*interval"
+    "|.*(result|save|log|output).*_(path|dir)|replay_(dir|path|prefix)"
+    "|checkpoint_path|evaluate|load_step"
 )
 
 Json = dict[str, Any]
@@ -111,6 +112,8 @@ def _translated(config: Json, logged: dict[str, tuple[Any, Any]], status: object
 
     # PyMARL exits without telling Sacred, so a run that has had its last test counts as finished.
     own = _shared(config) | {"name": name, "env_args": _shared(arguments)}
+    if checkpoint and not is_replay and config.get("load_step"):
+        own["load_step"] = config["load_step"]
     end, interval = int(float(config["t_max"])), int(float(config.get("test_interval") or 0))
     n_tests = max(len(series) for each in tests.values() for series in each.values())
     shortfall = None

@@ -76,7 +76,10 @@ def _identity(run: Run) -> str:
 
 
 def _row(run: Run) -> str:
-    """Only the metrics of steps with a test are kept."""
+    """Only the steps with a test, or with a metric's last value, are kept."""
+    last = {name: step for step in sorted(run.metrics) for name in run.metrics[step]}
+    ends = set(last.values())
+    in_curve = {name for name in last if name.startswith("test/") and name.endswith("/win_rate")}
     record = {
         "format": ROW.version,
         "summary": run.summary,
@@ -85,9 +88,9 @@ def _row(run: Run) -> str:
         "finished_at": run.finished_at,
         "curve": run.curve,
         "metrics": {
-            step: {k: float(f"{v:.6g}") for k, v in each.items() if not k.endswith("/win_rate")}
+            step: {k: float(f"{v:.6g}") for k, v in each.items() if k not in in_curve}
             for step, each in run.metrics.items()
-            if is_evaluation(each)
+            if is_evaluation(each) or step in ends
         },
     }
     return json.dumps(record, separators=(",", ":"))

@@ -12,7 +12,10 @@ from sd_cql.reports.curves import choose_styles, curve, curves_figure
 from sd_cql.reports.estimates import Estimate, estimate
 from sd_cql.reports.groups import algorithms
 from sd_cql.reports.paper import published_results
+from sd_cql.reports.results import build_report
 from sd_cql.reports.tables import lay_out
+from sd_cql.runs.finished import read_runs
+from sd_cql.runs.metrics import find_metric
 from tests.reports.samples import report_of, write_run
 
 
@@ -153,3 +156,13 @@ def test_no_two_of_many_curves_look_alike(tmp_path):
 
 def test_the_page_forbids_scripts():
     assert 'http-equiv="Content-Security-Policy"' in page._HEAD
+
+
+def test_a_curve_shows_the_stages_before_step_0(tmp_path):
+    write_run(tmp_path, t_max=500)
+    lines = [json.dumps({"step": step, "train/critic_loss": 1.0}) for step in (-300, -100)]
+    (tmp_path / "sacred/1/metrics.jsonl").write_text("\n".join(lines))
+    report = build_report(*read_runs([tmp_path]), paper=False, metrics=[find_metric("critic_loss")])
+    comparisons = [report.results[0].comparison]
+    left, right = curves_figure(comparisons, choose_styles(comparisons)).axes[0].get_xlim()
+    assert left <= -300 < -100 <= right

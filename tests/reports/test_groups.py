@@ -4,6 +4,8 @@ import pytest
 
 from sd_cql.config.schema import Config
 from sd_cql.envs.lookup import all_suites
+from sd_cql.reports.curves import choose_styles, curves_figure, points_csv
+from sd_cql.reports.rendering import as_csv, summary_csv
 from sd_cql.reports.tables import lay_out
 from sd_cql.runs import identity
 from tests.reports.samples import columns_of, report_of, write_run
@@ -149,6 +151,63 @@ def test_a_run_that_a_callback_stopped_stands_apart(tmp_path):
     write_run(tmp_path, 1)
     write_run(tmp_path, 2, summary={"step": 500, "stages": {"main": {"stopped": True}}})
     assert columns_of(tmp_path) == [{"sd_cql": [1], "sd_cql, stopped at step 500": [2]}]
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+FAILED = {"check": {"passed": False}, "improve": {"skipped": True}}
+
+
+def test_a_seed_that_failed_its_check_is_counted_and_marked_everywhere(tmp_path):
+    for task_set in ("toy", "marine-single"):
+        own = {"task_set": task_set, "t_max": 500}
+        write_run(tmp_path, 1, 0.75, summary={"stages": {"critic": {"skipped": True}}}, **own)
+        clone = write_run(tmp_path, 2, 0.25, summary={"stages": FAILED}, **own)
+    report = report_of(tmp_path)
+    assert [each.columns[0].overall_by_seed for each in report.results] == [[75, 25]] * 2
+    assert len(report.notes) == 2
+    assert any(f"{clone} (it failed a check and skipped improve" in e for e in report.notes)
+    words = "sd_cql: 1 of 2 seeds failed a check and skipped improve"
+    for layout in ("columns", "ranked"):
+        tables = lay_out(report, task_intervals=False, layout=layout)
+        assert all(words in " ".join(table.captions) for table in tables)
+    comparisons = [each.comparison for each in report.results]
+    for text in (as_csv(report, tables), summary_csv(tables), points_csv(comparisons)):
+        assert all(words in line for line in text.splitlines()[1:])
+    assert words in curves_figure(comparisons, choose_styles(comparisons)).get_suptitle()
+
+
+def test_an_evaluation_is_marked_if_its_policy_failed_a_check(tmp_path):
+    policy = write_run(tmp_path / "trained", t_max=500)
+    tested = write_run(tmp_path / "tested", evaluate=True, origin=policy, t_max=500)
+    edit(tested / "origin.json", lineage={"stages": FAILED})
+    assert "skipped improve" in report_of(tested).notes[0]
+
+
+def test_fine_tuning_is_not_pooled_with_going_on(tmp_path):
+    first = write_run(tmp_path / "first", t_max=500)
+    write_run(tmp_path / "later", 1, origin=first, t_max=1000)
+    tuned = write_run(tmp_path / "later", 2, origin=first, t_max=1000)
+    edit(tuned / "config.json", init_from=str(first), checkpoint_path=None)
+    assert list(columns_of(tmp_path / "later")[0].values()) == [[1], [2]]
+
+
+@pytest.mark.parametrize("evaluate", [True, False])
+def test_online_policies_are_pooled_though_each_ends_at_its_own_step(tmp_path, evaluate):
+    for seed, step in ((1, 507), (2, 531), (3, 250)):
+        first = write_run(tmp_path / "first", seed, runner="online", t_max=500)
+        own = {"evaluate": evaluate, "t_max": 1000, "summary": {"step": step} if evaluate else {}}
+        edit(write_run(tmp_path / "later", seed, origin=first, **own) / "origin.json", step=step)
+    assert sorted(columns_of(tmp_path / "later")[0].values()) == [[1, 2], [3]]
+
+
+def test_runs_after_online_training_on_other_tasks_are_not_pooled(tmp_path):
+    for seed, task in ((1, "8m"), (2, "8m"), (3, "25m")):
+        first = write_run(tmp_path / "first", seed, runner="online", train_tasks=[task], t_max=500)
+        edit(write_run(tmp_path / "later", seed, origin=first, t_max=500) / "origin.json", data={})
+    assert sorted(columns_of(tmp_path / "later")[0].values()) == [[1, 2], [3]]
 
 
 def test_continued_runs_are_pooled_only_after_the_same_beginning(tmp_path):

@@ -90,7 +90,9 @@ def test_seeds_are_pooled_however_they_were_logged_or_shared(tmp_path, change):
     [
         ({"lr": 0.1}, "lr=0.1"),
         ({"dataset_dir": "other"}, "dataset_dir=other"),
+        ({"replay_ratio": 4}, "replay_ratio=4"),
         ({"checkpoint_path": "a"}, "after a checkpoint"),
+        ({"checkpoint_path": "a", "load_step": 9}, "after a checkpoint, load_step=9"),
         ({"status": "COMPLETED", "steps": (8, 410)}, "stopped_at=410"),
     ],
 )

@@ -43,6 +43,18 @@ def test_rows_give_the_same_tables_and_curves():
         assert Path("after", name).read_bytes() == Path("before", name).read_bytes()
 
 
+@pytest.mark.parametrize("metric", ["train/win_rate", "critic_loss"])
+def test_rows_keep_the_last_value_of_each_metric_of_training(metric, capsys):
+    with (RESULTS / "sacred/1/metrics.jsonl").open("a") as file:
+        for step in (-300, -100):
+            line = {"step": step, "train/win_rate": 0.25, "train/critic_loss": -step}
+            file.write(json.dumps(line) + "\n")
+    assert main([*SAVE, "--format=csv", f"--metric={metric}"]) == 0
+    before = capsys.readouterr().out
+    assert main(["report", "runs.jsonl", "--format=csv", f"--metric={metric}"]) == 0
+    assert capsys.readouterr().out == before
+
+
 def test_saving_adds_new_runs_and_keeps_those_whose_directories_are_gone(capsys):
     assert main(SAVE) == 0
     before = ROWS.read_text()
