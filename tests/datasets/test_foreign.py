@@ -206,6 +206,8 @@ def test_the_next_observation_of_an_environment_that_resets_itself_is_not_final(
         (lambda log: log | {"infos/reward": log["reward"]}, "", "could each be 'reward'"),
         (lambda log: log | {"lengths": [22]}, "", "that 'lengths' continues"),
         (lambda log: log | {"episode": np.arange(22) % 2}, "", "comes back to an episode"),
+        (lambda log: log | {"alive": ~log["terminated"]}, "", "'alive' has no agent in play"),
+        (lambda log: log | {"is_last": log["truncated"]}, "", "whose role is unknown"),
         (dict, "--map=rewrd=reward", "did you mean 'reward'?"),
         (dict, "--map=reward=rwd", "has no 'rwd'"),
         (dict, "--map=reward", "write ROLE=NAME"),
@@ -254,10 +256,16 @@ def test_a_vault_of_environments_side_by_side(convert):
     assert convert("vault").returns == pytest.approx(np.concatenate(returns))
 
 
-def test_joined_episodes_are_refused_where_the_step_limit_is_known(capsys):
+def test_lengths_that_outlast_the_end_flag_are_refused(convert):
+    arrays = {name: each[None, :4] for name, each in true_log().items() if "next" not in name}
+    assert "'lengths' goes on after the end flag" in convert(save(arrays | {"lengths": [4]}))
+
+
+@pytest.mark.parametrize(("name", "end"), [("terminals", 99), ("dones", 99), ("terminals", 5)])
+def test_joined_episodes_are_refused_where_the_step_limit_is_known(capsys, name, end):
     layout = find_task("cn-2").layout
     arrays = {"obs": np.zeros((100, 2, layout.obs_size)), "actions": np.zeros((100, 2))}
-    save(arrays | {"reward": np.ones(100), "terminals": np.arange(100) == 99})
+    save(arrays | {"reward": np.ones(100), name: np.arange(100) == end})
     assert main(["convert", "log.npz", "--task=cn-2", "--quality=good"]) == 2
     assert "add the time-outs" in capsys.readouterr().err
 

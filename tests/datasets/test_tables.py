@@ -179,6 +179,7 @@ def numbered(text):
         (edited("avail_wait", "may_wait"), "--map=masks=may_*"),
         (edited("7,0,bob", "7,0,\uff42ob\xa0"), ""),
         (numbered(LOG), ""),
+        (edited("bag,,,,", "bag,NA,0,0,1"), ""),
         (edited("episode,step,agent", "Episode ID,timeStep,Player"), ""),
         (
             edited("action,reward,terminated", "cmd,gain,over"),
@@ -264,6 +265,46 @@ def test_parquet_with_lists_of_numbers_and_a_packed_csv(convert):
 )
 def test_a_fault_is_named_and_nothing_is_written(convert, text, cause):
     assert cause in convert(text)
+
+
+def steady(name="y", early=0, last=0):
+    """Ten episodes of three steps and two agents, with a further column."""
+    return f"episode,step,agent,x,action,reward,{name}\n" + "".join(
+        f"{episode},{step},{agent},{step + agent},{2 * agent},1,{last if step == 2 else early}\n"
+        for episode, step, agent in np.ndindex(10, 3, 2)
+    )
+
+
+@pytest.mark.parametrize(("early", "last"), [("", "timeout"), ("on", "over"), (1, 0), (0, 2)])
+def test_a_column_that_tells_endings_in_another_way_is_no_feature(convert, early, last):
+    assert "'status' changes only in last steps" in convert(steady("status", early, last))
+    assert len(convert(steady("status", early, last), "--map=obs=status")[0]) == 10
+
+
+@pytest.mark.parametrize("step", [0, 2])
+def test_the_only_missing_row_is_not_taken_for_a_change_of_team(convert, step):
+    log = re.sub(f"\n4,{step},1,.*", "", steady())
+    assert f"'1' is missing from step {step} of episode 4" in convert(log)
+    assert len(convert(log, "--allow-gaps")[0]) == 10
+
+
+def test_an_unplayed_actions_mask_counts_unless_a_pattern_of_masks_leaves_it_out(convert):
+    assert convert(steady("mask_3"))[0].avail_actions[0, 0].tolist() == [1, 1, 1, 0]
+    assert convert(steady("avail_0"), "--map=ignore=avail_*")[0].avail_actions[0].all()
+
+
+def test_numpys_text_files_and_a_grids_coordinates(convert):
+    header, *lines = steady("col").replace(",x,", ",row,").splitlines()
+    np.savetxt("logs.csv", np.loadtxt(lines, delimiter=","), delimiter=",", header=header)
+    (episodes,) = convert(None)
+    assert episodes.actions[0].tolist() == [0, 2]
+    assert episodes.layout.family.roles.centred == ("row", "col")
+
+
+def test_entities_must_keep_step_with_the_agents(convert):
+    for rows, cause in (("7,1,a,1\n7,3,a,2", "number the steps alike"), ("10,1,a,1", "final obs")):
+        Path("things.csv").write_text(f"episode,step,id,size\n{rows}\n")
+        assert cause in convert(LOG, "--entities=things.csv")
 
 
 def test_options_settle_what_a_log_leaves_open(convert):

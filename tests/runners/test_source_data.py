@@ -80,6 +80,8 @@ def test_a_default_folder_with_some_tasks_is_an_error():
         ("data/3m_medium.npz", "sd-cql convert"),
         ("vaults/og_marl/smac_v1/3m.vlt/Good/manifest.ocdbt", "sd-cql convert"),
         ("3m.h5", "sd-cql convert"),
+        ("datasets/logs.npz", "sd-cql convert"),
+        ("dataset/logs.csv", "sd-cql convert"),
     ],
 )
 def test_data_is_not_generated_beside_a_sign_of_the_users_own(place, advice):

@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -74,11 +75,12 @@ class _OwnPolicy:
     def _new_call(self) -> Callable[..., Any]:
         call: Any = self._player() if inspect.isclass(self._player) else self._player
         for added in ({"rng": self._rng}, {}):
-            try:
+            with suppress(TypeError):
                 inspect.signature(call).bind("obs", "avail_actions", **added)
-            except TypeError:
-                continue
-            return partial(call, **added)
+                return partial(call, **added)
+        with suppress(TypeError):  # the generator has another name
+            inspect.signature(call).bind("obs", "avail_actions", "rng")
+            return lambda obs, available: call(obs, available, self._rng)
         raise InputError(f"--policy {self._name} takes other arguments; give {_FORM}")
 
     def _checked(

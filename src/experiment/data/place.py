@@ -108,8 +108,9 @@ def _signs(tasks: Collection[str]) -> Iterator[tuple[Path, Path | None]]:
 
 
 def _signs_within(top: Path, tasks: Collection[str]) -> Iterator[tuple[Path, Path | None]]:
-    """Data that is named for a task. In `dataset/`, all that is not named for another."""
-    waiting = [(each, spelling(top.name) == DEFAULT_FOLDER.name) for each in _visible(top)]
+    """Data that is named for a task. In `dataset(s)/`, all that is not named for another."""
+    is_for_data = spelling(top.name).startswith(DEFAULT_FOLDER.name)
+    waiting = [(each, is_for_data) for each in _visible(top)]
     for entry, counts in islice(waiting, _MOST_SEARCHED):  # breadth first, as the list grows
         if _is_named_for(entry, tasks):
             counts = True
@@ -117,7 +118,7 @@ def _signs_within(top: Path, tasks: Collection[str]) -> Iterator[tuple[Path, Pat
             continue
         if counts:
             check_link(entry)
-        if counts and _is_log(entry):
+        if counts and (_is_log(entry) or (is_for_data and entry.suffix.lower() == ".csv")):
             is_part = entry.suffix.lower() in PART_SUFFIXES
             homes = [e.parent for e in entry.parents[1:3] if is_part and spelling(e.name) in tasks]
             yield entry, next(iter(homes), None)

@@ -19,7 +19,7 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
         *("truncation", "truncations", "is_truncated", "timeout", "timeouts", "time_out"),
         *("time_outs", "timed_out", "time_limit_truncated"),
     ),
-    "done": ("dones", "is_done", "is_last"),
+    "done": ("dones", "is_done"),
     "alive": ("is_alive", "agent_mask", "active_masks"),
     "episode": ("episodes", "episode_id", "episode_ids", "episode_index", "episode_idx", "eps_id"),
 }

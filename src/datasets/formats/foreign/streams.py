@@ -117,6 +117,13 @@ def _flat(reading: Reading, arrays: Log, counts: Numbers | None, size: int) -> I
     stops = _given_stops(reading, arrays, counts, total)
     if "alive" in arrays:  # then a flagged agent may come back
         flags["alive"] = reading.flags("alive", arrays.pop("alive").read(whole), None)
+        if stops is None:
+            reading.refuse_any(
+                flagged.all(1) & ~flags["alive"].any(1),
+                None,
+                "an end flag is up, but '{alive}' has no agent in play,",
+                "let '{alive}' tell who was in play before each step",
+            )
         flagged = ((flagged | ~flags["alive"]).all(1) & (flagged & flags["alive"]).any(1))[:, None]
     if stops is None:
         stops = _flagged_stops(flagged)
@@ -179,13 +186,16 @@ def _flagged_stops(flagged: Flags) -> Numbers:
 def _check_lengths(reading: Reading, stops: Numbers, total: int) -> None:
     """Of episodes that only the end flags divide."""
     lengths, limit = np.diff(stops, prepend=0), reading.task.episode_limit
-    if (lengths > limit).any() and not reading.names.keys() & {"truncated", "done"}:
+    rest = total - lengths.sum()
+    if "truncated" not in reading.names and ((lengths > limit).any() or rest >= limit):
+        flag = "done" if "done" in reading.names else "terminated"
         reading.refuse(
-            f"'{{terminated}}' gives an episode of {lengths.max():,} steps, past the task's limit "
-            f"of {limit:,}",
-            "add the time-outs, as an array 'truncated'",
+            f"'{{{flag}}}' lets an episode go on for {lengths.max(initial=rest + 1):,} steps, past "
+            f"the task's limit of {limit:,}",
+            "add the time-outs, as an array 'truncated'"
+            + ", or if it marks first rows, add --map first={done}" * (flag == "done"),
         )
-    if total > lengths.sum():
+    if rest:
         reading.note("the rows after the last ending are of no whole episode, and were left out")
 
 
@@ -216,6 +226,10 @@ def _padded(reading: Reading, arrays: Log, counts: Numbers | None, size: int) ->
         lengths = _played(reading, rows, used, places) if counts is None else counts[span]
         if not np.isin(used - lengths, (0, 1)).all():
             reading.refuse("'{lengths}' and '{filled}' give different episodes", "correct one")
+        if counts is not None and (flags := [rows[role] for role in FLAGS if role in rows]):
+            early = np.any(flags, axis=0).all(1) & (slot < lengths[episode] - 1)
+            cause, fix = "'{lengths}' goes on after the end flag", "count only the steps played"
+            reading.refuse_any(early, places, cause, fix)
         is_step = slot < lengths[episode]
         finals = {role: rows[role][lasts] for role in (*SEEN, "alive") if role in rows}
         steps = {role: each[is_step] for role, each in rows.items()}

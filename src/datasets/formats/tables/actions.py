@@ -82,8 +82,10 @@ def _masks(columns: Columns, played: list[str]) -> dict[str, str]:
             )
         masks[actions.get(word, word)] = name
     for name in (each for each in columns.features if each not in columns.confirmed):
-        if (found := _MAYBE_MASK.fullmatch(normal(name))) and (found[1] or found[2]) in actions:
-            masks.setdefault(actions[found[1] or found[2]], name)
+        if found := _MAYBE_MASK.fullmatch(normal(name)):
+            word = found[1] or found[2]
+            if word in actions or (are_numbers and word.isdecimal()):
+                masks.setdefault(actions.get(word, word), name)
     return masks
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sd_cql.datasets.formats.foreign.names import (
@@ -62,7 +63,7 @@ _AXIS = re.compile(
 _ROW_NUMBERS = re.compile(r"column 1|Unnamed: \d+|__index_level_\d+__")  # as pandas writes them
 # What such a column holds is usually not known to an agent when it acts.
 _HINDSIGHT = re.compile(
-    r"(?!(prev|previous|last)_)(.*_)?(next|rewards?|returns?|rtg|actions?|advantages?|logp|"
+    r"(?!(prev|previous|last)_)(.*_)?(next|rew(ard)?s?|returns?|rtg|actions?|advantages?|logp|"
     r"log_probs?|probs?|q_values?|won|win|winner|success|outcome|result|final|seed|timestamp|"
     r"date|datetime|policy|episode|terminated|truncated)(_.*)?|index|id|row|row_id|run|run_id|score|value|(wall_|unix_)?time"
 )
@@ -140,6 +141,7 @@ def _columns(
         )
     confirmed = [e for e in rest if any(e in given[r] for r in ("obs", "private", "categories"))]
     spoken_for = {*confirmed, *given["state"], *given["avail_actions"]}
+    claimed |= {e for e in rest if any(MASK.match(p) and fnmatchcase(normal(e), p) for p in exact)}
     left_out = [
         name
         for name in rest
@@ -159,7 +161,10 @@ def _columns(
         state = [e for e in rest if e in given["state"] or (e in state and state != rest)]
     features = [name for name in rest if name not in state]
     hindsight = _HINDSIGHT if of_agents else _ENTITY_HINDSIGHT
-    if doubtful := [e for e in features if e in free and hindsight.fullmatch(normal(e))]:
+    doubtful = [e for e in features if e in free and hindsight.fullmatch(normal(e))]
+    if {"col", "column"} & set(map(normal, features)):  # then "row" is a coordinate
+        doubtful = [e for e in doubtful if normal(e) != "row"]
+    if doubtful:
         both = ",".join(doubtful)
         raise InputError(
             f"{path}: an agent may not have known {listed(doubtful)} when it acted; leave such "

@@ -108,7 +108,8 @@ def open_table(path: Path, count_known: Callable[[list[str]], int]) -> TableFile
         ([cell.strip() for cell in cells], separator, number)
         for number, line in enumerate(lines, 1)
         for separator in _SEPARATORS
-        for cells in csv.reader([line.decode("utf-8-sig", "replace")], delimiter=separator)
+        for text in [line.decode("utf-8-sig", "replace").removeprefix("# ")]  # as NumPy writes it
+        for cells in csv.reader([text], delimiter=separator)
     ]
     names, separator, number = max(readings, key=lambda e: (count_known(e[0]), -e[2], len(e[0])))
     if any("\ufffd" in name for name in names):

@@ -59,6 +59,7 @@ def read_log(path: Path, options: Options) -> TableLog:
     left_out, entities, targets = [*columns.left_out], None, None
     if others:
         entities, idle = _read_entities(others[0], clock, options.decimal)
+        _check_final_entities(entities, clock, play)
         left_out += [*others[0].left_out, *idle]
         if name := columns.single.get("target"):
             targets = target_slots(rows, name, play.acting, entities.rows, entities.slots)
@@ -90,6 +91,19 @@ def _read_entities(columns: Columns, clock: Clock, decimal: str) -> tuple[Entity
     np.maximum.at(sizes, rows.episode, slots + 1)
     _check_size(path, clock, sizes, "entities at once")
     return EntityTable(columns, rows, present, slots, sizes, features), idle
+
+
+def _check_final_entities(entities: EntityTable, clock: Clock, play: Play) -> None:
+    """A time-out is bootstrapped from its final observation, so that must show the entities."""
+    rows = entities.rows
+    beyond = rows.time - play.lengths[rows.episode]
+    if "step" in entities.columns.single and beyond.max() < 0:
+        is_needed = ~play.is_terminal & (play.lengths < clock.counts)
+        rows.cells.refuse_any(
+            entities.present & (beyond == -1) & is_needed[rows.episode],
+            "the agents have a final observation after this step, but no entity ever has",
+            "log the entities in that step too, or remove the agents' rows without an action",
+        )
 
 
 def _check_size(path: Path, clock: Clock, sizes: Indices, what: str) -> None:

@@ -105,6 +105,9 @@ def order_entities(cells: Cells, columns: Columns, clock: Clock) -> Rows:
         # One step more is allowed, as the entities may be logged after the last action too.
         outside = (time < 0) | (time > clock.counts[episode])
         cells.refuse_any(outside, "no agent has a row in this step", "number the steps alike")
+        if time.min() > 0:
+            cause = "this step follows the agents' last, and no entity has a row in their first"
+            cells.refuse_any(time == clock.counts[episode], cause, "number the steps alike")
     return _sorted(cells, episode, member, time, clock)
 
 

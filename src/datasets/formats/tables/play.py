@@ -12,6 +12,7 @@ from sd_cql.datasets.formats.tables.order import Clock, Indices, Rows
 from sd_cql.utils.errors import InputError
 
 Flags = NDArray[np.bool_]
+_ENOUGH = 10  # episodes, for a pattern in them to be no accident
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ def read_play(
     cells.refuse_any(in_play & ~has_action & ~is_final, cause, fix)
     if not allow_gaps:
         _check_no_gaps(rows, clock)
+        _check_no_lone_absence(rows, clock, flags)
 
     slots = rows.slots(acting, reuse=False)
     sizes = np.zeros(len(lengths), np.int32)
@@ -75,12 +77,12 @@ def read_play(
 
 
 def _action_words(actions: Labels) -> Labels:
-    """Among numbers, a word such as NA is no action."""
+    """A word such as NA is no action. Among other words, "none" is one."""
     words = actions.names
     stated = [each for each in words if each not in MISSING]
-    if stated and all(as_number(each) is not None for each in stated):
-        return actions.renamed([None if each in MISSING else each for each in words])
-    return actions.renamed([None if each == "nan" else each for each in words])
+    are_numbers = stated and all(as_number(each) is not None for each in stated)
+    missing = set(MISSING) - (set() if are_numbers else {"none"})
+    return actions.renamed([None if each in missing else each for each in words])
 
 
 def _has_left(
@@ -110,6 +112,25 @@ def _check_no_gaps(rows: Rows, clock: Clock) -> None:
             row,
             f"after this row, {rows.who(row)!r} is missing from {step}, and then comes back",
             "add the missing row, or add --allow-gaps if agents do leave and return",
+        )
+
+
+def _check_no_lone_absence(rows: Rows, clock: Clock, flags: dict[str, NDArray[Any]]) -> None:
+    """Where teams never change otherwise, one agent's missing first or last row was lost."""
+    firsts = np.flatnonzero(rows.opens)
+    lacking = clock.counts[rows.episode[firsts]] - np.diff(firsts, append=len(rows.time))
+    if len(clock.names) < _ENOUGH or lacking.sum() != 1:
+        return
+    row = int(firsts[lacking.argmax()])
+    episode = int(rows.episode[row])
+    time = 0 if rows.time[row] else int(clock.counts[episode]) - 1
+    row += max(time - 1, 0)
+    if not (time and any(values[row] == 1 for values in flags.values())):
+        rows.cells.refuse(
+            row,
+            f"{rows.who(row)!r} is missing from {clock.step_name(episode, time)}, though no other "
+            "agent joins late or leaves early",
+            "add the missing row, or add --allow-gaps if it was absent",
         )
 
 
@@ -167,18 +188,27 @@ def _is_terminal(
 
 
 def check_no_hidden_flag(rows: Rows, columns: Columns, play: Play) -> None:
-    """Refuse a feature that is 1 only in agents' last steps."""
+    """Refuse a feature that marks agents' last steps, and is the same in all others."""
     is_early = play.acting & np.roll(play.acting & ~rows.opens, -1)
+    is_last, cells = play.acting & ~is_early, rows.cells
+    is_long = (play.lengths > 1).sum() >= _ENOUGH
     for name in columns.features if is_early.any() else ():
-        values = rows.cells.numbers.get(name)
-        if values is None or name in columns.confirmed or (is_early & (values > 0)).any():
+        if name in columns.confirmed:
             continue
-        if (
-            np.isin(values[play.acting & ~np.isnan(values)], (0, 1)).all()
-            and (values[play.acting] == 1).any()
-        ):
+        values = cells.numbers[name] if name in cells.numbers else cells.labels[name].codes
+        usual = np.nan_to_num(values[is_early.argmax()])
+        if (np.nan_to_num(values[is_early], copy=False) != usual).any():
+            continue
+        lasts = np.nan_to_num(values[is_last])
+        is_flag = name in cells.numbers and usual == 0 and np.isin(lasts, (0, 1)).all()
+        if (is_flag or is_long) and (lasts != usual).any():
+            fix = (
+                f"say what it is with --map terminated={name}, truncated={name}, done={name}, "
+                if is_flag
+                else "give any endings that it tells as columns 'terminated' and 'truncated' of 0 "
+                "and 1, and add --map "
+            )
             raise InputError(
-                f"{columns.file.path}: '{name}' is 1 only in last steps, like an end flag; say "
-                f"what it is with --map terminated={name}, truncated={name}, done={name}, "
-                f"obs={name} or ignore={name}"
+                f"{columns.file.path}: '{name}' {'is 1' if is_flag else 'changes'} only in last "
+                f"steps, like an end flag; {fix}obs={name} or ignore={name}"
             )
