@@ -30,12 +30,7 @@ def test_every_source_task_has_a_team_and_all_are_small():
     assert shipped_team(find_task("4m")) is None
 
 
-STALE = pytest.mark.xfail(strict=True, reason="this team, from version 1, is weaker in version 2")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(e, marks=STALE) if e == "9m_vs_10m" else e for e in PAPER]
-)
+@pytest.mark.parametrize("name", PAPER)
 def test_returns_are_near_the_papers(name):
     """Within 1, as for 2,000 episodes, plus two standard errors of these 48."""
     expert, medium, replay = (

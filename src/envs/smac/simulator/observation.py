@@ -73,9 +73,9 @@ def hide_unspotted(
 ) -> None:
     """Blank the enemies that SMACv2's package hides, in `obs`, [agent, feature].
 
-    It has the agents look in a random order. An enemy is spotted from the moment that one of them sees it
-    until that agent dies; a dead enemy only for the step in which one sees where it last was.
-    An agent is shown no enemy that is listed before an unspotted one.
+    It has the agents look in a random order. An enemy is spotted from the moment that one of them
+    sees it until that agent dies; a dead enemy only for the step in which one sees where it last
+    was. An agent is shown no enemy that is listed before an unspotted one.
     """
     n_allies, width = len(obs), 5 + world.enemy_shields + world.n_types
     for index in range(n_allies, len(units)):
