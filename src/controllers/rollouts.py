@@ -49,6 +49,7 @@ class Rollout:
     state: NDArray[np.float32]  # [row, feature]
     previous_actions: NDArray[np.int64]  # [row, agent]
     outcomes: Outcomes
+    has_wins: bool
 
 
 def inputs_of(agent: Agent, features: Entities, available: Tensor) -> Inputs:
@@ -119,7 +120,9 @@ def roll_out(
     reward = np.array(rewards) * counted
     cells, state, previous_actions = map(np.concatenate, zip(*rows, strict=True))
     outcomes = Outcomes(reward.sum(0, dtype=np.float64), counted.sum(0), step.won.copy())
-    return Rollout(env.task, decisions, counted, reward, cells, state, previous_actions, outcomes)
+    return Rollout(
+        env.task, decisions, counted, reward, cells, state, previous_actions, outcomes, env.has_wins
+    )
 
 
 def _sample(probabilities: Tensor, generator: torch.Generator) -> Tensor:

@@ -14,6 +14,7 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.config.schema import Config
 from sd_cql.controllers.policy import AgentPolicy, check_task
 from sd_cql.datasets.buffers.offline import TOKENS_AT_ONCE, OfflineBuffer
+from sd_cql.datasets.buffers.split import episode_ids
 from sd_cql.envs.base import Task
 from sd_cql.experiment.data.find import sources_of
 from sd_cql.modules.agents.base import Agent
@@ -141,11 +142,12 @@ def by_fitted_q(
     agents: Sequence[Agent], config: Config, logs: dict[Task, Episodes], say: Callable[[str], None]
 ) -> Estimates:
     """Refuses logs that cannot tell policies apart."""
+    logs = {task: _distinct(episodes) for task, episodes in logs.items()}
     for task, episodes in logs.items():
         if len(episodes) < FEWEST_EPISODES:
             raise InputError(
-                f"{task.name} has only {len(episodes)} episodes, too few to rank policies by; log "
-                f"at least {FEWEST_EPISODES}, or leave it out with --tasks"
+                f"{task.name} has only {len(episodes)} distinct episodes, too few to rank by; "
+                f"log at least {FEWEST_EPISODES}, or leave it out with --tasks"
             )
         if episodes.returns.std() <= 0.01 * abs(episodes.returns.mean()):
             raise InputError(
@@ -166,6 +168,11 @@ def by_fitted_q(
     straying = np.flatnonzero((rare.mean(0) > MOST_RARE).any(0))
     shares = {"rare": rare, "agreement": agreement}
     return Estimates([task.name for task in logs], values, shares, {*straying.tolist()})
+
+
+def _distinct(episodes: Episodes) -> Episodes:
+    """Copies of an episode are no further evidence."""
+    return episodes.select(np.sort(np.unique(episode_ids(episodes), return_index=True)[1]))
 
 
 def _fingerprints(checkpoint: Checkpoint) -> dict[str, str]:

@@ -19,7 +19,13 @@ def imagined_engine(checkpoint: Checkpoint, say: Callable[[str], None]) -> Engin
         raise InputError(
             f"{checkpoint.folder} holds no world model; give a run of --config=world_model"
         )
-    config, sources = read_logs([checkpoint], None, say)
+    try:
+        config, sources = read_logs([checkpoint], None, say)
+    except InputError as error:
+        raise InputError(
+            f"the logs that {checkpoint.folder} trained on have moved or changed, and its model "
+            "needs their openings; put them back"
+        ) from error
     logs = {each.task: each.episodes for each in sources}
     learner = build_learner(config, checkpoint.family, torch.device("cpu"), logs)
     assert isinstance(learner, WorldModelLearner)

@@ -47,6 +47,8 @@ class Learner(nn.Module):
     single_steps = False  # its batches hold single steps, not episodes or windows
     relabels = False  # it calls `Suite.relabel`
     takes_budget = True
+    bound_to_data = False  # its early stages hold only for the data that they were run on
+    keeps_replay = True  # online
     shaping_settings: Sequence[str] = ()  # of its own networks, so a checkpoint fixes them
 
     def __init__(self, config: Config, family: Family) -> None:

@@ -24,6 +24,7 @@ from sd_cql.utils.errors import InputError
 
 MakeEnv = Callable[[Task, int, int], Environment]  # from a task, n_envs and a seed
 _TOKENS_AT_ONCE = {"cpu": 40_000, "cuda": 2_000_000}  # a CPU is fastest when they fit its cache
+_FEWEST_ROUNDS = 8
 _CRITIC_ROWS = 1500  # of each minibatch, at most
 
 
@@ -66,7 +67,7 @@ class MappoLearner(Learner):
         """The share of training at the start in which only the critic learns."""
 
     runner = "online"
-    takes_budget = False
+    takes_budget = keeps_replay = False
     counts_updates = False  # as its steps; otherwise it counts environment steps
     settings: Settings
 
@@ -84,6 +85,10 @@ class MappoLearner(Learner):
     def check(cls, config: Config) -> None:
         if not config.online:
             raise InputError(f"{config.name} learns only online; for logs use --config=world_model")
+        if config.online.medium_winrate is not None:
+            raise InputError(
+                f"{config.name} keeps no replay buffer for medium_winrate; use --config=qmix_cpu"
+            )
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
@@ -132,8 +137,15 @@ class MappoLearner(Learner):
         known = self.memory.get("lengths", {})
         lengths = np.array([known.get(task.name, task.episode_limit / 2) for task in tasks])
         shares = np.array([1 / task.layout.n_agents for task in tasks])
-        steps = self.settings.minibatch_steps * self.settings.minibatches * shares / shares.sum()
+        total = self.settings.minibatch_steps * self.settings.minibatches
+        if not self.counts_updates:  # the first round trains only the critic
+            total = min(total, self.config.t_max // _FEWEST_ROUNDS + 1)
+        steps = total * shares / shares.sum()
         return [int(each) for each in np.ceil(steps / lengths.clip(min=1))]
+
+    def preference(self, log_policy: Tensor, weights: Tensor) -> Tensor | float:
+        """What is added to the entropy bonus, from [action, agent] and each agent's weight."""
+        return 0
 
     def improve(self, rollouts: Sequence[Rollout]) -> Metrics:
         """One round: step the actor and the critic on each minibatch of these episodes."""
@@ -162,11 +174,12 @@ class MappoLearner(Learner):
                 results.append(metrics)
         means = {name: total / len(results) for name, total in summed(results).items()}
         outcomes = [each.outcomes for each in rollouts]
+        if all(each.has_wins for each in rollouts):
+            means["win_rate"] = torch.tensor(np.mean([each.won.mean() for each in outcomes]))
         return {
             **means,
             "loss": means["value_loss"] + means.get("policy_loss", 0),
             "return_mean": float(np.mean([each.returns.mean() for each in outcomes])),
-            "win_rate": float(np.mean([each.won.mean() for each in outcomes])),
             "episode_length": float(np.mean([each.lengths.mean() for each in outcomes])),
         }
 
@@ -240,7 +253,8 @@ class MappoLearner(Learner):
                     logs, piece.actions, piece.log_probabilities, advantages, settings.ppo_clip
                 )
                 means = {name: (values * weights).sum() / total for name, values in terms.items()}
-                torch.autograd.backward(means["policy_loss"] - beta * means["entropy"])
+                bonus = means["entropy"] + self.preference(logs, weights / total)
+                torch.autograd.backward(means["policy_loss"] - beta * bonus)
                 results.append({name: mean.detach() for name, mean in means.items()})
         return summed(results)
 

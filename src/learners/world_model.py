@@ -1,17 +1,20 @@
 """The model-based recipe: fit a world model to the logs, clone them, and improve in the model."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
+from sd_cql.components.tensors import upload
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Weight
 from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
-from sd_cql.datasets.buffers.split import held_out_mask
+from sd_cql.datasets.buffers.split import episode_ids, held_out_mask
 from sd_cql.envs.base import Engine, Environment, Task
 from sd_cql.envs.world_model import UnfitError, WorldModel
 from sd_cql.learners.base import summed
@@ -23,6 +26,7 @@ from sd_cql.learners.stages import Metrics, Stage, StageRun
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 
+_COMMON = 0.1  # the share of the logged actions from which a kind costs nothing
 CHECK_PICTURE = "model_check.png"
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 100  # of each task's episodes
 
@@ -43,7 +47,7 @@ class WorldModelLearner(MappoLearner):
         """How many more agents an imagined team may have than the largest source task's."""
 
     runner = "offline"
-    counts_updates = single_steps = takes_budget = True
+    counts_updates = single_steps = takes_budget = bound_to_data = True
     shaping_settings = ("ensemble_size",)
     settings: Settings
 
@@ -109,14 +113,30 @@ class WorldModelLearner(MappoLearner):
 
         return self.members[0].training_tasks(self.settings.extra_agents), make_env
 
+    def preference(self, log_policy: Tensor, weights: Tensor) -> Tensor:
+        """A cost for the kinds of action that the logs seldom show, and the model hardly knows."""
+        kinds = torch.arange(len(log_policy), device=self.device).clamp(max=len(self._rarity) - 1)
+        return -self._rarity[kinds] @ log_policy.clamp(min=-30).exp() @ weights
+
+    @cached_property
+    def _rarity(self) -> Tensor:
+        """[kind]: the log of how many times rarer than `_COMMON` it is in the logs, or 0."""
+        count = self.family.compact_actions
+        played = [e.actions[e.step_rows][e.living[e.step_rows]] for e in self.episodes.values()]
+        counts = np.bincount(np.concatenate(played).clip(max=count - 1), minlength=count) + 1
+        rarity = np.log(_COMMON * counts.sum() / counts).clip(min=0)
+        return upload(rarity.astype(np.float32), self.device)
+
     @property
     def members(self) -> list[WorldModel]:
         return [each for each in self.models if isinstance(each, WorldModel)]
 
     def _count_episodes(self, run: StageRun) -> None:
-        if (count := sum(map(len, self._held_out.values()))) < FEWEST_EPISODES:
+        if (
+            count := sum(len({*episode_ids(each)}) for each in self._held_out.values())
+        ) < FEWEST_EPISODES:
             self.memory["unfit"] = (
-                f"only {count} episodes can be held out for it, and {FEWEST_EPISODES} are needed"
+                f"only {count} distinct episodes can be held out, and {FEWEST_EPISODES} are needed"
             )
             run.skip("fit")
 

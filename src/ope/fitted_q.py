@@ -17,7 +17,9 @@ def fitted_value(episodes: Episodes, logged: Floats, chosen: Floats, ridge: floa
     rows = episodes.step_rows
     goes_on = ~np.isin(rows + 1, episodes.starts + episodes.lengths)
     inputs = logged[rows]
-    targets = np.column_stack([episodes.reward[rows], chosen[rows + 1] * goes_on[:, None]])
+    # A final row holds the reward of a last step whose outcome was not logged.
+    reward = episodes.reward[rows] + episodes.reward[rows + 1] * ~goes_on
+    targets = np.column_stack([reward, chosen[rows + 1] * goes_on[:, None]])
     gram = inputs.T @ inputs + ridge * len(rows) * np.eye(inputs.shape[1])
     fit = np.linalg.solve(gram, inputs.T @ targets)  # every round's regression, solved once
     weights = np.zeros(len(fit))

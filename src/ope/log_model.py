@@ -146,8 +146,10 @@ class LogModel(Learner):
         return scaled
 
     def _set_targets(self, td_lambda: float, run: StageRun) -> None:
-        returns = dataset_returns(normalised(self._logs), self._values, 1, td_lambda)
-        self._targets = torch.from_numpy(returns)
+        logs = normalised(self._logs)
+        finals = logs.starts + logs.lengths
+        self._values[finals] = logs.reward[finals]  # nothing that follows was logged
+        self._targets = torch.from_numpy(dataset_returns(logs, self._values, 1, td_lambda))
 
     def _critic_loss(self, rows: Tensor) -> Tensor:
         return (self._value(rows) - self._targets[rows]).square().mean()

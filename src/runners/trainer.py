@@ -108,7 +108,10 @@ class Trainer:
                 self._enter(0)
         elif self._measures_again:
             self._measure_again()
-        if self._is_skipped(learner.stage):  # and t_max has been raised since
+        if self._is_skipped(learner.stage) and learner.step < config.t_max:  # raised since
+            self._console.say(
+                f"The stage {learner.stage.name} stays skipped, so nothing is trained"
+            )
             learner.step = config.t_max
         while learner.pretraining and not self._is_stopped:
             stage = learner.stage

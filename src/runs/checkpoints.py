@@ -161,7 +161,7 @@ def save_checkpoint(
         family=learner.family,
         data=data,
         unlogged=unlogged,
-        lineage=lineage(models.parent),
+        lineage=lineage(models.parent) | {"stages": learner.reports},
     )
     training = learner.training_state() | {"format": TRAINING_FORMAT.version}
     states = {AGENT: learner.agent.state_dict(), TRAINING: training}

@@ -54,6 +54,12 @@ def test_fitted_q_averages_over_chance():
     assert values == pytest.approx([2, 10])
 
 
+def test_fitted_q_counts_the_reward_of_a_step_whose_outcome_was_not_logged():
+    reward = np.float32([1, 4])
+    episodes = Episodes(None, np.ones(1, int), None, None, None, np.zeros(2), reward, reward < 0)
+    assert fitted_value(episodes, np.ones((2, 1)), np.ones((2, 1)), 1e-12) == pytest.approx(5)
+
+
 FAMILY = """\
 family:
   name: guess
@@ -129,7 +135,7 @@ def test_it_declines_what_the_logs_cannot_rank(project, capsys):
     assert rows[straying][1] == "unknown"
 
     write_logs(20, [0.5, 0.5, 0], "few")
-    assert "only 20 episodes" in tiny_runs.refusal(["estimate", straying, "--data", "few"], capsys)
+    assert "only 20 distinct" in tiny_runs.refusal(["estimate", straying, "--data", "few"], capsys)
     write_logs(200, [0, 1, 0], "same")
     assert "hardly vary" in tiny_runs.refusal(["estimate", straying, "--data", "same"], capsys)
 

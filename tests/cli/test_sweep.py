@@ -132,7 +132,7 @@ def test_a_run_on_other_weights_or_other_generated_data_is_stale(run, capsys):
 def test_an_edited_plug_in_is_another_experiment(run, capsys, monkeypatch, tmp_path):
     source = (
         "from sd_cql import learners\n"
-        "class Mine(learners.REGISTRY['bc']):\n    weight = {}\n__version__ = '0.3'\n"
+        "class Mine(learners.REGISTRY['bc_t']):\n    weight = {}\n__version__ = '0.3'\n"
     )
 
     def install(text):

@@ -89,6 +89,8 @@ def test_widening_the_critic_keeps_its_values():
 class Crashing:
     """Its first episode starts again after two steps, and all are cut short after five."""
 
+    has_wins = True
+
     def __init__(self):
         self.task, self.n_envs, self.time = find_task("3m"), 2, 0
         self.shown = sd_cql.make_env("3m", 2, 0, "builtin").reset()
@@ -124,6 +126,12 @@ def test_it_learns_from_scratch(tmp_path):
     }
     run = sd_cql.train("mappo", **ONLINE | settings, t_max=80_000, local_results_path=tmp_path)
     assert json.loads((run / "summary.json").read_text())["tasks"]["3m"]["win_rate"] > 0.7
+
+
+def test_an_online_run_scales_its_features_by_random_play(tmp_path):
+    run = sd_cql.train("mappo", **TINY, scale_observations=True, local_results_path=tmp_path)
+    (weights,) = run.glob("models/*/agent.pt")
+    assert (torch.load(weights)["input_scaling"][1] != 1).any()
 
 
 def test_it_resumes_exactly_and_exports(tmp_path, monkeypatch):

@@ -149,6 +149,11 @@ def test_estimate_ranks_on_an_unseen_size_in_a_model_of_its_own(run, monkeypatch
     assert "imagined episodes of duel-4" in out
 
 
+def test_it_does_not_go_on_with_a_model_of_other_data(run):
+    with pytest.raises(sd_cql.InputError, match="fitted to other data"):
+        sd_cql.train(checkpoint_path=run, t_max=200, offline_data_size=50)
+
+
 def test_a_run_without_a_model_has_none_to_watch(capsys):
     other = sd_cql.train(
         "bc_t", task_set="duels.yaml", t_max=1, test_tasks="none", use_tensorboard=False

@@ -30,7 +30,8 @@ def check_sizes(config: Config) -> list[str]:
         rows = [min(config.sequence_length, _rows(task)) + 2 for task in sources]
         n_bytes = sum(n * row_bytes(task.layout) for n, task in zip(rows, sources, strict=True))
         require_memory(config.batch_size * n_bytes, "a batch", "batch_size", gpu=gpu)
-    return _check_replay(config, sources) if config.online else []
+    has_replay = config.online and config.components["learner"].cls.keeps_replay
+    return _check_replay(config, sources) if has_replay else []
 
 
 @contextmanager

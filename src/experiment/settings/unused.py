@@ -84,8 +84,6 @@ def _reasons(config: Config, checkpoint: Checkpoint | None) -> Mapping[str, str]
         data = [key for key in data if not (key == "offline_data_size" and keeps_replay)]
         unless(keeps_replay, "medium_winrate is not set", "stop_at_medium")
         unless(False, "runner=online reads no dataset", *data, QUALITY_KEY, "validation_share")
-        if config.scale_observations and not checkpoint:
-            unless(False, "runner=online has no dataset to measure", "scale_observations")
         unless(False, "runner=online counts environment steps", "step_unit")
     unless(len(config.train_tasks) > 1, "there is one source task", "step_unit", "update_unit")
     unless(learner.pretrains, f"{config.name} has one stage", "pretrain_steps")

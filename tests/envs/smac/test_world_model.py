@@ -15,6 +15,7 @@ from sd_cql.envs.smac.world_model.options import Turns, list_options
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, fit_reward
 from sd_cql.envs.smac.world_model.units import NEXT_PHASE, RESTED
 from sd_cql.runners.episode_runner import record
+from sd_cql.utils.errors import InputError
 
 COPIES = 4000
 
@@ -122,10 +123,29 @@ def test_the_reward_follows_the_logs_whether_or_not_it_is_divided_by_the_army(di
     victory = np.zeros_like(terms)
     victory[:, 3], victory[:, 6] = rng.integers(2, 9, 500), 1
     true = np.float32([[0, 0, -1], [2, 0, 0]]), np.float32([5, 0, -0.1]), np.float32([20 * divided])
-    steps = Steps(terms, victory, Steps(terms, victory, None).predict(Reward(*true)))
+    steps = Steps(terms, victory, None, np.zeros(500, bool))
+    steps = steps._replace(reward=steps.predict(Reward(*true)))
     found = fit_reward(steps)
     assert found.full_return[0] == pytest.approx(20 * divided, rel=0.01)
     assert steps.predict(found) == pytest.approx(steps.reward, abs=0.01)
+
+
+def test_logs_without_final_states_give_the_same_reward():
+    task, logs, model = fitted("10m_vs_8m", 60)
+    finals = logs.starts + logs.lengths
+    logs.state[finals], logs.avail_actions[finals] = logs.state[finals - 1], False
+    other = task.suite.world_model({task: logs})
+    next(other.fit(0, np.random.default_rng(0)))
+    ours, theirs = (each.fitted().reward for each in (other, model))
+    assert theirs.events[0] > 1
+    assert ours.events[0] / ours.losses[1, 0] == pytest.approx(200 / 45, rel=0.02)
+    assert ours.full_return == pytest.approx(theirs.full_return, rel=0.02)
+
+
+def test_units_that_the_logs_lack_are_refused():
+    model = fitted("corridor", 8)[2]
+    with pytest.raises(InputError, match="baneling"):
+        model.make_env(find_task("so_many_baneling"), 1, 0).reset()
 
 
 def test_it_finds_healing_and_shows_what_the_logs_show():

@@ -42,7 +42,7 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
     def ratio(what: str) -> float:
         return float(joined[f"imagined {what}"].sum() / (joined[f"logged {what}"].sum() + 1e-12))
 
-    rewards = Steps.of(model.physics, logs)
+    rewards = Steps.of(model.physics, logs).known(model.reward)
     reward_error = np.mean((rewards.predict(model.reward) - rewards.reward) ** 2)
     effect = 1 - error("imagined", "ally moves") / (error("other actions", "ally moves") + 1e-12)
     return {

@@ -48,17 +48,20 @@ class Logs:
     episodes: Episodes
     units: Floats  # [row, unit, column]
     kinds: Integers  # [row, unit]
+    last_rewards: Floats  # [episode]: that of a last step that was left out, or else NaN
 
     @staticmethod
     def of(episodes: Episodes) -> "Logs":
         """With x and y still in the state's units. A step whose result is unknown is left out."""
+        last_rewards = episodes.reward[episodes.starts + episodes.lengths - 1]
+        last_rewards[episodes.has_final] = np.nan
         episodes = _with_known_results(episodes)
         layout = episodes.layout
         types = type_names(layout.family)
         flags = read(episodes.state[episodes.starts], state_columns(layout, types))
         kinds = flags.argmax(-1) + len(types) * (np.arange(flags.shape[1]) >= layout.n_agents)
         units = read(episodes.state, state_columns(layout))
-        return Logs(episodes, units, kinds.repeat(episodes.lengths + 1, axis=0))
+        return Logs(episodes, units, kinds.repeat(episodes.lengths + 1, axis=0), last_rewards)
 
     def scaled(self, scale: Floats) -> "Logs":
         """With x and y divided by `scale`."""

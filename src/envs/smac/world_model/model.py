@@ -22,6 +22,7 @@ from sd_cql.envs.smac.world_model.openings import Openings
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, blank_reward, fit_reward
 from sd_cql.envs.smac.world_model.units import MOST_HITS, PHASES, Floats, Integers, Physics
 from sd_cql.envs.world_model import Score, WorldModel
+from sd_cql.utils.errors import InputError
 
 Table = TypeVar("Table", Physics, Reward)
 # For each side of a task, how many units have each type, by the name of its column.
@@ -120,10 +121,21 @@ class BattleModel(WorldModel):
             )
         return units, kinds[drawn]
 
+    def _check_units(self, task: Task) -> None:
+        logged = [armies for each in self.logs if (armies := self._armies(each))]
+        for side, army in enumerate(self._armies(task) or () if logged else ()):
+            if new := {*army} - {name for armies in logged for name in armies[side]}:
+                raise InputError(
+                    f"{task.name} has a {min(new).removeprefix('is_')} that the logs never show "
+                    "on that side, so the model cannot imagine it; choose a task of logged units"
+                )
+
     def _pool(self, task: Task) -> tuple[Floats, Integers]:
         """Openings, [opening, unit, column], and their kinds. They follow from the logs alone."""
         if logs := self._tables.get(task):
             return logs.units[logs.episodes.starts], logs.kinds[logs.episodes.starts]
+        if not isinstance(task, MixedSizes):
+            self._check_units(task)
         n_allies, n_enemies = task.layout.n_agents, task.layout.n_enemies
         generator, types = np.random.default_rng([n_allies, n_enemies]), type_names(self._family)
         units = np.zeros((_POOL, n_allies + n_enemies, 5), np.float32)

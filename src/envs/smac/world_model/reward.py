@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sd_cql.envs.smac.world_model.logs import Logs
 from sd_cql.envs.smac.world_model.units import HEALTH, SHIELD, Floats, Integers, Physics
+from sd_cql.envs.world_model import UnfitError
 
 _MOST_STEPS = 30_000  # of each task
 
@@ -41,11 +42,22 @@ class Steps(NamedTuple):
     terms: Floats  # [step, term]: `losses`, flattened, and then `events`
     victory: Floats  # [step, term]: the sum of those of a win that destroys the episode's enemies
     reward: Floats  # [step]
+    is_guess: NDArray[np.bool_]  # [step]: its result was not logged, and `terms` is that of a win
 
     @staticmethod
     def of(physics: Physics, logs: Sequence[Logs]) -> "Steps":
         parts = (_steps(physics, each) for each in logs)
         return Steps(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def known(self, reward: Reward | None) -> "Steps":
+        """Without the guesses, except those that earned what destroying the enemy's rest does."""
+        kept = ~self.is_guess
+        if reward:
+            no_bonus = self._replace(
+                terms=self.terms * (np.arange(self.terms.shape[1]) < reward.losses.size)
+            )
+            kept |= self.reward >= 0.95 * no_bonus.predict(reward)
+        return Steps(self.terms[kept], self.victory[kept], self.reward[kept], self.is_guess[kept])
 
     def predict(self, reward: Reward) -> Floats:
         weights = np.append(reward.losses, reward.events)
@@ -54,6 +66,14 @@ class Steps(NamedTuple):
 
 
 def fit_reward(steps: Steps) -> Reward:
+    """Where final states were not logged, a first fit tells which last steps were wins."""
+    if (steps.reward[steps.is_guess] < min(steps.reward[~steps.is_guess].min(), 0)).any():
+        raise UnfitError("the logs charge for endings whose final states they lack")
+    reward = _fit(steps.known(None))
+    return _fit(steps.known(reward)) if steps.is_guess.any() else reward
+
+
+def _fit(steps: Steps) -> Reward:
     """Divided by the army's worth, unless the logs fit clearly better without that."""
 
     def solve(scales: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -85,19 +105,24 @@ def _stock(units: Floats) -> Floats:
 
 
 def _steps(physics: Physics, logs: Logs) -> Steps:
-    rows, allies = logs.steps[:_MOST_STEPS], logs.n_allies
-    episodes = logs.episodes
-    first_rows = episodes.starts.repeat(episodes.lengths)[: len(rows)]
+    episodes, allies = logs.episodes, logs.n_allies
+    unfinished = np.flatnonzero(~np.isnan(logs.last_rewards))
+    played = logs.steps[:_MOST_STEPS]
+    rows = np.append(played, (episodes.starts + episodes.lengths)[unfinished])
+    after = logs.units[np.append(played + 1, rows[len(played) :])]
+    after[len(played) :, allies:] = 0
+    reward = np.append(episodes.reward[played], logs.last_rewards[unfinished])
+
     by_kind = np.eye(len(physics.heals), dtype=np.float32)[logs.kinds[rows]].transpose(0, 2, 1)
-    lost = _stock(logs.units[rows]) - _stock(logs.units[rows + 1])
-    fights = logs.alive[rows + 1] & ~physics.heals[logs.kinds[rows]]
+    lost = _stock(logs.units[rows]) - _stock(after)
+    fights = (after[..., HEALTH] > 0) & ~physics.heals[logs.kinds[rows]]
     ours, theirs = fights[:, :allies].any(1), fights[:, allies:].any(1)
-    terms = np.column_stack(
-        [(by_kind @ lost).reshape(len(rows), -1), ours & ~theirs, ~ours, rows >= 0]
-    )
+    events = ours & ~theirs, ~ours, np.ones(len(rows))
+    terms = np.column_stack([(by_kind @ lost).reshape(len(rows), -1), *events])
+    first_rows = episodes.starts.repeat(episodes.lengths + 1)[rows]
     army = by_kind[..., allies:] @ _stock(logs.units[first_rows, allies:])
     victory = np.column_stack([army.reshape(len(rows), -1), np.tile([1, 0, 0], (len(rows), 1))])
     # Logs may pay even when the enemy recovers. The model never does, or stalling would pay.
-    recovers = (lost[:, allies:] < 0).any((1, 2)) & ~(lost[:, allies:] > 0.01).any((1, 2))
-    columns = terms, victory, episodes.reward[rows]
-    return Steps(*(each[~recovers].astype(np.float32) for each in columns))
+    kept = ~(lost[:, allies:] < 0).any((1, 2)) | (lost[:, allies:] > 0.01).any((1, 2))
+    terms, victory = terms[kept].astype(np.float32), victory[kept].astype(np.float32)
+    return Steps(terms, victory, reward[kept], np.flatnonzero(kept) >= len(played))
