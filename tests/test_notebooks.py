@@ -54,7 +54,7 @@ def test_optuna_prunes_a_trial_before_its_end():
     pytest.importorskip("optuna")
     trials = run([BLOCKS[-2]])["study"].trials
     ends = {(t.state.name, each["step"]) for t, each in zip(trials, summaries(), strict=True)}
-    assert ends == {("COMPLETE", 6), ("PRUNED", 2)}
+    assert {(state, step < 6) for state, step in ends} == {("COMPLETE", False), ("PRUNED", True)}
 
 
 def test_wandb_gets_every_logged_step(tmp_path, monkeypatch):

@@ -110,7 +110,7 @@ REGISTER = "from sd_cql.learners import REGISTRY\nREGISTRY[{!r}] = {!r}\n"
     [
         (None, "--help", r"plug-in mine \(from SD_CQL_PLUGINS\) .*No module named 'mine'"),
         ("raise ValueError('a\\nb')", "--help", r"plug-in mine .*\(ValueError: a b\)"),
-        (REGISTER.format("BC", "mine:Other"), "--help", "both registered as learner 'BC'"),
+        (REGISTER.format("BC_T", "mine:Other"), "--help", "both registered as learner 'BC_T'"),
         (REGISTER.format("x", "mine:Absent"), "with learner=x", "learner 'x' .*AttributeError"),
         (REGISTER.format("x", "os:PathLike"), "with learner=x", "no subclass of Learner"),
         (
@@ -134,6 +134,7 @@ def test_the_page_shows_the_examples_own_code():
     sources = "\n".join(
         path.read_text() for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".yaml", ".toml")
     )
+    sources += (ROOT / "src/learners/omiga.py").read_text().replace("\n    ", "\n")
     page = (ROOT / "docs/extending.md").read_text()
     blocks = re.findall(r"```(?:python|yaml|toml)\n(.*?)```", page, re.S)
     assert len(blocks) >= 5

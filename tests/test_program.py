@@ -87,7 +87,11 @@ def test_installed_from_a_wheel_it_trains_and_evaluates_elsewhere_with_no_git(tm
     installed = run(*pip, "--no-deps", "--no-compile", *source.glob("dist/*.whl"), cwd=tmp_path)
     assert installed.returncode == 0, installed.stderr
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["sd_cql"]
-    assert len(list(site.glob("sd_cql/envs/smac/teams/*"))) == 16
+    teams = (
+        sorted(e.name for e in root.glob("envs/smac/teams/*"))
+        for root in (site / "sd_cql", ROOT / "src")
+    )
+    assert next(teams) == next(teams) != []
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(source)
 

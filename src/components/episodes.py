@@ -116,7 +116,7 @@ class Outcomes:
 def living_agents(
     alive: NDArray[np.bool_] | None, avail_actions: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """`alive`, or else SMAC's convention: an agent with only the first action is out of play."""
+    """`alive` if it is given. Otherwise an agent with only the first action is out of play."""
     return np.asarray(avail_actions[..., 1:].any(-1)) if alive is None else alive.copy()
 
 

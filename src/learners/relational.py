@@ -152,7 +152,7 @@ class RelationalLearner(Learner):
             if not weight:
                 run.say(
                     "The learned advantages do not predict those of other episodes, so the policy "
-                    "is a clone; more episodes may change that"
+                    "is a clone, and advantage_weight has no effect; more episodes may change that"
                 )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from sd_cql.config.values import Width
 from sd_cql.envs.lookup import tasks_of
 from sd_cql.modules.agents.base import Agent
 from sd_cql.modules.layers.action_scorer import ActionScorer, Scores, can_focus
+from sd_cql.modules.layers.places import has_places
 
 
 class RelationalAgent(Agent):
@@ -46,8 +47,12 @@ class RelationalAgent(Agent):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        applies = can_focus(tasks_of(config, "train_tasks")[0].layout.family)
-        return {} if applies else {"focus_fire": "it is for attacks on enemies that have health"}
+        family, unused = tasks_of(config, "train_tasks")[0].layout.family, {}
+        if not can_focus(family):
+            unused["focus_fire"] = "it is for attacks on enemies that have health"
+        if not has_places(family):
+            unused["place_columns"] = "it is for tasks in which agents go to places"
+        return unused
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         """log pi, as if every action were available."""

@@ -208,9 +208,11 @@ class Explanation:
         return Bystanders(self._physics, self._logs, *who, paths.hits[paths.hits > 0])
 
     def _aimed_at(self) -> Integers:
-        """The units that an ally has as its target, as row * units + unit."""
+        """The units that an ally targets, or did a step ago, as row * units + unit."""
         aims = (self._unit < self._logs.n_allies) & (self._options.target != NOBODY)
-        return np.asarray(self._row[aims] * self._logs.units.shape[1] + self._options.target[aims])
+        n_units = self._logs.units.shape[1]
+        now = self._row[aims] * n_units + self._options.target[aims]
+        return np.append(now, now + n_units)  # a missile may land after its shooter has turned
 
     def _labels(self, paths: Paths, hit_chance: Floats) -> Labels:
         turns, options, chosen = self._turns, self._options, paths.option
