@@ -48,7 +48,8 @@ class MappoLearner(Learner):
         minibatches: Annotated[int, Range(1, 1024)] = 8
         """The updates that share one round of fresh episodes."""
         minibatch_steps: Annotated[int, Range(1, 10**7)] = 1600
-        """About how many environment steps each update learns from, of all tasks together."""
+        """About how many environment steps each update learns from, of all tasks together. A
+        round takes at most an eighth of an online run."""
         ppo_epochs: Annotated[int, Range(1, 100)] = 1
         """Passes over each round's episodes."""
         ppo_clip: Share = 0.3

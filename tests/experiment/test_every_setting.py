@@ -27,7 +27,7 @@ TINY = {
     **{"probe_steps": 1, "critic_steps": 5, "min_exploration": 0, "lr": 0.01},
     **{"batch_size_run": 2, "buffer_size": 4, "epsilon_anneal_time": 50, "updates_per_run": 1},
     **{"target_update_interval": 100},
-    **{"minibatches": 2, "critic_warmup": 0.2, "minibatch_steps": 30},
+    **{"minibatches": 2, "critic_warmup": 0.2, "minibatch_steps": 16},
 }
 # Each setting gets the first of these values that it does not have.
 TRAINING = {
@@ -45,7 +45,7 @@ TRAINING = {
         "buffer_size": [2],
     },
     **{"target_update_interval": [1], "target_return": [3], "min_exploration": [1]},
-    **{"ppo_clip": [1e-9], "critic_warmup": [1], "critic_lr": [0.1], "minibatch_steps": [200]},
+    **{"ppo_clip": [1e-9], "critic_warmup": [1], "critic_lr": [0.1], "minibatch_steps": [1]},
     **{"opening_share": [1], "token_dropout": [0.9], "epsilon_anneal_time": [10**6]},
     **{"epsilon_start": [0.5], "epsilon_finish": [0.9], "weight_temperature": [100]},
 }

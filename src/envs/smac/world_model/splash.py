@@ -77,4 +77,6 @@ def fit_splash(physics: Physics, evidence: Doubles) -> None:
     factor = np.linalg.cholesky(evidence[:, :-1] + _DOUBT * np.eye(len(evidence)))
     shares = optimize.nnls(factor.T, np.linalg.solve(factor, evidence[:, -1]))[0]
     shares = np.where(shares < _LEAST_SHARE, 0, np.minimum(shares, 1))
-    physics.splash[:] = np.tile(shares, 2).reshape(physics.splash.shape)
+    by_kind = shares.reshape(-1, SPLASH_CELLS**2)
+    by_kind[np.count_nonzero(by_kind, axis=1) < 2] = 0  # a lone cell is taken for noise
+    physics.splash[:] = np.tile(by_kind, (2, 1)).reshape(physics.splash.shape)
