@@ -169,3 +169,8 @@ class Suite(ABC):
 
     def check_data(self, task: Task, path: Path, initial_states: Any) -> None:  # noqa: B027
         """Refuse episodes of another task with the same shapes. States are [episode, feature]."""
+
+
+def suite_of(task: Task) -> Suite:
+    assert isinstance(task.suite, Suite)  # the registry admits nothing else
+    return task.suite
