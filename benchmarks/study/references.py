@@ -13,8 +13,7 @@ import sd_cql
 from benchmarks.study import plans
 from sd_cql.components.layout import Layout
 from sd_cql.envs.base import Step
-from sd_cql.envs.lookup import find_task
-from sd_cql.envs.scene import scenes_of
+from sd_cql.envs.lookup import find_task, scenes_of
 from sd_cql.envs.smac.maps import FIXED_ACTIONS
 from sd_cql.utils.files import atomic
 

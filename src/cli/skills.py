@@ -7,7 +7,7 @@ from typing import Annotated
 from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Names, Range, convert
-from sd_cql.envs.scene import scenes_of
+from sd_cql.envs.lookup import scenes_of
 from sd_cql.utils.extras import import_extra
 
 _DESCRIPTION = """\

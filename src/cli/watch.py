@@ -8,7 +8,8 @@ from sd_cql.cli.outputs import check_file, user_path
 from sd_cql.cli.parser import CommandParser
 from sd_cql.config.values import Whole, convert
 from sd_cql.envs.base import Task
-from sd_cql.envs.scene import Scene, scenes_of
+from sd_cql.envs.lookup import scenes_of
+from sd_cql.envs.scene import Scene
 from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.extras import import_extra

@@ -1,27 +1,25 @@
 """The batched interface that every environment offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sd_cql.components.episodes import living_agents
-from sd_cql.components.layout import TaskSpec
+from sd_cql.components.episodes import Episodes, living_agents
+from sd_cql.components.layout import Block, TaskSpec
+from sd_cql.config import values
 from sd_cql.utils.errors import InputError
-
-if TYPE_CHECKING:
-    from sd_cql.envs.suite import Suite
 
 
 @dataclass(frozen=True)
 class Task(TaskSpec):
     """What is known of a task without playing it."""
 
-    suite: "Suite" = field(compare=False, repr=False)
+    suite: "TaskSource" = field(compare=False, repr=False)
     best_return: float | None = None  # None if unknown
 
     @property
@@ -111,6 +109,99 @@ class Engine:
 
     def close(self) -> None:
         """Release whatever the engine holds."""
+
+
+class Recordings(NamedTuple):
+    """Episodes that somebody recorded, and that a suite reads by itself."""
+
+    episodes: Episodes
+    description: str  # completes "episodes of ...", and credits their makers
+
+
+class TaskSource(ABC):
+    """The part of a `Suite` that names tasks and plays them, and that needs no run."""
+
+    class Settings(values.Settings):
+        """Each needs a default. A field `env_args` may hold a group of them."""
+
+    description: str | None = None  # completes "Win rates in ..."
+    engine_name: str | None = None  # in stored runs and datasets; None: the suite's name
+    engines: Sequence[str] = ("auto", "builtin")  # the values of `engine`
+    qualities: Sequence[str] = ("expert", "medium", "medium-replay", "medium-expert")
+    knows_step_limits = True
+    team_reward: Literal["sum", "mean"] | None = None  # if each agent earns its own reward
+
+    def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
+        self.name, self.seed = name, seed
+        self.settings: Any = self.Settings.read(settings or {})
+        self.engine_name = self.engine_name or name
+
+    @abstractmethod
+    def find_task(self, name: str) -> Task:
+        """The task of this name, with `suite=self`. Raises InputError for any other name."""
+
+    @abstractmethod
+    def make_env(self, task: Task, n_envs: int, seed: int) -> Environment:
+        """`n_envs` episodes in the engine that needs nothing installed."""
+
+    def builtin_engine(self) -> Engine:
+        """The engine that generates data."""
+        name = self.engine_name or self.name
+        return Engine(name, self.description or f"the {name} engine", self.make_env)
+
+    def open_engine(self, choice: str, seed: int, threads: int, tasks: Sequence[Task]) -> Engine:
+        """The engine that `choice`, one of `engines`, asks for. It will play `tasks`."""
+        return self.builtin_engine()
+
+    def files_read(self) -> Mapping[str, object]:
+        """For a setting that names a file, what was read from it, as JSON data.
+
+        It identifies the experiment in place of the path. Any other file that a setting names
+        counts by its bytes.
+        """
+        return {}
+
+    def user_code(self) -> Sequence[object]:
+        """The user's functions and classes that this suite calls. They identify the experiment."""
+        return ()
+
+    def native_obs_size(self, task: Task) -> int | None:
+        """The width of an observation in the environment's own package.
+
+        The layout holds its first columns. Any others are always zero. None if the layout's
+        columns are not the package's.
+        """
+        return task.layout.obs_size
+
+    def native_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """The layout's columns of the package's observations, [..., feature]; None of others."""
+        kept = task.layout.obs_size
+        if obs.shape[-1] != self.native_obs_size(task) or obs[..., kept:].any():
+            return None
+        return obs[..., :kept]
+
+    def state_from_observations(self, task: Task, obs: NDArray[Any]) -> NDArray[Any] | None:
+        """From [..., agent, feature] to [..., feature]; None if the state holds more than that."""
+        family = task.layout.family
+        own = Block("ally", tuple(family.observed_names("own")))
+        if family.state != (own,) or family.state_holds_actions:
+            return None
+        return obs[..., task.layout.obs_columns("own")].reshape(*obs.shape[:-2], -1)
+
+    def is_defeat(self, task: Task, state: NDArray[np.float32]) -> bool:
+        """Whether an episode with this last state was lost. If so it did not merely time out."""
+        return False
+
+    def recordings(self, task: Task) -> Recordings | None:
+        """The task's default data, if that is recorded and not generated."""
+        return None
+
+    def overlaps(self, task: Task, source: Task) -> bool:
+        """Whether a policy that was trained on `source` has seen `task`."""
+        return task.name == source.name
+
+    def check_data(self, task: Task, path: Path, initial_states: Any) -> None:  # noqa: B027
+        """Refuse episodes of another task with the same shapes. States are [episode, feature]."""
 
 
 class Policy(Protocol):

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from sd_cql.components.episodes import Episodes
 from sd_cql.config.schema import Config, Seed
 from sd_cql.config.values import convert, is_null
 from sd_cql.envs import REGISTRY
 from sd_cql.envs.base import Task
-from sd_cql.envs.suite import Scope, Suite
+from sd_cql.envs.suite import Scope, Suite, suite_of
 from sd_cql.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from sd_cql.envs.scene import Scene
 
 
 def all_suites() -> list[Suite]:
@@ -80,3 +86,8 @@ def engine_label(engine: str, simulator_version: int | None) -> str:
     version = "" if simulator_version is None else f" (version {simulator_version})"
     labels = (suite.engine_label(engine, version) for suite in all_suites())
     return next(filter(None, labels), f"the {engine} engine{version}")
+
+
+def scenes_of(task: Task, episodes: Episodes) -> "list[Scene]":
+    scene = suite_of(task).scene_class()
+    return [scene(task, episodes.select(np.array([each]))) for each in range(len(episodes))]

@@ -66,8 +66,3 @@ class Scene(ABC):
             "move closer": gain >= enough,
         }
         return np.select(list(rules.values()), list(rules), "move across")
-
-
-def scenes_of(task: Task, episodes: Episodes) -> list[Scene]:
-    scene = task.suite.scene_class()
-    return [scene(task, episodes.select(np.array([each]))) for each in range(len(episodes))]

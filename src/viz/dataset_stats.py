@@ -18,8 +18,7 @@ from sd_cql.datasets.formats.parts import count_episodes
 from sd_cql.datasets.formats.reading import count_run, read_in_pieces
 from sd_cql.datasets.metadata import METADATA_FILE, Metadata, read_metadata
 from sd_cql.envs.base import Task
-from sd_cql.envs.lookup import engine_label
-from sd_cql.envs.scene import scenes_of
+from sd_cql.envs.lookup import engine_label, scenes_of
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import counted, plain
 

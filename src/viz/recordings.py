@@ -8,8 +8,8 @@ from sd_cql.datasets.formats.folders import PART_SUFFIXES, find_parts, find_run
 from sd_cql.datasets.formats.parts import count_episodes, measure
 from sd_cql.datasets.formats.reading import RunSelection, Selection
 from sd_cql.datasets.metadata import read_metadata
-from sd_cql.envs.lookup import engine_label, find_task
-from sd_cql.envs.scene import Scene, scenes_of
+from sd_cql.envs.lookup import engine_label, find_task, scenes_of
+from sd_cql.envs.scene import Scene
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.text import plain
 

@@ -6,8 +6,7 @@ from PIL import ImageColor
 
 from sd_cql.controllers.policy import AgentPolicy
 from sd_cql.datasets.formats.reading import select
-from sd_cql.envs.lookup import find_task
-from sd_cql.envs.scene import scenes_of
+from sd_cql.envs.lookup import find_task, scenes_of
 from sd_cql.envs.smac.scene import BattleScene
 from sd_cql.experiment.data.generate import generate
 from sd_cql.runners.episode_runner import record

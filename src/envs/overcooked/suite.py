@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from sd_cql.envs.base import Engine, Environment, Task
+from sd_cql.envs.base import Engine, Environment, Recordings, Task
 from sd_cql.envs.overcooked.tasks import EPISODE_LIMIT, LAYOUT, TASKS
-from sd_cql.envs.suite import Recordings, Suite
+from sd_cql.envs.suite import Suite
 from sd_cql.utils.text import choose
 
 _CREDIT = "people, from Carroll et al. (2019), read from the overcooked-ai package"

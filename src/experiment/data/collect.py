@@ -10,6 +10,7 @@ from sd_cql.config.values import Share, convert
 from sd_cql.envs.base import Engine, Task
 from sd_cql.envs.custom.suite import CustomSuite, registered_task
 from sd_cql.envs.lookup import find_task, tasks_of
+from sd_cql.envs.suite import suite_of
 from sd_cql.experiment.data.generate import play_dataset
 from sd_cql.experiment.data.output import Collection
 from sd_cql.experiment.data.own_policy import own_policy
@@ -72,7 +73,7 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         task, qualities, request.episodes, config.seed, request.root, request.name, say
     )
     collection.check()
-    behaviour = own or task.suite.behaviour(task, scripted=request.scripted)
+    behaviour = own or suite_of(task).behaviour(task, scripted=request.scripted)
     if request.train:
         checkpoints = all_checkpoints(run_experiment(config)[0])
     if checkpoints:
@@ -84,7 +85,7 @@ def collect(request: Request, settings: Mapping[str, Any]) -> None:
         for line in () if request.train else config.warnings:
             say(line)
         say(f"Collecting in {engine.description} (engine={engine.name})")
-        if caveat := task.suite.score_caveat(task.name, engine.name, engine.simulator_version):
+        if caveat := suite_of(task).score_caveat(task.name, engine.name, engine.simulator_version):
             say(f"{task.name}: {caveat}")
         if behaviour and not checkpoints:
             for quality in qualities:

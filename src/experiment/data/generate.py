@@ -11,6 +11,7 @@ from sd_cql.datasets.cache import cache_entry, read_entry, remove_abandoned_draf
 from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.base import Engine, Policy, Task
 from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snapshot
+from sd_cql.envs.suite import suite_of
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.plugin_code import code_hash, users_code
 from sd_cql.utils.errors import InputError
@@ -52,7 +53,7 @@ def _policy(player: Callable[[int], Policy] | Snapshot, task: Task, seed: int) -
 
 def behaviour_of(task: Task) -> Behaviour:
     """Who plays this task's default data."""
-    if behaviour := task.suite.behaviour(task):
+    if behaviour := suite_of(task).behaviour(task):
         return behaviour
     raise InputError(
         f"no data for {task.name} in dataset/, and no scripted team to generate it; "
@@ -73,7 +74,7 @@ def cached(task: Task, quality: str, count: int) -> tuple[Episodes, str]:
     recipe = {
         "suite": task.suite.name,
         "settings": {
-            k: v for k, v in settings.items() if task.suite.scopes.get(k, "task") == "task"
+            k: v for k, v in settings.items() if suite_of(task).scopes.get(k, "task") == "task"
         },
         "code": code_hash(users_code([type(task.suite), *task.suite.user_code()])),
         "files": task.suite.files_read(),

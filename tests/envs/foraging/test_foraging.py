@@ -7,7 +7,7 @@ import pytest
 import sd_cql
 from sd_cql.envs.foraging.scripted import Foragers, _choose_foods
 from sd_cql.envs.foraging.tasks import CELL, LEVEL
-from sd_cql.envs.scene import scenes_of
+from sd_cql.envs.lookup import scenes_of
 from sd_cql.runners.episode_runner import play, record
 from sd_cql.utils.errors import InputError
 
