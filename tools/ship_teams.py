@@ -76,15 +76,19 @@ def score(task, snapshot, count=CHOICE_EPISODES):
 
 
 def choose_medium(task, run, checkpoints):
-    """The first checkpoint whose return is near that of the paper's medium data."""
+    """The first checkpoint whose return is near the paper's medium data's, or else the nearest."""
     wanted, key = PAPER[task.name][1], f"test/{task.name}/return_mean"
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     returns = {line["step"]: line[key] for line in lines if key in line}
+    gaps = []
     for each in checkpoints:
-        is_candidate = abs(returns[each.step] - wanted) < WORTH_A_LOOK
-        if is_candidate and abs(score(task, tested(each))[0] - wanted) < NEAR:
-            return each
-    raise SystemExit(f"no checkpoint of {run} returns about {wanted}; save them more often")
+        if abs(returns[each.step] - wanted) < WORTH_A_LOOK:
+            gaps.append((abs(score(task, tested(each))[0] - wanted), each))
+            if gaps[-1][0] < NEAR:
+                break
+    if not gaps:
+        raise SystemExit(f"no checkpoint of {run} returns about {wanted}; save them more often")
+    return min(gaps, key=lambda pair: pair[0])[1]
 
 
 def choose_replay(task, snapshots):

@@ -41,10 +41,11 @@ def shipped_team(task: Task) -> Snapshots | None:
 
 
 def _weights(name: str, card: Mapping[str, Any], step: int) -> Weights:
-    """In double precision, so that no action hangs on how a machine rounds."""
+    """In double precision if the agent takes it, so that no action hangs on rounding."""
+    precision = np.float64 if card["agent"] == "rnn" else np.float32
     with np.load(FOLDER / f"{name}.npz") as file:
         arrays = {
-            key.removeprefix(f"{step}/"): file[key].astype(np.float64)
+            key.removeprefix(f"{step}/"): file[key].astype(precision)
             for key in file
             if key.startswith(f"{step}/")
         }

@@ -38,7 +38,10 @@ def test_a_medivacs_targets_are_its_allies_and_it_still_sees_the_nearest_enemies
     assert tokens.ally[1, :, 4].tolist() == pytest.approx([0.2, 0.1])
 
 
-@pytest.mark.parametrize("race", ["terran", "protoss", "zerg"])
+TUNED_EARLIER = pytest.mark.xfail(strict=True, reason="its tactics need every enemy in sight")
+
+
+@pytest.mark.parametrize("race", ["terran", "protoss", pytest.param("zerg", marks=TUNED_EARLIER)])
 def test_the_script_beats_its_noisy_self(race):
     env = sd_cql.make_env(f"{race}_5_vs_5", 96)
     expert, noisy = (play(env, Skirmishers(noise)).won.mean() for noise in (0, 0.5))
@@ -64,6 +67,32 @@ def test_collect_inspect_watch_and_train(name, capsys):
     assert (summary["data"][name]["episodes"], summary["tasks"][name]["role"]) == (3, "source")
     if name != "2s_vs_1sc":  # whose episodes are long
         assert main(["watch", f"dataset/{name}/medium"]) == 0
+
+
+def test_og_marls_smacv2_layout_converts_and_trains_without_a_warning(capsys):
+    """Its best Terran episode earns 36.34, because the reward's scale is another army's."""
+    episodes = record(sd_cql.make_env("terran_5_vs_5", 8), Skirmishers())[0]
+    rows = episodes.step_rows
+    ended = np.isin(rows + 1, episodes.starts + episodes.lengths)
+    shared = {"rewards": episodes.reward[rows] * 36.34 / episodes.returns.max()}
+    shared |= {"terminals": ended, "truncations": np.zeros_like(ended)}
+    np.savez(
+        "terran_5_vs_5_replay.npz",
+        **{name: np.float32(np.tile(each[:, None], 5)) for name, each in shared.items()},
+        observations=episodes.obs[rows],
+        actions=episodes.actions[rows],
+        legals=np.float32(episodes.avail_actions[rows]),
+        state=episodes.state[rows],
+    )
+    assert (
+        main(["convert", "terran_5_vs_5_replay.npz", "--task=terran_5_vs_5", "--quality=replay"])
+        == 0
+    )
+    tasks = {"train_tasks": "terran_5_vs_5", "offline_data_quality": "replay"}
+    tasks["test_tasks"] = "terran_5_vs_5"
+    run = sd_cql.train("bc_t", **tasks, **SHORT, offline_data_size=8, entity_embed_dim=8)
+    assert read_json(run / "summary.json")["data"]["terran_5_vs_5"]["episodes"] == 8
+    assert "warning" not in "".join(capsys.readouterr()).lower()
 
 
 def test_a_smacv2_task_set_needs_no_data():

@@ -15,6 +15,8 @@ from sd_cql.experiment.data.generate import generate
 from sd_cql.experiment.settings.configure import configure
 from sd_cql.utils.machine import tuned_machine
 
+EXPERTS = {"protoss": 0.6, "terran": 0.55, "zerg": 0.35}  # the least win rate at 5 against 5
+
 
 def test_every_source_task_has_a_team_and_all_are_small():
     sets = [name for name in shipped("task_sets") if name.startswith(("marine", "stalker"))]
@@ -22,7 +24,7 @@ def test_every_source_task_has_a_team_and_all_are_small():
         task for name in sets for task in configure(None, None, {"task_set": name}).train_tasks
     }
     assert len(sets) == 14
-    assert sources == PAPER.keys() == {path.stem for path in FOLDER.glob("*.npz")}
+    assert sources == PAPER.keys() == {path.stem for path in FOLDER.glob("*.npz")} - EXPERTS.keys()
     for name in sources:
         card = json.loads((FOLDER / f"{name}.json").read_text())
         assert card["simulator_version"] <= SIMULATOR_VERSION  # the one that it was trained in
@@ -39,12 +41,23 @@ def test_returns_are_near_the_papers(name):
     )
     assert expert.mean() > PAPER[name][0] - 1 - 2 * expert.std() / 48**0.5
     assert abs(medium.mean() - PAPER[name][1]) < 1 + 2 * medium.std() / 48**0.5
+    assert abs(replay.mean() - PAPER[name][2]) < 1.5 + 2 * replay.std() / 48**0.5
     assert replay.mean() < medium.mean()
+
+
+@pytest.mark.parametrize("race", EXPERTS)
+def test_a_races_team_is_strong_and_its_qualities_are_in_order(race):
+    expert, medium, replay = (
+        generate(find_task(f"{race}_5_vs_5"), quality, 100)[1]
+        for quality in ("expert", "medium", "medium-replay")
+    )
+    assert expert >= EXPERTS[race]
+    assert expert > medium > replay
 
 
 # Cached data outlives changes to the code. If these change but the teams' files did not, raise
 # PLAY_VERSION or SIMULATOR_VERSION.
-PLAYED = {(2, 1): {"5m_vs_6m": "66032c50e45adc0f"}}
+PLAYED = {(2, 1): {"terran_3_vs_3": "50194060c73b356a", "5m_vs_6m": "66032c50e45adc0f"}}
 
 
 @pytest.mark.parametrize(("name", "expected"), PLAYED[SIMULATOR_VERSION, PLAY_VERSION].items())
