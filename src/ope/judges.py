@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import torch
 
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.scaling import fit_scaling
 from sd_cql.config.schema import Component, Config
 from sd_cql.envs.base import Task
 from sd_cql.learners.base import Learner
 from sd_cql.runners.trainer import Trainer
+from sd_cql.runners.updates import build_learner
 from sd_cql.runs.logger import Logger
 from sd_cql.runs.settings import component
 from sd_cql.utils.console import Console
@@ -43,12 +43,10 @@ def train_judge(
     }
     own = {"components": components, "train_tasks": tuple(task.name for task in logs)}
     config = tasks.model_copy(update=_SETTINGS | own | settings)
+    judge = build_learner(config, next(iter(logs)).layout.family, torch.device("cpu"), logs)
+    assert isinstance(judge, cls)
+    # The trainer reseeds torch's own generator.
     with TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        judge = cls(config, next(iter(logs)).layout.family)
-        if config.scale_observations:
-            judge.agent.input_scaling = fit_scaling([*logs.values()])
-        judge.start(torch.device("cpu"), logs)
         trainer = Trainer(judge, {}, {}, config.suite.builtin_engine(), _ProgressOnly())
         trainer.run(Logger(Path(folder), lambda *scalar: None, use_tensorboard=False))
     return judge

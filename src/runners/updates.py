@@ -10,8 +10,7 @@ from sd_cql.components.episodes import Episodes
 from sd_cql.components.layout import Family
 from sd_cql.components.scaling import fit_scaling
 from sd_cql.config.schema import Config
-from sd_cql.datasets.buffers.offline import TOKENS_AT_ONCE as TOKENS_AT_ONCE
-from sd_cql.datasets.buffers.offline import OfflineBuffer
+from sd_cql.datasets.buffers.offline import TOKENS_AT_ONCE, OfflineBuffer
 from sd_cql.datasets.rewards import normalised
 from sd_cql.envs.base import Task
 from sd_cql.learners.base import Learner
