@@ -15,9 +15,19 @@ from sd_cql.components.tensors import NO_ACTION, upload
 from sd_cql.envs.base import Environment, Task
 from sd_cql.modules.agents.actor import ActorAgent
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.layers.actor_inputs import ActorInputs
+from sd_cql.modules.layers.actor_inputs import ActorInputs, PackedInputs
 
-Inputs = tuple[Tensor, ...]  # each has the agents as its last axis
+
+class Tokens(NamedTuple):
+    """What any agent reads."""
+
+    own: Tensor  # [entity, feature, agent]
+    enemy: Tensor
+    ally: Tensor
+    available: Tensor  # [action, agent]
+
+
+Inputs = ActorInputs | PackedInputs | Tokens  # those of several agents join along the last axis
 
 
 class Decisions(NamedTuple):
@@ -31,7 +41,8 @@ class Decisions(NamedTuple):
     @staticmethod
     def join(parts: "list[Decisions]") -> "Decisions":
         inputs, actions, log_probabilities, cells = zip(*parts, strict=True)
-        joined = tuple(torch.cat(each, dim=-1) for each in zip(*inputs, strict=True))
+        columns = [torch.cat(each, dim=-1) for each in zip(*inputs, strict=True)]
+        joined = type(inputs[0])(*columns)
         return Decisions(
             joined, torch.cat(actions), torch.cat(log_probabilities), np.concatenate(cells)
         )
@@ -55,14 +66,14 @@ class Rollout:
 def inputs_of(agent: Agent, features: Entities, available: Tensor) -> Inputs:
     """What `log_policy` needs. The actor derives its features once, here."""
     if isinstance(agent, ActorAgent):
-        return tuple(agent.inputs(features, available))
-    return tuple(each.movedim(0, -1) for each in (*features, available))
+        return agent.prepared(features, available)
+    return Tokens(*(each.movedim(0, -1) for each in (*features, available)))
 
 
 def log_policy(agent: Agent, inputs: Inputs) -> Tensor:
     """Finite log-probabilities, [action, agent], of any agent that has no hidden state."""
-    if isinstance(agent, ActorAgent):
-        return agent.log_policy(ActorInputs(*inputs))
+    if isinstance(agent, ActorAgent) and isinstance(inputs, ActorInputs | PackedInputs):
+        return agent.log_policy(inputs)
     own, enemy, ally, available = (each.movedim(-1, 0) for each in inputs)
     distribution, _ = agent.distribution(
         Entities(own, enemy, ally), own.new_zeros(len(own), 0), available
@@ -127,7 +138,6 @@ def roll_out(
 
 def _sample(probabilities: Tensor, generator: torch.Generator) -> Tensor:
     """From [action, agent]. An action of probability 0 is never drawn."""
-    cumulative = torch.ones(len(probabilities), len(probabilities), device=generator.device).tril()
-    cumulative = cumulative @ probabilities
-    uniform = torch.rand(probabilities.shape[1], generator=generator, device=generator.device)
-    return (cumulative < (0.9999 * uniform + 1e-5) * cumulative[-1]).sum(0)
+    cumulative = probabilities.T.contiguous().cumsum(1)
+    uniform = torch.rand(len(cumulative), 1, generator=generator, device=generator.device)
+    return torch.searchsorted(cumulative, (0.9999 * uniform + 1e-5) * cumulative[:, -1:])[:, 0]

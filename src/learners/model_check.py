@@ -14,7 +14,7 @@ from sd_cql.modules.agents.base import Agent
 
 FEWEST_EPISODES = 8  # held out, of all tasks together
 _IMAGINED_EPISODES = 128  # of each task, for each way of playing
-_TOLERANCE = {"returns": 0.15, "lengths": 0.25}
+_COMPARED = "returns", "lengths"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ModelCheck:
             axes.set_title("Each score must lie in its grey range")
             grid = right.subplots(len(self.imagined), 2, squeeze=False)
             for pair, (task, played) in zip(grid, self.imagined.items(), strict=True):
-                for axes, what in zip(pair, _TOLERANCE, strict=True):
+                for axes, what in zip(pair, _COMPARED, strict=True):
                     samples = [getattr(each, what) for each in (self.held_out[task], *played)]
                     bins = np.histogram_bin_edges(np.concatenate(samples), 16).tolist()
                     labels = "held-out logs", "imagined clone, sampled", "imagined clone, greedy"
@@ -80,7 +80,11 @@ def check_model(
     generator: torch.Generator,
     seed: int,
 ) -> ModelCheck:
-    """The team that made the logs should play between the sampled clone and the greedy one."""
+    """The team that made the logs should play between the sampled clone and the greedy one.
+
+    A clone often falls far short of that team on a hard task, even in the true environment. It
+    should never do much better, on any task.
+    """
     imagined = {}
     for task in held_out:
         with model.make_env(task, _IMAGINED_EPISODES, seed) as env:
@@ -88,15 +92,18 @@ def check_model(
                 roll_out(env, clone, generator, greedy=each).outcomes for each in (False, True)
             )
         imagined[task] = sampled, greedy
-    scores = model.one_step_scores(held_out, seed)
-    for what, tolerance in _TOLERANCE.items():
-        gaps = [
+    returns, lengths = (
+        [
             _gap(getattr(held_out[task], what), [getattr(each, what) for each in played])
             for task, played in imagined.items()
         ]
-        scores[f"the clone's {what}, off the logs' by"] = Score(
-            max(gaps, key=abs), -tolerance, tolerance
-        )
+        for what in _COMPARED
+    )
+    scores = model.one_step_scores(held_out, seed) | {
+        "the clone's excess return": Score(max(0, *returns), 0, 0.15),
+        "the clone's shortfall in return": Score(max(0, -float(np.mean(returns))), 0, 0.4),
+        "the clone's error in length": Score(float(np.mean(np.abs(lengths))), 0, 0.25),
+    }
     return ModelCheck(scores, held_out, imagined)
 
 

@@ -10,10 +10,12 @@ import torch
 import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.components.entities import Entities
+from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.controllers.rollouts import log_policy, roll_out
 from sd_cql.envs.lookup import find_task
 from sd_cql.learners.ppo import generalised_advantages, ppo_terms
-from sd_cql.modules.agents.actor import FastPooling
+from sd_cql.modules.layers.actor_inputs import ActorInputs, PackedInputs
+from sd_cql.runners.episode_runner import record
 from tests import tiny_runs
 from tests.training import make_learner, random_episodes, whole_batch
 
@@ -45,15 +47,26 @@ def test_ppos_loss_by_hand():
     assert new.grad[0].tolist() == pytest.approx([0, 3, 0, -1.1])
 
 
-def test_fast_pooling_has_the_plain_gradient():
+@pytest.mark.parametrize("task", ["5m_vs_6m", "2s3z", "MMM", "terran_5_vs_5", "1m", "cn-3"])
+def test_the_actors_kernel_gives_the_plain_policy_and_gradient(task):
+    agent = make_learner(task, algorithm="mappo").agent
+    with sd_cql.make_env(task, 4, 0, "builtin") as env:
+        episodes, _ = record(env, EpsilonGreedyPolicy(agent, env.task.layout.family, 1.0, 0))
+    batch = whole_batch(episodes)
+    tokens, available = batch.tokens(agent.extras), batch.at_agent_steps(batch.avail_actions)
     generator = torch.Generator().manual_seed(0)
-    embedded = torch.randn(4, 3, 50, generator=generator, requires_grad=True)
-    weights = torch.randn(2, 4, 50, generator=generator)
-    plain = torch.stack([embedded.relu().sum(1), embedded.relu().amax(1)])
-    fast = torch.stack(FastPooling.apply(embedded))
-    assert torch.equal(fast, plain)
-    ours, theirs = (torch.autograd.grad((e * weights).sum(), embedded)[0] for e in (fast, plain))
-    assert torch.allclose(ours, theirs)
+    available = available | (torch.rand(available.shape, generator=generator) < 0.1)  # if unseen
+    weights = torch.randn(available.shape, generator=generator)[available]
+    results = []
+    for agent.tuned, kind in ((True, PackedInputs), (False, ActorInputs)):
+        inputs = agent.prepared(tokens, available)
+        assert isinstance(inputs, kind)
+        logs = agent.log_policy(inputs).T
+        assert (logs[~available] < -1000).all()
+        gradients = torch.autograd.grad((logs[available] * weights).mean(), [*agent.parameters()])
+        results.append([logs[available], *gradients])
+    for fast, plain in zip(*results, strict=True):
+        torch.testing.assert_close(fast, plain, atol=2e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize("task", ["3m", "2s3z", "terran_5_vs_5", "1m"])

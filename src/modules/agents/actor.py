@@ -1,6 +1,6 @@
 """The agent of `mappo` and `world_model`: a small policy on entity tokens, with no hidden state."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,9 @@ from sd_cql.components.entities import Entities
 from sd_cql.components.layout import Family
 from sd_cql.components.tensors import greedy
 from sd_cql.config.values import Range
+from sd_cql.modules import kernels
 from sd_cql.modules.agents.base import Agent
-from sd_cql.modules.layers.actor_inputs import ActorInputs, InputMaker, is_exporting
+from sd_cql.modules.layers.actor_inputs import ActorInputs, InputMaker, PackedInputs
 
 _UNAVAILABLE = -1e4  # added to a logit; finite, so that a softmax over no target has a gradient
 
@@ -22,6 +23,9 @@ class ActorAgent(Agent):
 
     A context is made from the own token and from the mean and the maximum of the enemies' and
     allies' embeddings. It scores the kinds and, with each enemy's token, the targets.
+
+    `_logits` defines the network. On a CPU, rollouts and PPO use a kernel that computes the same
+    for the default widths. A subclass, or `tuned=False`, does without it.
     """
 
     class Settings(Agent.Settings):
@@ -43,8 +47,22 @@ class ActorAgent(Agent):
         with torch.no_grad():
             self.kinds.weight *= 0.1
 
-    def log_policy(self, inputs: ActorInputs) -> Tensor:
+    def prepared(self, features: Entities, available: Tensor) -> ActorInputs | PackedInputs:
+        """What `log_policy` reads. It does not depend on the weights."""
+        sizes = self.enemy.out_features, self.context.out_features
+        suits_kernel = (
+            type(self) is ActorAgent
+            and sizes == (kernels.ACTOR_WIDTH, kernels.ACTOR_CONTEXT)
+            and self.kinds.out_features <= kernels.ACTOR_WIDTH
+        )
+        if self.tuned and suits_kernel and kernels.can_run(features.own):
+            return self.inputs.packed(features, available)
+        return self.inputs.forward(features, available)
+
+    def log_policy(self, inputs: ActorInputs | PackedInputs) -> Tensor:
         """Log-probabilities, [action, agent]."""
+        if isinstance(inputs, PackedInputs):
+            return self._kernel_log_policy(inputs)
         kinds, targets = self._logits(inputs)
         return _joined(kinds.log_softmax(0), None if targets is None else targets.log_softmax(0))
 
@@ -81,8 +99,8 @@ class ActorAgent(Agent):
         """Of the kinds, [kind, agent], and of the targets, [enemy, agent]."""
         parts = [inputs.own]
         for layer, tokens in ((self.enemy, inputs.enemy), (self.ally, inputs.ally)):
-            total, most = _pooled(_embedded(layer, tokens))
-            parts += [total / tokens[0].sum(0).clamp(min=1), most]
+            embedded = _embedded(layer, tokens).relu_()
+            parts += [embedded.sum(1) / tokens[0].sum(0).clamp(min=1), embedded.amax(1)]
         context = _applied(self.context, torch.cat(parts)).relu_()
         kinds = _applied(self.kinds, context)
         if self.target is None:
@@ -94,6 +112,33 @@ class ActorAgent(Agent):
         no_kind = torch.cat([no_fixed, no_target.amin(0, keepdim=True)])
         targets = self.target(inputs.enemy, context)[: no_target.shape[0]]
         return kinds.add(no_kind, alpha=_UNAVAILABLE), targets.add(no_target, alpha=_UNAVAILABLE)
+
+    def _kernel_log_policy(self, inputs: PackedInputs) -> Tensor:
+        from sd_cql.modules.kernels.actor import LogPolicy, Tokens
+
+        own, enemy, ally, slots, counts, available = (each.numpy() for each in inputs)
+        n_own, n_enemy, n_ally = self.inputs.sizes
+        tokens = Tokens(
+            own.reshape(-1, n_own),
+            enemy.reshape(-1, n_enemy),
+            ally.reshape(-1, n_ally),
+            slots,
+            counts.reshape(-1, 2),
+            available.reshape(len(counts) // 2, -1),
+        )
+        width, context = kernels.ACTOR_WIDTH, self.context
+        heads = nn.functional.pad(_with_bias(self.kinds), (0, 0, 0, width - len(self.kinds.bias)))
+        if scorer := self.target:
+            query = _with_bias(scorer.context)
+            scoring = scorer.enemy.weight.T, scorer.output.weight, scorer.direct.weight
+        else:
+            query, scoring = torch.zeros_like(heads), (heads.new_zeros(1, width),) * 3
+        pooled_first = torch.column_stack([context.weight.roll(-n_own, 1), context.bias])
+        weights = self.enemy.weight, self.ally.weight, pooled_first, torch.cat([heads, query])
+        logs: Tensor = LogPolicy.apply(  # type: ignore[no-untyped-call]
+            tokens, self._n_fixed, *(each.T for each in weights), *scoring
+        )
+        return logs.T
 
 
 class _TargetScorer(nn.Module):
@@ -125,32 +170,6 @@ def _embedded(layer: nn.Linear, tokens: Tensor) -> Tensor:
     )
 
 
-def _pooled(embedded: Tensor) -> tuple[Tensor, Tensor]:
-    """The sum and the maximum over entities, after a ReLU."""
-    if embedded.requires_grad and not is_exporting():
-        total, most = FastPooling.apply(embedded)  # type: ignore[no-untyped-call]
-        return total, most
-    embedded = embedded.relu_()
-    return embedded.sum(1), embedded.amax(1)
-
-
-class FastPooling(torch.autograd.Function):
-    """`_pooled` with a backward pass that stays in floats, which a CPU does several times faster.
-
-    Entities that tie for the maximum each get its whole gradient.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, embedded: Tensor) -> tuple[Tensor, Tensor]:
-        active = embedded.relu()
-        most = active.amax(1)
-        ctx.save_for_backward(active, most)
-        return active.sum(1), most
-
-    @staticmethod
-    def backward(ctx: Any, of_total: Tensor, of_most: Tensor) -> Tensor:
-        active, most = ctx.saved_tensors
-        gradient = torch.eq(active, most[:, None], out=torch.empty_like(active))
-        torch.addcmul(of_total[:, None], gradient, of_most[:, None], out=gradient)
-        masked: Tensor = torch.ops.aten.threshold_backward(gradient, active, 0)
-        return masked
+def _with_bias(layer: nn.Linear) -> Tensor:
+    """[output, input + 1]"""
+    return torch.column_stack([layer.weight, layer.bias])

@@ -9,13 +9,18 @@ from torch import Tensor
 
 WIDTH = 64  # of the tokens that the kernels are built for
 MIXER_WIDTH = 32
+ACTOR_WIDTH, ACTOR_CONTEXT = 16, 48
 
 
 def find_kernel(name: str, rows: Tensor) -> Callable[..., Tensor] | None:
     """The kernel of this name, if it can take rows like these."""
     width = MIXER_WIDTH if name == "mixing" else WIDTH
-    suits = rows.device.type == "cpu" and rows.dtype == torch.float32 and rows.shape[-1] == width
-    return _kernels().get(name) if suits else None
+    return _kernels().get(name) if rows.shape[-1] == width and can_run(rows) else None
+
+
+def can_run(rows: Tensor) -> bool:
+    """Whether kernels can be loaded, and can read tensors of this device and type."""
+    return rows.device.type == "cpu" and rows.dtype == torch.float32 and bool(_kernels())
 
 
 @cache

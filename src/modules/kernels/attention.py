@@ -18,7 +18,7 @@ from sd_cql.modules.kernels.rows import (
     kernel,
     row_of,
 )
-from sd_cql.modules.kernels.vectors import fill, load, store, total
+from sd_cql.utils.vectors import fill, load, store, total
 
 SCORE_LANES = 16
 

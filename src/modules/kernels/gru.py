@@ -16,7 +16,7 @@ from sd_cql.modules.kernels.rows import (
     multiply,
     row_of,
 )
-from sd_cql.modules.kernels.vectors import Vector, if_less, load, store
+from sd_cql.utils.vectors import Vector, if_less, load, store
 
 
 class Gru(torch.autograd.Function):

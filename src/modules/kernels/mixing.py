@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sd_cql.modules.kernels import MIXER_WIDTH
 from sd_cql.modules.kernels.rows import Floats, arrays, exp, inlined, kernel
-from sd_cql.modules.kernels.vectors import Vector, fill, if_less, load, store, total
+from sd_cql.utils.vectors import Vector, fill, if_less, load, store, total
 
 
 class Mix(torch.autograd.Function):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sd_cql.modules.kernels import WIDTH
 from sd_cql.modules.kernels.rows import Floats, arrays, kernel, row_of
-from sd_cql.modules.kernels.vectors import fill, store, total
+from sd_cql.utils.vectors import fill, store, total
 
 EPSILON = 1e-5  # as in torch.nn.LayerNorm
 

@@ -26,7 +26,7 @@ from sd_cql.modules.kernels.rows import (
     multiply,
     row_of,
 )
-from sd_cql.modules.kernels.vectors import if_less, load, store
+from sd_cql.utils.vectors import if_less, load, store
 
 
 class Recurrence(torch.autograd.Function):

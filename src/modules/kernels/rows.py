@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sd_cql.modules.kernels import WIDTH
-from sd_cql.modules.kernels.vectors import (
+from sd_cql.utils.jit import Function, cached_jit
+from sd_cql.utils.vectors import (
     Vector,
     fill,
     if_less,
@@ -17,17 +18,17 @@ from sd_cql.modules.kernels.vectors import (
     low_bits_to_exponent,
     store,
 )
-from sd_cql.utils.jit import Function, cached_jit
 
 # Columns that `multiply` sums at once: two rows of them must fit in the vector registers.
 _COLUMNS = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
+_SOURCES = "modules/kernels/*.py", "utils/vectors.py"
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where there is a place to write."""
-    return cached_jit(function, ("modules/kernels/*.py",), nogil=True, error_model="numpy")
+    return cached_jit(function, _SOURCES, nogil=True, error_model="numpy")
 
 
 def inlined(function: Function) -> Function:

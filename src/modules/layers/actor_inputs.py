@@ -1,12 +1,17 @@
 """The actor's inputs: an agent's tokens, with features that relate the entities to each other."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sd_cql.components.entities import KINDS, Entities, Extras, token_sizes
 from sd_cql.components.layout import Family, Kind
+
+if TYPE_CHECKING:
+    from sd_cql.modules.kernels.actor_inputs import Columns
 
 _GAIN = 2.5  # on every observed column, which are mostly within -1 and 1
 _FAR = 100.0  # added to the distance of an entity that is not in sight
@@ -24,8 +29,22 @@ class ActorInputs(NamedTuple):
     unavailable: Tensor  # [action, agent]: 1 or 0
 
 
+class PackedInputs(NamedTuple):
+    """`ActorInputs` without the tokens of zeros, for the CPU's kernel. Each is flattened."""
+
+    own: Tensor  # [agent, feature]
+    enemy: Tensor  # [token, feature], one agent's after another's
+    ally: Tensor
+    slots: Tensor  # [enemy token]
+    counts: Tensor  # [agent, 2]: of its enemy and ally tokens
+    available: Tensor  # [agent, action]
+
+
 class InputMaker(nn.Module):
-    """It derives what the family's column roles allow, and has no weights."""
+    """It derives what the family's column roles allow, and has no weights.
+
+    `forward` defines the features. `packed` computes the same ones faster, so change both.
+    """
 
     def __init__(self, family: Family) -> None:
         super().__init__()
@@ -50,7 +69,7 @@ class InputMaker(nn.Module):
         own, can = own[:, 0], available.T.to(own.dtype).contiguous()
         in_reach = can[len(self._family.fixed_actions) :]
         # A minimum over no entities is undefined, and an exported policy must allow for none.
-        if is_exporting() or not (enemies.shape[1] and allies.shape[1]):
+        if _is_exporting() or not (enemies.shape[1] and allies.shape[1]):
             enemies, allies, in_reach = (
                 nn.functional.pad(each, (0, 0, 0, 1)) for each in (enemies, allies, in_reach)
             )
@@ -85,6 +104,40 @@ class InputMaker(nn.Module):
             1 - can,
         )
 
+    def packed(self, features: Entities, available: Tensor) -> PackedInputs:
+        from sd_cql.modules.kernels.actor_inputs import derive
+
+        n_agents, tokens = len(available), tuple(each.contiguous().numpy() for each in features)
+        own, enemy, ally = (
+            np.empty((n_agents * each.shape[1], size), np.float32)
+            for each, size in zip(tokens, self.sizes, strict=True)
+        )
+        slots, counts = np.empty(len(enemy), np.int64), np.empty((n_agents, 2), np.int64)
+        can = available.contiguous().numpy()
+        derive(self._columns, tokens, can, own, enemy, ally, slots, counts)
+        n_enemies, n_allies = counts.sum(0)
+        parts = own, enemy[:n_enemies], ally[:n_allies], slots[:n_enemies], counts, can
+        return PackedInputs(*(torch.from_numpy(each.flatten()) for each in parts))
+
+    @cached_property
+    def _columns(self) -> "Columns":
+        from sd_cql.modules.kernels.actor_inputs import Columns
+
+        family, widest = self._family, max(token_sizes(self._family, Extras()))
+        present = [family.presence_column("obs", kind) for kind in KINDS]
+        return Columns(
+            observed=np.array([family.observed_features(kind) for kind in KINDS]),
+            present=np.array([-1 if each is None else each for each in present]),
+            health=np.array([self._health.get(kind, -1) for kind in KINDS]),
+            offset=np.array([self._offset.get(kind, [-1, -1]) for kind in KINDS]),
+            types=np.array(family.type_columns, np.int64),
+            shifts=np.array([self._shifts(kind, widest) for kind in KINDS], np.float32),
+            gain=_GAIN,
+            far=_FAR,
+            n_fixed=len(family.fixed_actions),
+            attacks=bool(family.attacks),
+        )
+
     def _in_sight(self, kind: Kind, tokens: Tensor) -> Tensor:
         """`shown` as 1 or 0, [entity, agent]."""
         if (column := self._family.presence_column("obs", kind)) is not None:
@@ -92,14 +145,17 @@ class InputMaker(nn.Module):
         return tokens[: self._family.observed_features(kind)].abs().sum(0).sign()
 
     def _centred(self, kind: Kind, tokens: Tensor) -> Tensor:
+        shift = tokens.new_tensor(self._shifts(kind, len(tokens)))
+        return torch.add(shift.view(-1, *[1] * (tokens.ndim - 1)), tokens, alpha=_GAIN)
+
+    def _shifts(self, kind: Kind, width: int) -> list[float]:
         """Lengths and healths are positive, so they are shifted to both sides of zero."""
         roles, names = self._family.roles, self._family.observed_names(kind)
         shifts = [-1.5 * (name in (roles.health, roles.distance)) for name in names]
-        shift = tokens.new_tensor(shifts + [0] * (len(tokens) - len(names)))
-        return torch.add(shift.view(-1, *[1] * (tokens.ndim - 1)), tokens, alpha=_GAIN)
+        return shifts + [0] * (width - len(names))
 
 
-def is_exporting() -> bool:
+def _is_exporting() -> bool:
     return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 

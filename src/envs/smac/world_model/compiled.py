@@ -7,7 +7,7 @@ import numba
 from sd_cql.utils.jit import Function, cached_jit
 
 _FILES = "compiled", "units", "features", "dynamics", "observation", "options", "inference"
-_SOURCES = tuple(f"envs/smac/world_model/{name}.py" for name in _FILES)
+_SOURCES = (*(f"envs/smac/world_model/{name}.py" for name in _FILES), "utils/vectors.py")
 # Without reference counting (_nrt), compiled code is faster and cannot allocate arrays.
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",

@@ -27,8 +27,9 @@ from sd_cql.envs.smac.world_model.units import (
     possible_targets,
     splash_cell,
 )
+from sd_cql.utils.vectors import if_less, load, store, total
 
-WIDTH, PICKER_WIDTH = 48, 24  # multiples of 4
+WIDTH, PICKER_WIDTH = 48, 24
 GAITS = 3  # Gaussians of displacement, besides standing still
 # Where each group of the unit network's outputs starts.
 HIT_LOGITS = 0  # [phase, hits - 1], relative to no hit
@@ -41,7 +42,10 @@ _ZERO = np.float32(0)
 
 
 class Weights(NamedTuple):
-    """The two networks as arrays. A first layer's bias is [own kind, target's kind, width]."""
+    """The two networks as arrays, with the width as the last axis.
+
+    A first layer's bias is [own kind, target's kind, width].
+    """
 
     first: Floats
     first_bias: Floats
@@ -59,8 +63,7 @@ class Scratch(NamedTuple):
 
     row: Floats  # [feature]
     named: NDArray[Any]  # [1]: the same memory, as FEATURES
-    first: Floats  # [WIDTH]
-    hidden: Floats  # [WIDTH]
+    hidden: Floats  # [1, WIDTH]
     logits: Floats
 
 
@@ -158,8 +161,7 @@ def _pick(
             kind, _, _ = describe(
                 physics, units, n_allies, index, target, scratch.row, scratch.named[0]
             )
-            _layer(weights.picker, weights.picker_bias[unit.kind, kind], scratch.row, scratch.first)
-            score = _dot(weights.picker_output, scratch.first)
+            score = _pick_logit(weights, scratch, unit.kind, kind)
         scratch.logits[choice] = score
     choice = _draw(scratch.logits, stop - first + 1)
     return first + choice - 1 if choice else NOBODY
@@ -268,28 +270,31 @@ def _regrow(physics: Physics, units: Units) -> None:
 
 @inlined
 def _hidden_layers(weights: Weights, scratch: Scratch, kind: int, target_kind: int) -> None:
-    _layer(weights.first, weights.first_bias[kind, target_kind], scratch.row, scratch.first)
-    _layer(weights.second, weights.second_bias, scratch.first, scratch.hidden)
+    first = load(weights.first_bias[kind], target_kind, 0, WIDTH)
+    for each in range(len(scratch.row)):
+        first += load(weights.first, each, 0, WIDTH) * scratch.row[each]
+    store(scratch.hidden, 0, 0, if_less(first, 0.0, 0.0, first))
+    second = load(weights.second_bias, 0, 0, WIDTH)
+    for each in range(WIDTH):
+        second += load(weights.second, each, 0, WIDTH) * scratch.hidden[0, each]
+    store(scratch.hidden, 0, 0, if_less(second, 0.0, 0.0, second))
 
 
 @inlined
-def _layer(weight: Floats, bias: Floats, inputs: Floats, outputs: Floats) -> None:
-    """A linear layer and a ReLU. Four rows at a time share their loads, which halves the time."""
-    for row in range(0, len(bias), 4):
-        first, second, third, fourth = bias[row], bias[row + 1], bias[row + 2], bias[row + 3]
-        for each in range(len(inputs)):
-            first += weight[row, each] * inputs[each]
-            second += weight[row + 1, each] * inputs[each]
-            third += weight[row + 2, each] * inputs[each]
-            fourth += weight[row + 3, each] * inputs[each]
-        outputs[row], outputs[row + 1] = max(first, _ZERO), max(second, _ZERO)
-        outputs[row + 2], outputs[row + 3] = max(third, _ZERO), max(fourth, _ZERO)
+def _pick_logit(weights: Weights, scratch: Scratch, kind: int, target_kind: int) -> Any:
+    hidden = load(weights.picker_bias[kind], target_kind, 0, PICKER_WIDTH)
+    for each in range(len(scratch.row)):
+        hidden += load(weights.picker, each, 0, PICKER_WIDTH) * scratch.row[each]
+    return total(
+        if_less(hidden, 0.0, 0.0, hidden) * load(weights.picker_output, 0, 0, PICKER_WIDTH)
+    )
 
 
 @inlined
 def _output(weights: Weights, scratch: Scratch, number: int) -> Any:
     """One output of the unit network. A step needs only a few of them."""
-    return _dot(weights.output[number], scratch.hidden) + weights.output_bias[number]
+    products = load(weights.output, number, 0, WIDTH) * load(scratch.hidden, 0, 0, WIDTH)
+    return total(products) + weights.output_bias[number]
 
 
 @inlined
@@ -304,22 +309,14 @@ def _draw_output(weights: Weights, scratch: Scratch, first: int, count: int) -> 
 @inlined
 def _draw(logits: Floats, count: int) -> int:
     """Draw from the softmax of the first `count` logits, which it overwrites."""
-    top, total = logits[0], np.float32(0)
+    top, summed = logits[0], _ZERO
     for choice in range(count):
         top = max(top, logits[choice])
     for choice in range(count):
-        total += np.exp(logits[choice] - top)
-        logits[choice] = total
-    drawn = np.random.random() * total
+        summed += np.exp(logits[choice] - top)
+        logits[choice] = summed
+    drawn = np.random.random() * summed
     for choice in range(count - 1):
         if drawn < logits[choice]:
             return choice
     return count - 1
-
-
-@inlined
-def _dot(first: Floats, second: Floats) -> Any:
-    total = np.float32(0)
-    for each in range(len(first)):
-        total += first[each] * second[each]
-    return total

@@ -102,7 +102,7 @@ class ImaginedBattles(Environment):
 
 
 def new_scratch(layout: Layout) -> dynamics.Scratch:
-    sizes = N_FEATURES, dynamics.WIDTH, dynamics.WIDTH, layout.n_agents + layout.n_enemies + 4
+    sizes = N_FEATURES, (1, dynamics.WIDTH), layout.n_agents + layout.n_enemies + 4
     row, *others = (np.zeros(size, np.float32) for size in sizes)
     return dynamics.Scratch(row, row.view(FEATURES), *others)
 

@@ -91,13 +91,13 @@ class UnitNetworks(nn.Module):
 
         def folded(layer: nn.Linear, weight: Tensor) -> list[Tensor]:
             own, target = (each.T.repeat(2, 1) for each in weight[:, N_FEATURES:].chunk(2, dim=1))
-            return [weight[:, :N_FEATURES], own[:, None] + target + layer.bias]
+            return [weight[:, :N_FEATURES].T, own[:, None] + target + layer.bias]
 
         tensors = (
             *folded(self.first, self.first.weight * self._hidden_from_unit),
-            *(self.second.weight, self.second.bias, self.output.weight, self.output.bias),
+            *(self.second.weight.T, self.second.bias[None], self.output.weight, self.output.bias),
             *folded(self.picker, self.picker.weight),
-            self.picker_output.weight[0],
+            self.picker_output.weight,
         )
         return dynamics.Weights(
             *(np.array(each.detach().cpu().numpy(), order="C") for each in tensors)
