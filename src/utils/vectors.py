@@ -27,7 +27,9 @@ class _VectorType(types.Type):
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
-        kind = ir.VectorType(ir.FloatType(), vector.lanes)
+        # Between loop passes LLVM breaks a vector into single numbers, unless its length is a
+        # power of two. The lanes added here are never computed.
+        kind = ir.VectorType(ir.FloatType(), 1 << (vector.lanes - 1).bit_length())
         super().__init__(manager, vector, kind)  # type: ignore[no-untyped-call]
 
 
@@ -54,13 +56,25 @@ def _address(context: Any, builder: Any, signature: Any, place: tuple[Any, ...],
     return builder.bitcast(pointer, kind.as_pointer())
 
 
+def _resized(builder: Any, vector: Any, lanes: int) -> Any:
+    """Its first lanes, or all of them and then undefined ones."""
+    count = vector.type.count
+    if lanes == count:
+        return vector
+    places = [min(each, count) for each in range(lanes)]
+    mask = ir.VectorType(ir.IntType(32), lanes)(places)
+    return builder.shuffle_vector(vector, vector.type(ir.Undefined), mask)
+
+
 def _emit_load(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
-    kind = context.get_value_type(signature.return_type)
-    return builder.load(_address(context, builder, signature, values, kind), align=4)
+    kind = ir.VectorType(ir.FloatType(), signature.return_type.lanes)
+    vector = builder.load(_address(context, builder, signature, values, kind), align=4)
+    return _resized(builder, vector, context.get_value_type(signature.return_type).count)
 
 
 def _emit_store(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
-    builder.store(values[3], _address(context, builder, signature, values, values[3].type), align=4)
+    vector = _resized(builder, values[3], signature.args[3].lanes)
+    builder.store(vector, _address(context, builder, signature, values, vector.type), align=4)
     return context.get_dummy_value()
 
 
@@ -78,7 +92,7 @@ def _emit_fill(context: Any, builder: Any, signature: Any, number: Any, _: Any) 
 
 
 def _emit_total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
-    single = ir.FloatType()
+    single, vector = ir.FloatType(), _resized(builder, vector, signature.args[0].lanes)
     name = f"llvm.vector.reduce.fadd.v{vector.type.count}f32"
     reduce = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(single, [single, vector.type]), name

@@ -53,9 +53,9 @@ class LogPolicy(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        sums = Weights(*map(np.zeros_like, context.inputs[2]))
-        log_policy_backward(*context.inputs, *arrays(gradient), sums)
-        return None, None, *map(torch.from_numpy, sums)
+        sums = [torch.zeros(each.shape) for each in context.inputs[2]]
+        log_policy_backward(*context.inputs, arrays(gradient)[0], Weights(*arrays(*sums)))
+        return None, None, *sums
 
 
 @kernel

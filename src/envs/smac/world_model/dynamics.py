@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.world_model.compiled import compiled, inlined
-from sd_cql.envs.smac.world_model.features import describe
+from sd_cql.envs.smac.world_model.features import (
+    N_FOR_PICKER,
+    Around,
+    describe,
+    describe_bodies,
+    look_around,
+)
 from sd_cql.envs.smac.world_model.units import (
     MOST_HITS,
     NEXT_PHASE,
@@ -120,11 +126,12 @@ def _act(
 ) -> None:
     """Settle one unit's target, and draw its hits and its displacement."""
     unit = units[index]
-    may_pick = unit.is_enemy
+    may_pick, around = unit.is_enemy, look_around(physics, units, n_allies, index)
     while True:
         kind, head_x, head_y = describe(
-            physics, units, n_allies, index, unit.target, scratch.row, scratch.named[0]
+            physics, units, around, index, unit.target, scratch.row, scratch.named[0]
         )
+        describe_bodies(units, index, head_x, head_y, scratch.named[0])
         _hidden_layers(weights, scratch, unit.kind, kind)
         if not may_pick:
             break
@@ -132,7 +139,7 @@ def _act(
         keep = 1 / (1 + np.exp(-_output(weights, scratch, KEEP_LOGIT)))
         if unit.time > 0 and not is_gone and np.random.random() < keep:
             break
-        picked, may_pick = _pick(physics, weights, scratch, units, n_allies, index), False
+        picked, may_pick = _pick(physics, weights, scratch, units, n_allies, index, around), False
         if picked == unit.target:
             break
         unit.target = picked
@@ -149,7 +156,13 @@ def _act(
 
 @inlined
 def _pick(
-    physics: Physics, weights: Weights, scratch: Scratch, units: Units, n_allies: int, index: int
+    physics: Physics,
+    weights: Weights,
+    scratch: Scratch,
+    units: Units,
+    n_allies: int,
+    index: int,
+    around: Around,
 ) -> int:
     """Draw a target, or NOBODY, from the picker's softmax."""
     unit = units[index]
@@ -159,7 +172,7 @@ def _pick(
         score = np.float32(-1e4)
         if target == NOBODY or (units[target].next_health > 0 and target != index):
             kind, _, _ = describe(
-                physics, units, n_allies, index, target, scratch.row, scratch.named[0]
+                physics, units, around, index, target, scratch.row, scratch.named[0]
             )
             score = _pick_logit(weights, scratch, unit.kind, kind)
         scratch.logits[choice] = score
@@ -283,7 +296,7 @@ def _hidden_layers(weights: Weights, scratch: Scratch, kind: int, target_kind: i
 @inlined
 def _pick_logit(weights: Weights, scratch: Scratch, kind: int, target_kind: int) -> Any:
     hidden = load(weights.picker_bias[kind], target_kind, 0, PICKER_WIDTH)
-    for each in range(len(scratch.row)):
+    for each in range(N_FOR_PICKER):
         hidden += load(weights.picker, each, 0, PICKER_WIDTH) * scratch.row[each]
     return total(
         if_less(hidden, 0.0, 0.0, hidden) * load(weights.picker_output, 0, 0, PICKER_WIDTH)

@@ -27,34 +27,41 @@ RAMPS = 11
 ENEMY_ONLY = (
     *("is_enemy", "arrival", "is_nearest", "slightly_farther", "farther", "farther_next"),
     *("target_attacks", "target_attacks_me", "was_hurt", "team_was_hurt"),
+    *("another_attacks_me", "beyond_attacker", "nearest_out_of_reach"),
 )
-NAMES = (
+_FOR_PICKER = (
     *(f"ramp_{number}" for number in range(RAMPS)),
     *ENEMY_ONLY,
     *("has_no_target", "attacks", "walks", "changes_order", "distance", "can_heal", "healer_time"),
     *("last_speed", "last_ahead", "last_left", "target_ahead", "target_left"),
     *("target_speed", "target_away", "target_move_left"),
+    "target_worth",  # only the picker reads it
+)
+NAMES = (
+    *_FOR_PICKER,
     # Sums over nearby bodies, which block and push: just ahead, all around, and farther ahead.
     *("front", "front_left", "front_flow", "front_standing", "front_standing_left"),
     *("near_ahead", "near_left", "near_flow", "near_flow_left", "far_standing", "far_left"),
-    "target_worth",  # only the picker reads it
 )
 FEATURES = np.dtype([(name, np.float32) for name in NAMES])
-N_FEATURES = len(NAMES)
+N_FEATURES, N_FOR_PICKER = len(NAMES), len(_FOR_PICKER)
 MIRROR = np.array([-1 if name.endswith("_left") else 1 for name in NAMES], np.float32)
+# Of a unit's possible targets: the nearest, its distance, the least distance after the known moves,
+# how many attack the unit, and the least distance of those.
+Around = tuple[int, Any, Any, int, Any]
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 @inlined
 def describe(
-    physics: Physics, units: Units, n_allies: int, index: int, target: int, row: Any, named: Any
+    physics: Physics, units: Units, around: Around, index: int, target: int, row: Any, named: Any
 ) -> tuple[int, Any, Any]:
-    """Fill in `row`, of which `named` is a view as FEATURES.
+    """Fill in the picker's part of `row`, of which `named` is a view as FEATURES.
 
     Returns the kind of the target (with none, of the nearest possible one), and the heading.
     """
     unit = units[index]
-    nearest, least, least_next = _nearest(physics, units, n_allies, index)
+    nearest, least, least_next, n_attackers, least_attacker = around
     other = units[nearest if target == NOBODY else target]
     east, north = other.x - unit.x, other.y - unit.y
     distance = length(east, north) + np.float32(1e-6)
@@ -73,7 +80,10 @@ def describe(
         named.farther = min((distance - least) / 2, 2)
         named.farther_next = min(length(east + other.move_x, north + other.move_y) - least_next, 2)
         named.target_attacks = other.action >= FIRST_ATTACK
-        named.target_attacks_me = other.action >= FIRST_ATTACK and other.target == index
+        named.target_attacks_me = _attacks(other, index)
+        named.another_attacks_me = n_attackers > (target != NOBODY and _attacks(other, index))
+        named.beyond_attacker = min(max(distance - least_attacker, 0), 1)
+        named.nearest_out_of_reach = min(max(least + 1 - physics.knots[RAMPS // 2], 0), 2) / 2
         named.was_hurt, named.team_was_hurt = unit.calm == 0, unit.team_was_hurt
     elif unit.action >= FIRST_ATTACK:
         named.attacks, named.changes_order = 1, not unit.repeats_action
@@ -96,19 +106,24 @@ def describe(
     named.target_away = other.move_x * to_x + other.move_y * to_y
     named.target_move_left = other.move_y * to_x - other.move_x * to_y
     named.target_worth = worth(physics, other)
+    return other.kind, head_x, head_y
+
+
+@inlined
+def describe_bodies(units: Units, index: int, head_x: float, head_y: float, named: Any) -> None:
+    """Fill in the rest of the row, after `describe`."""
+    unit = units[index]
     for each in range(len(units)):
         body = units[each]
         is_close = (body.x - unit.x) ** 2 + (body.y - unit.y) ** 2 < 6.5
         if is_close and each != index and body.health > 0:
             _add_body(unit, body, head_x, head_y, named)
-    return other.kind, head_x, head_y
 
 
 @inlined
-def _nearest(physics: Physics, units: Units, n_allies: int, index: int) -> tuple[int, Any, Any]:
-    """The nearest possible target, its distance, and the least distance after the known moves."""
-    unit, nearest = units[index], index
-    least = least_next = np.float32(1e4)
+def look_around(physics: Physics, units: Units, n_allies: int, index: int) -> Around:
+    unit, nearest, n_attackers = units[index], index, 0
+    least = least_next = least_attacker = np.float32(1e4)
     for each in range(*possible_targets(physics, units, n_allies, unit)):
         other = units[each]
         if other.health > 0 and each != index:
@@ -116,9 +131,18 @@ def _nearest(physics: Physics, units: Units, n_allies: int, index: int) -> tuple
             if east * east + north * north < least:
                 nearest, least = each, east * east + north * north
             least_next = min(least_next, (east + other.move_x) ** 2 + (north + other.move_y) ** 2)
+            if _attacks(other, index):
+                n_attackers += 1
+                least_attacker = min(least_attacker, east * east + north * north)
     if nearest == index:
         least = least_next = _ZERO
-    return nearest, np.sqrt(least), np.sqrt(least_next)
+    return nearest, np.sqrt(least), np.sqrt(least_next), n_attackers, np.sqrt(least_attacker)
+
+
+@inlined
+def _attacks(unit: Unit, index: int) -> bool:
+    """Whether it has the order to attack this one."""
+    return bool(unit.action >= FIRST_ATTACK and unit.target == index)
 
 
 @inlined

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sd_cql.envs.smac.world_model import dynamics
 from sd_cql.envs.smac.world_model.dynamics import GAIT_LOGITS, GAIT_SHAPES, GAITS, KEEP_LOGIT
-from sd_cql.envs.smac.world_model.features import ENEMY_ONLY, N_FEATURES, NAMES
+from sd_cql.envs.smac.world_model.features import ENEMY_ONLY, N_FEATURES, N_FOR_PICKER, NAMES
 from sd_cql.envs.smac.world_model.units import MOST_HITS, PHASES
 
 _LEAST_DEVIATION = 0.03  # of a displacement, in steps
@@ -53,7 +53,7 @@ class UnitNetworks(nn.Module):
         inputs, width = N_FEATURES + 2 * n_types, dynamics.WIDTH
         self.first, self.second = nn.Linear(inputs, width), nn.Linear(width, width)
         self.output = nn.Linear(width, dynamics.N_OUTPUTS)
-        self.picker = nn.Linear(inputs, dynamics.PICKER_WIDTH)
+        self.picker = nn.Linear(N_FOR_PICKER + 2 * n_types, dynamics.PICKER_WIDTH)
         self.picker_output = nn.Linear(dynamics.PICKER_WIDTH, 1, bias=False)
         # Steps in which the target dies teach nothing of hits, so its health would leak survival.
         shown = torch.ones(inputs).index_fill(0, torch.tensor(NAMES.index("target_worth")), 0)
@@ -82,6 +82,7 @@ class UnitNetworks(nn.Module):
         return Prediction(self.output(self.second(first.relu_()).relu_()))
 
     def pick_logits(self, inputs: Tensor) -> Tensor:
+        inputs = torch.cat([inputs[:, :N_FOR_PICKER], inputs[:, N_FEATURES:]], dim=1)
         logits: Tensor = self.picker_output(self.picker(inputs).relu_())
         return logits[..., 0]
 
@@ -90,8 +91,9 @@ class UnitNetworks(nn.Module):
         """A copy for compiled code, with the types folded into the first layers' biases."""
 
         def folded(layer: nn.Linear, weight: Tensor) -> list[Tensor]:
-            own, target = (each.T.repeat(2, 1) for each in weight[:, N_FEATURES:].chunk(2, dim=1))
-            return [weight[:, :N_FEATURES].T, own[:, None] + target + layer.bias]
+            features, own, target = weight.T.tensor_split([-2 * self._n_types, -self._n_types])
+            own, target = own.repeat(2, 1), target.repeat(2, 1)
+            return [features, own[:, None] + target + layer.bias]
 
         tensors = (
             *folded(self.first, self.first.weight * self._hidden_from_unit),
@@ -99,9 +101,9 @@ class UnitNetworks(nn.Module):
             *folded(self.picker, self.picker.weight),
             self.picker_output.weight,
         )
-        return dynamics.Weights(
-            *(np.array(each.detach().cpu().numpy(), order="C") for each in tensors)
-        )
+        # Torch aligns its memory with the cache's lines, so vectors load faster than from NumPy's.
+        copies = (torch.empty(each.shape).copy_(each) for each in tensors)
+        return dynamics.Weights(*(each.numpy() for each in copies))
 
 
 def _log_softmax_beside_zero(logits: Tensor) -> Tensor:

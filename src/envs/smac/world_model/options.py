@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.world_model.compiled import compiled
-from sd_cql.envs.smac.world_model.features import FEATURES, N_FEATURES, describe
+from sd_cql.envs.smac.world_model.features import (
+    FEATURES,
+    N_FEATURES,
+    describe,
+    describe_bodies,
+    look_around,
+)
 from sd_cql.envs.smac.world_model.logs import Logs
 from sd_cql.envs.smac.world_model.units import (
     FIRST_ATTACK,
@@ -115,6 +121,7 @@ def _fill(
                 turns.row[turn], turns.unit[turn], turns.previous[turn] = row, index, before
                 turns.start[turn] = option
                 first, stop = possible_targets(physics, units, n_allies, unit)
+                around = look_around(physics, units, n_allies, index)
                 for choice in range(stop - first + 1 if unit.is_enemy else 1):
                     target = first + choice - 1 if choice else unit.target
                     if choice and (units[target].health <= 0 or target == index):
@@ -122,12 +129,13 @@ def _fill(
                     kind, head_x, head_y = describe(
                         physics,
                         units,
-                        n_allies,
+                        around,
                         index,
                         target,
                         options.features[option],
                         named[option],
                     )
+                    describe_bodies(units, index, head_x, head_y, named[option])
                     options.turn[option], options.target[option] = turn, target
                     options.kinds[option, 0], options.kinds[option, 1] = unit.kind, kind
                     options.move[option, 0] = east * head_x + north * head_y
