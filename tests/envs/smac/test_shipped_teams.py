@@ -27,7 +27,7 @@ def test_every_source_task_has_a_team_and_all_are_small():
     assert sources == PAPER.keys() == {path.stem for path in FOLDER.glob("*.npz")} - EXPERTS.keys()
     for name in sources:
         card = json.loads((FOLDER / f"{name}.json").read_text())
-        assert card["simulator_version"] <= SIMULATOR_VERSION  # the one that it was trained in
+        assert card["simulator_version"] == SIMULATOR_VERSION
     assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 6e6
     assert shipped_team(find_task("4m")) is None
 
