@@ -1,7 +1,8 @@
 """Fresh episodes of a policy, with all that a policy gradient needs of them."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -47,17 +48,31 @@ class Decisions(NamedTuple):
             joined, torch.cat(actions), torch.cat(log_probabilities), np.concatenate(cells)
         )
 
+    def parts(self, groups: Sequence[NDArray[np.int64]]) -> Iterator["Decisions"]:
+        """The decisions with each group of numbers."""
+        indices = [upload(each, self.actions.device) for each in groups]
+        inputs: Iterator[Inputs]
+        if isinstance(whole := self.inputs, PackedInputs):
+            inputs = whole.parts(groups)
+        else:
+            inputs = (type(whole)(*(each[..., index] for each in whole)) for index in indices)
+        for part, index, group in zip(inputs, indices, groups, strict=True):
+            yield Decisions(
+                part, self.actions[index], self.log_probabilities[index], self.cells[group]
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
     """Tables are [time, episode]. A *row* is a state from which a step was, or could be, played."""
 
     task: Task
-    decisions: list[Decisions]  # by time
+    decisions: Decisions
     played: NDArray[np.bool_]  # [time, episode]
     reward: NDArray[np.float32]  # [time, episode]
     cells: NDArray[np.int64]  # [row]: its place in a flattened [time + 1, episode] table
     state: NDArray[np.float32]  # [row, feature]
+    hidden_state: NDArray[np.float32]  # [row, entity, feature]
     previous_actions: NDArray[np.int64]  # [row, agent]
     outcomes: Outcomes
     has_wins: bool
@@ -70,15 +85,18 @@ def inputs_of(agent: Agent, features: Entities, available: Tensor) -> Inputs:
     return Tokens(*(each.movedim(0, -1) for each in (*features, available)))
 
 
-def log_policy(agent: Agent, inputs: Inputs) -> Tensor:
-    """Finite log-probabilities, [action, agent], of any agent that has no hidden state."""
-    if isinstance(agent, ActorAgent) and isinstance(inputs, ActorInputs | PackedInputs):
-        return agent.log_policy(inputs)
-    own, enemy, ally, available = (each.movedim(-1, 0) for each in inputs)
-    distribution, _ = agent.distribution(
-        Entities(own, enemy, ally), own.new_zeros(len(own), 0), available
-    )
-    return distribution.log_probabilities.clamp(min=-60).T
+def log_policy(agent: Agent) -> Callable[[Any], Tensor]:
+    """From `Inputs` to finite log-probabilities, [action, agent], until a weight changes."""
+    if isinstance(agent, ActorAgent):
+        return agent.log_policy()
+
+    def log_probabilities(inputs: Tokens) -> Tensor:
+        own, enemy, ally, available = (each.movedim(-1, 0) for each in inputs)
+        no_memory = own.new_zeros(len(own), 0)
+        distribution, _ = agent.distribution(Entities(own, enemy, ally), no_memory, available)
+        return distribution.log_probabilities.clamp(min=-60).T
+
+    return log_probabilities
 
 
 @torch.no_grad()
@@ -89,11 +107,13 @@ def roll_out(
     layout, device, step = env.task.layout, generator.device, env.reset()
     actions = np.full((env.n_envs, layout.n_agents), NO_ACTION)
     started, began = step.first.copy(), np.zeros(env.n_envs, np.int64)
-    needs_value = started.copy()
+    needs_value, policy = started.copy(), log_policy(agent)
     decisions, played, rewards, rows = [], [], [], []
     for time in range(2**31):
         envs = np.flatnonzero(needs_value)
-        rows.append((time * env.n_envs + envs, step.state[envs], actions[envs]))
+        rows.append(
+            (time * env.n_envs + envs, step.state[envs], env.hidden_state(envs), actions[envs])
+        )
         if step.done.all():
             break
         running = started & ~step.done
@@ -109,7 +129,7 @@ def roll_out(
             obs = scaled_vectors(layout, agent.input_scaling, "obs", obs)
             features = observation_tokens(layout, agent.extras, obs, previous, numbers, obs[:, 0])
             inputs = inputs_of(agent, features, available)
-            logs = log_policy(agent, inputs)
+            logs = policy(inputs)
             if greedy:
                 chosen = agent.distribution(features, obs[:, :0], available)[0].best
             else:
@@ -129,11 +149,10 @@ def roll_out(
 
     counted = np.array(played) & (np.arange(len(played))[:, None] >= began)
     reward = np.array(rewards) * counted
-    cells, state, previous_actions = map(np.concatenate, zip(*rows, strict=True))
+    cells, state, hidden, before = map(np.concatenate, zip(*rows, strict=True))
     outcomes = Outcomes(reward.sum(0, dtype=np.float64), counted.sum(0), step.won.copy())
-    return Rollout(
-        env.task, decisions, counted, reward, cells, state, previous_actions, outcomes, env.has_wins
-    )
+    tables = counted, reward, cells, state, hidden, before
+    return Rollout(env.task, Decisions.join(decisions), *tables, outcomes, env.has_wins)
 
 
 def _sample(probabilities: Tensor, generator: torch.Generator) -> Tensor:

@@ -80,6 +80,14 @@ class Environment(ABC):
     def step(self, actions: ArrayLike) -> Step:
         """Play one step. `actions` holds integers, [env, agent]."""
 
+    def hidden_state(self, envs: NDArray[np.int64]) -> NDArray[np.float32]:
+        """What a critic may know of these episodes beyond the state, [env, entity, feature].
+
+        The entities are the agents, and then the enemies.
+        """
+        layout = self.task.layout
+        return np.zeros((len(envs), layout.n_agents + layout.n_enemies, 0), np.float32)
+
     def close(self) -> None:  # noqa: B027 - most environments hold nothing
         """Release whatever the environment holds."""
 

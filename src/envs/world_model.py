@@ -30,6 +30,8 @@ class Score(NamedTuple):
 class WorldModel(nn.Module, ABC):
     """It keeps all that it learns in parameters and buffers, so that a checkpoint holds it."""
 
+    n_hidden_features = 0  # of each entity, in its environments' `hidden_state`
+
     def __init__(self, logs: Mapping[Task, Episodes]) -> None:
         super().__init__()
         self.logs = logs

@@ -1,6 +1,7 @@
 """MAPPO (Yu et al., 2022): PPO for agents that share one policy, with a central critic."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from sd_cql.learners.base import Learner, summed
 from sd_cql.learners.optimisers import Optimiser
 from sd_cql.learners.ppo import generalised_advantages, ppo_terms
 from sd_cql.learners.stages import Metrics, Stage
+from sd_cql.modules.layers.actor_inputs import PackedInputs
 from sd_cql.modules.layers.critic import CentralCritic, CriticInputs
 from sd_cql.utils.errors import InputError
 
@@ -33,9 +35,8 @@ class Experience(NamedTuple):
 
     rollout: Rollout
     advantages: np.ndarray  # [time, episode]
-    states: CriticInputs  # [..., row]
-    targets: Tensor  # [row]
-    played_rows: np.ndarray
+    states: CriticInputs  # [..., row]: those that were played come first, shuffled
+    targets: Tensor  # [played row]
 
 
 class MappoLearner(Learner):
@@ -45,9 +46,9 @@ class MappoLearner(Learner):
     """
 
     class Settings(Learner.Settings):
-        minibatches: Annotated[int, Range(1, 1024)] = 8
+        minibatches: Annotated[int, Range(1, 1024)] = 20
         """The updates that share one round of fresh episodes."""
-        minibatch_steps: Annotated[int, Range(1, 10**7)] = 1600
+        minibatch_steps: Annotated[int, Range(1, 10**7)] = 800
         """About how many environment steps each update learns from, of all tasks together. A
         round takes at most an eighth of an online run."""
         ppo_epochs: Annotated[int, Range(1, 100)] = 1
@@ -144,10 +145,6 @@ class MappoLearner(Learner):
         steps = total * shares / shares.sum()
         return [int(each) for each in np.ceil(steps / lengths.clip(min=1))]
 
-    def preference(self, log_policy: Tensor, weights: Tensor) -> Tensor | float:
-        """What is added to the entropy bonus, from [action, agent] and each agent's weight."""
-        return 0
-
     def improve(self, rollouts: Sequence[Rollout]) -> Metrics:
         """One round: step the actor and the critic on each minibatch of these episodes."""
         settings, judged = self.settings, [self._judge(each) for each in rollouts]
@@ -161,16 +158,11 @@ class MappoLearner(Learner):
 
         trains_actor, results = self.progress > settings.critic_warmup, []
         for _ in range(settings.ppo_epochs):
-            # A minibatch holds whole time steps, so that nothing has to be gathered.
-            times = [self._deal(len(each.rollout.decisions)) for each in judged]
-            rows = [
-                np.array_split(self.rng.permutation(each.played_rows), settings.minibatches)
-                for each in judged
-            ]
+            minibatches = [self._minibatches(each.rollout.decisions) for each in judged]
             for number in range(settings.minibatches):
-                metrics = self._critic_gradient(judged, [each[number] for each in rows])
+                metrics = self._critic_gradient(judged, number)
                 if trains_actor:
-                    metrics |= self._actor_gradient(judged, [each[number] for each in times])
+                    metrics |= self._actor_gradient(judged, [*map(next, minibatches)])
                 self.descend(*["actor"] * trains_actor, "critic")
                 results.append(metrics)
         means = {name: total / len(results) for name, total in summed(results).items()}
@@ -188,14 +180,17 @@ class MappoLearner(Learner):
     def _judge(self, rollout: Rollout) -> Experience:
         settings, layout, device = self.settings, rollout.task.layout, self.device
         n_times, n_envs = rollout.played.shape
-        time, episode = np.divmod(rollout.cells, n_envs)
+        was_played = np.append(rollout.played, np.zeros(n_envs, bool))[rollout.cells]
+        order = np.argsort(self.rng.random(len(was_played)) - was_played)
+        time, episode = np.divmod(rollout.cells[order], n_envs)
         began = rollout.played.argmax(0)[episode]
-        first_rows = np.searchsorted(rollout.cells, began * n_envs + episode)
+        first_rows = order.argsort()[np.searchsorted(rollout.cells, began * n_envs + episode)]
         elapsed = ((time - began) / rollout.task.episode_limit).astype(np.float32)
-        state = scaled_vectors(
-            layout, self.agent.input_scaling, "state", upload(rollout.state, device)
+        shuffled = (
+            each[order] for each in (rollout.state, rollout.hidden_state, rollout.previous_actions)
         )
-        others = (upload(each, device) for each in (rollout.previous_actions, elapsed, first_rows))
+        state, *others = (upload(each, device) for each in (*shuffled, elapsed, first_rows))
+        state = scaled_vectors(layout, self.agent.input_scaling, "state", state)
         states = self.critic.inputs(layout, state, *others)
 
         values = np.zeros((n_times + 1, n_envs), np.float32)
@@ -205,43 +200,30 @@ class MappoLearner(Learner):
             for each in (settings.gae_lambda, settings.td_lambda)
         )
         values[:-1] += errors
-        was_played = np.append(rollout.played, np.zeros(n_envs, bool))[rollout.cells]
-        return Experience(
-            rollout,
-            advantages,
-            states,
-            upload(values[time, episode], device),
-            np.flatnonzero(was_played),
-        )
+        targets = values[time, episode][: was_played.sum()]
+        return Experience(rollout, advantages, states, upload(targets, device))
 
-    def _deal(self, n_times: int) -> list[np.ndarray]:
-        """Deal the time steps out, so that each minibatch gets early and late ones alike."""
-        count = self.settings.minibatches
-        table = np.arange(-(-n_times // count) * count).reshape(-1, count)
-        return [each[each < n_times] for each in self.rng.permuted(table, axis=1).T]
+    def _minibatches(self, decisions: Decisions) -> Iterator[Decisions]:
+        shuffled = self.rng.permutation(len(decisions.cells))
+        return decisions.parts([*map(np.sort, np.array_split(shuffled, self.settings.minibatches))])
 
-    def _critic_gradient(
-        self, judged: Sequence[Experience], rows: Sequence[np.ndarray]
-    ) -> dict[str, Tensor]:
-        errors = []
-        for each, chosen in zip(judged, rows, strict=True):
-            index = upload(np.sort(chosen[: _CRITIC_ROWS // len(judged) + 1]), self.device)
-            states = CriticInputs(*(_columns(part, index) for part in each.states))
-            errors.append(self.critic(states) - each.targets[index] / self.critic.scale)
+    def _critic_gradient(self, judged: Sequence[Experience], minibatch: int) -> dict[str, Tensor]:
+        errors, count = [], self.settings.minibatches
+        for each in judged:
+            first, stop = (len(each.targets) * part // count for part in (minibatch, minibatch + 1))
+            rows = slice(first, min(stop, first + _CRITIC_ROWS // len(judged) + 1))
+            states = CriticInputs(*(part[..., rows] for part in each.states))
+            errors.append(self.critic(states) - each.targets[rows] / self.critic.scale)
         squares = torch.cat(errors).square()
         loss = squares.sum() / max(len(squares), 1)
         torch.autograd.backward(loss)
         return {"value_loss": loss.detach()}
 
     def _actor_gradient(
-        self, judged: Sequence[Experience], times: Sequence[np.ndarray]
+        self, judged: Sequence[Experience], parts: Sequence[Decisions]
     ) -> dict[str, Tensor]:
         settings, results = self.settings, []
-        parts = [
-            [each.rollout.decisions[t] for t in chosen]
-            for each, chosen in zip(judged, times, strict=True)
-        ]
-        total = sum(len(each.cells) for part in parts for each in part)
+        total = sum(len(each.cells) for each in parts)
         beta = settings.entropy_weight * (1 - self.progress)
         for each, part in zip(judged, parts, strict=True):
             for piece in _pieces(part, each.rollout.task, _TOKENS_AT_ONCE[self.device.type]):
@@ -249,13 +231,12 @@ class MappoLearner(Learner):
                     upload(table.ravel()[piece.cells], self.device)
                     for table in (each.advantages, each.rollout.played)
                 )
-                logs = log_policy(self.agent, piece.inputs)
+                logs = log_policy(self.agent)(piece.inputs)
                 terms = ppo_terms(
                     logs, piece.actions, piece.log_probabilities, advantages, settings.ppo_clip
                 )
                 means = {name: (values * weights).sum() / total for name, values in terms.items()}
-                bonus = means["entropy"] + self.preference(logs, weights / total)
-                torch.autograd.backward(means["policy_loss"] - beta * bonus)
+                torch.autograd.backward(means["policy_loss"] - beta * means["entropy"])
                 results.append({name: mean.detach() for name, mean in means.items()})
         return summed(results)
 
@@ -265,13 +246,10 @@ def late_decay(progress: float) -> float:
     return min(1, 2 * (1 - progress) + 0.03)
 
 
-def _pieces(parts: Sequence[Decisions], task: Task, most_tokens: int) -> list[Decisions]:
-    """Joined into as few similar pieces as `most_tokens` allows."""
-    tokens = sum(len(each.cells) for each in parts) * (task.layout.n_agents + task.layout.n_enemies)
-    count = min(tokens // most_tokens + 1, len(parts))
-    return [Decisions.join([*parts[first::count]]) for first in range(count)]
-
-
-def _columns(table: Tensor, index: Tensor) -> Tensor:
-    """These places along the last axis."""
-    return table.flatten(0, -2).index_select(1, index).view(*table.shape[:-1], len(index))
+def _pieces(part: Decisions, task: Task, most_tokens: int) -> Iterable[Decisions]:
+    """Cut into as few similar pieces as `most_tokens` allows."""
+    count = len(part.cells)
+    if isinstance(part.inputs, PackedInputs):  # the kernel holds one agent at a time
+        return [part] if count else []
+    n_pieces = math.ceil(count * (task.layout.n_agents + task.layout.n_enemies) / most_tokens)
+    return part.parts(np.array_split(np.arange(count), n_pieces)) if count else []

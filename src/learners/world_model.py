@@ -1,16 +1,15 @@
 """The model-based recipe: fit a world model to the logs, clone them, and improve in the model."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.batch import Batch
 from sd_cql.components.episodes import Episodes
-from sd_cql.components.tensors import upload
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Weight
 from sd_cql.datasets.buffers.offline import DecisionBuffer, OfflineBuffer
@@ -23,25 +22,26 @@ from sd_cql.learners.mappo import MakeEnv, MappoLearner, late_decay
 from sd_cql.learners.model_check import FEWEST_EPISODES, check_model
 from sd_cql.learners.optimisers import Optimiser
 from sd_cql.learners.stages import Metrics, Stage, StageRun
+from sd_cql.modules.layers.critic import CentralCritic
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 
-_COMMON = 0.1  # the share of the logged actions from which a kind costs nothing
 CHECK_PICTURE = "model_check.png"
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 100  # of each task's episodes
+_MOST_FITTED = 90_000  # steps of all tasks together, which bounds the memory of their copy
 
 
 class WorldModelLearner(MappoLearner):
     """Its stages are fit, clone, check and improve. If the check fails, the clone is the result."""
 
     class Settings(MappoLearner.Settings):
-        model_rounds: Annotated[int, Range(1, 10**6)] = 20
+        model_rounds: Annotated[int, Range(1, 10**6)] = 36
         """Rounds of fitting the world model."""
         model_lr: Weight = 0.012
         """The world model's learning rate, with Muon."""
         ensemble_size: Annotated[int, Range(1, 32)] = 1
         """How many models are fitted. Each batch of imagined episodes is played in one of them."""
-        clone_steps: Annotated[int, Range(1, 10**7)] = 900
+        clone_steps: Annotated[int, Range(1, 10**7)] = 600
         """Updates of behaviour cloning."""
         extra_agents: Annotated[int, Range(0, 64)] = 4
         """How many more agents an imagined team may have than the largest source task's."""
@@ -75,12 +75,13 @@ class WorldModelLearner(MappoLearner):
             is_held_out = held_out_mask(
                 episodes, min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(episodes))
             )
-            fitted[task] = episodes.select(np.flatnonzero(~is_held_out))
+            fitted[task] = _at_most(episodes, ~is_held_out, _MOST_FITTED / len(self.episodes))
             if is_held_out.any():
                 self._held_out[task] = episodes.select(np.flatnonzero(is_held_out))
         self.models = nn.ModuleList(
             self.config.suite.world_model(fitted) for _ in range(settings.ensemble_size)
         )
+        self.critic = CentralCritic(self.family, self.members[0].n_hidden_features)
         fit = Optimiser(
             self.models, lr=settings.model_lr, kind="muon", weight_decay=0.02, schedule=late_decay
         )
@@ -112,20 +113,6 @@ class WorldModelLearner(MappoLearner):
             return self.members[seed % len(self.models)].make_env(task, n_envs, seed)
 
         return self.members[0].training_tasks(self.settings.extra_agents), make_env
-
-    def preference(self, log_policy: Tensor, weights: Tensor) -> Tensor:
-        """A cost for the kinds of action that the logs seldom show, and the model hardly knows."""
-        kinds = torch.arange(len(log_policy), device=self.device).clamp(max=len(self._rarity) - 1)
-        return -self._rarity[kinds] @ log_policy.clamp(min=-30).exp() @ weights
-
-    @cached_property
-    def _rarity(self) -> Tensor:
-        """[kind]: the log of how many times rarer than `_COMMON` it is in the logs, or 0."""
-        count = self.family.compact_actions
-        played = [e.actions[e.step_rows][e.living[e.step_rows]] for e in self.episodes.values()]
-        counts = np.bincount(np.concatenate(played).clip(max=count - 1), minlength=count) + 1
-        rarity = np.log(_COMMON * counts.sum() / counts).clip(min=0)
-        return upload(rarity.astype(np.float32), self.device)
 
     @property
     def members(self) -> list[WorldModel]:
@@ -175,3 +162,10 @@ class WorldModelLearner(MappoLearner):
             f"The world model failed its check: {'; '.join(map(str, failures))}. So the result is "
             f"the cloned policy, not improved in the model.{where}"
         )
+
+
+def _at_most(episodes: Episodes, allowed: NDArray[np.bool_], steps: float) -> Episodes:
+    """Evenly spaced ones of the allowed episodes, with about this many steps or fewer."""
+    numbers = np.flatnonzero(allowed)
+    count = math.ceil(len(numbers) * min(steps / episodes.lengths[numbers].sum(), 1))
+    return episodes.select(numbers[np.arange(count) * len(numbers) // count])

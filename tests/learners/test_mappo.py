@@ -12,6 +12,7 @@ from sd_cql.cli.main import main
 from sd_cql.components.entities import Entities
 from sd_cql.controllers.exploration import EpsilonGreedyPolicy
 from sd_cql.controllers.rollouts import log_policy, roll_out
+from sd_cql.envs.base import Environment
 from sd_cql.envs.lookup import find_task
 from sd_cql.learners.ppo import generalised_advantages, ppo_terms
 from sd_cql.modules.layers.actor_inputs import ActorInputs, PackedInputs
@@ -61,7 +62,7 @@ def test_the_actors_kernel_gives_the_plain_policy_and_gradient(task):
     for agent.tuned, kind in ((True, PackedInputs), (False, ActorInputs)):
         inputs = agent.prepared(tokens, available)
         assert isinstance(inputs, kind)
-        logs = agent.log_policy(inputs).T
+        logs = agent.log_policy()(inputs).T
         assert (logs[~available] < -1000).all()
         gradients = torch.autograd.grad((logs[available] * weights).mean(), [*agent.parameters()])
         results.append([logs[available], *gradients])
@@ -89,7 +90,11 @@ def test_unseen_entities_and_the_order_of_allies_do_not_change_the_policy(task):
 
 def test_widening_the_critic_keeps_its_values():
     critic, episodes = make_learner(algorithm="mappo").critic, random_episodes("3m", [5])
-    rows = torch.from_numpy(episodes.state), torch.from_numpy(episodes.actions)
+    rows = (
+        torch.from_numpy(episodes.state),
+        torch.zeros(6, 6, 0),
+        torch.from_numpy(episodes.actions),
+    )
     inputs = critic.inputs(
         episodes.layout, *rows, torch.zeros(6), torch.zeros(6, dtype=torch.int64)
     )
@@ -99,7 +104,7 @@ def test_widening_the_critic_keeps_its_values():
     assert torch.allclose(critic(inputs) * critic.scale, before)
 
 
-class Crashing:
+class Crashing(Environment):
     """Its first episode starts again after two steps, and all are cut short after five."""
 
     has_wins = True
@@ -125,9 +130,19 @@ def test_a_rollout_drops_a_crashed_attempt_and_keeps_the_state_to_bootstrap_from
     assert rollout.played.T.tolist() == [[False] * 3 + [True] * 2, [True] * 5]
     assert rollout.outcomes.returns.tolist() == [2, 5]
     assert rollout.cells[-2:].tolist() == [10, 11]
-    first = rollout.decisions[0]
-    again = log_policy(agent, first.inputs).gather(0, first.actions[None])[0]
-    assert torch.allclose(again, first.log_probabilities)
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_any_part_of_a_rollouts_decisions_has_the_probabilities_that_were_played(tuned):
+    agent = make_learner(algorithm="mappo").agent
+    agent.tuned = tuned
+    env, generator = sd_cql.make_env("5m_vs_6m", 4, 0, "builtin"), torch.Generator().manual_seed(0)
+    decisions = roll_out(env, agent, generator).decisions
+    groups = np.array_split(np.random.default_rng(0).permutation(len(decisions.cells)), 3)
+    for group, part in zip(groups, decisions.parts(groups), strict=True):
+        again = log_policy(agent)(part.inputs).gather(0, part.actions[None])[0]
+        torch.testing.assert_close(again, decisions.log_probabilities[group])
+        assert np.array_equal(part.cells, decisions.cells[group])
 
 
 def test_it_learns_from_scratch(tmp_path):

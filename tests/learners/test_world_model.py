@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,11 +14,9 @@ from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.smac.world_model import fitting
 from sd_cql.envs.smac.world_model.units import HEALTH
 from sd_cql.experiment.imagining import imagined_engine
-from sd_cql.experiment.settings.configure import configure
 from sd_cql.learners.world_model import WorldModelLearner
 from sd_cql.ope import imagined
 from sd_cql.runners.episode_runner import record
-from sd_cql.runners.updates import build_learner
 from sd_cql.runs.checkpoints import find_checkpoint
 from tests import tiny_runs
 from tests.learners import duel
@@ -112,7 +109,7 @@ def test_a_failed_check_leaves_the_clone(fault, tmp_path, capsys):
     cause = "can be held out" if fault == "five episodes" else "effect of the actions"
     assert cause in stages["check"]["failures"][0]
     assert "the result is the cloned policy" in capsys.readouterr().out
-    state = torch.load(next(run.glob("models/2*/training.pt")))
+    state = torch.load(next(run.glob("models/3000/training.pt")))
     assert not any(each["state"] for each in state["optimisers"].values())
 
 
@@ -155,19 +152,6 @@ def test_estimate_ranks_on_an_unseen_size_in_a_model_of_its_own(run, monkeypatch
 def test_it_does_not_go_on_with_a_model_of_other_data(run):
     with pytest.raises(sd_cql.InputError, match="fitted to other data"):
         sd_cql.train(checkpoint_path=run, t_max=200, offline_data_size=50)
-
-
-def test_rare_kinds_of_action_cost_the_log_of_their_rarity():
-    """With one added to each count, standing is 1 of 200 actions, and every move is common."""
-    task, episodes = logs(40)
-    config = configure("world_model", None, {"task_set": "duels.yaml"})
-    played = np.repeat([2, 3, 4, 5, 7], [39, 39, 39, 39, 37])
-    few = Mock(actions=played[:, None], step_rows=slice(None), living=played[:, None] > 0)
-    learner = build_learner(config, task.layout.family, torch.device("cpu"), {task: episodes})
-    learner.episodes = {task: few}
-    policy = torch.tensor([[0, 0.25, 0.25, 0, 0, 0, 0.25, 0.25, 0]]).T
-    cost = -learner.preference(policy.log(), torch.tensor([2.0])).item()
-    assert cost == pytest.approx(2 * 0.25 * np.log(20))
 
 
 def test_a_run_without_a_model_has_none_to_watch(capsys):

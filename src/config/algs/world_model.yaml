@@ -2,8 +2,8 @@
 name: world_model
 learner: world_model
 agent: actor
-t_max: 2000 # updates inside the model
-test_interval: 1000
+t_max: 3000 # updates inside the model
+test_interval: 1500
 batch_size: 64 # steps of the whole team, for the clone
 optimizer: soap
 lr: 0.006

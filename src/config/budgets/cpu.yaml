@@ -14,7 +14,7 @@ algorithms:
   stairs: {lr: 0.002, lr_schedule: cosine}
   cfcql: {lr: 0.01, lr_schedule: cosine}
   hissd: {lr: 0.002, lr_schedule: cosine}
-  # These two sample less than whole episodes.
+  # These sample less than whole episodes.
   relational: {batch_size: 64} # single steps
   sd_cql_e2e: {batch_size: 16, lr: 0.005} # windows
-  world_model: {t_max: 2000, batch_size: 64, test_interval: 2000} # imagined episodes
+  world_model: {batch_size: 64} # single steps, for its clone

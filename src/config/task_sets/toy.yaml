@@ -5,4 +5,4 @@ test_tasks: [3m, 4m, 5m]
 t_max: 10000
 algorithms:
   relational: {t_max: 3000} # as on every other set
-  world_model: {t_max: 2000}
+  world_model: {t_max: 3000}

@@ -1,5 +1,7 @@
 """The agent of `mappo` and `world_model`: a small policy on entity tokens, with no hidden state."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated
 
 import torch
@@ -59,12 +61,18 @@ class ActorAgent(Agent):
             return self.inputs.packed(features, available)
         return self.inputs.forward(features, available)
 
-    def log_policy(self, inputs: ActorInputs | PackedInputs) -> Tensor:
-        """Log-probabilities, [action, agent]."""
-        if isinstance(inputs, PackedInputs):
-            return self._kernel_log_policy(inputs)
-        kinds, targets = self._logits(inputs)
-        return _joined(kinds.log_softmax(0), None if targets is None else targets.log_softmax(0))
+    def log_policy(self) -> Callable[[ActorInputs | PackedInputs], Tensor]:
+        """From inputs to log-probabilities, [action, agent], until a weight changes."""
+        weights = cache(self._kernel_weights)
+
+        def log_probabilities(inputs: ActorInputs | PackedInputs) -> Tensor:
+            if isinstance(inputs, PackedInputs):
+                from sd_cql.modules.kernels.actor import log_policy
+
+                return log_policy(inputs, self.inputs.sizes, self._n_fixed, weights()).T
+            return _log_probabilities(*self._logits(inputs))
+
+        return log_probabilities
 
     def forward(self, features: Entities, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, as if every action were available."""
@@ -91,9 +99,7 @@ class ActorAgent(Agent):
         ranks = _joined(kinds, None if targets is None else targets - targets.amax(0)).T
         if self.score_kind != "logits":
             return ranks, ranks
-        return _joined(
-            kinds.log_softmax(0), None if targets is None else targets.log_softmax(0)
-        ).T, ranks
+        return _log_probabilities(kinds, targets).T, ranks
 
     def _logits(self, inputs: ActorInputs) -> tuple[Tensor, Tensor | None]:
         """Of the kinds, [kind, agent], and of the targets, [enemy, agent]."""
@@ -113,32 +119,18 @@ class ActorAgent(Agent):
         targets = self.target(inputs.enemy, context)[: no_target.shape[0]]
         return kinds.add(no_kind, alpha=_UNAVAILABLE), targets.add(no_target, alpha=_UNAVAILABLE)
 
-    def _kernel_log_policy(self, inputs: PackedInputs) -> Tensor:
-        from sd_cql.modules.kernels.actor import LogPolicy, Tokens
-
-        own, enemy, ally, slots, counts, available = (each.numpy() for each in inputs)
-        n_own, n_enemy, n_ally = self.inputs.sizes
-        tokens = Tokens(
-            own.reshape(-1, n_own),
-            enemy.reshape(-1, n_enemy),
-            ally.reshape(-1, n_ally),
-            slots,
-            counts.reshape(-1, 2),
-            available.reshape(len(counts) // 2, -1),
-        )
-        width, context = kernels.ACTOR_WIDTH, self.context
-        heads = nn.functional.pad(_with_bias(self.kinds), (0, 0, 0, width - len(self.kinds.bias)))
+    def _kernel_weights(self) -> list[Tensor]:
+        """In the order and the shapes of the kernel's `Weights`."""
+        width, n_own = kernels.ACTOR_WIDTH, self.inputs.sizes[0]
+        kinds = nn.functional.pad(_with_bias(self.kinds), (0, 0, 0, width - len(self.kinds.bias)))
         if scorer := self.target:
             query = _with_bias(scorer.context)
-            scoring = scorer.enemy.weight.T, scorer.output.weight, scorer.direct.weight
+            scoring = [scorer.enemy.weight.T, scorer.output.weight, scorer.direct.weight]
         else:
-            query, scoring = torch.zeros_like(heads), (heads.new_zeros(1, width),) * 3
-        pooled_first = torch.column_stack([context.weight.roll(-n_own, 1), context.bias])
-        weights = self.enemy.weight, self.ally.weight, pooled_first, torch.cat([heads, query])
-        logs: Tensor = LogPolicy.apply(  # type: ignore[no-untyped-call]
-            tokens, self._n_fixed, *(each.T for each in weights), *scoring
-        )
-        return logs.T
+            query, scoring = torch.zeros_like(kinds), [kinds.new_zeros(1, width)] * 3
+        context = torch.column_stack([self.context.weight.roll(-n_own, 1), self.context.bias])
+        layers = self.enemy.weight, self.ally.weight, context, torch.cat([kinds, query])
+        return [each.contiguous() for each in (*(each.T for each in layers), *scoring)]
 
 
 class _TargetScorer(nn.Module):
@@ -156,6 +148,10 @@ class _TargetScorer(nn.Module):
 def _joined(kinds: Tensor, targets: Tensor | None) -> Tensor:
     """[action, agent], where an attack scores the sum of its two stages."""
     return kinds if targets is None else torch.cat([kinds[:-1], kinds[-1:] + targets])
+
+
+def _log_probabilities(kinds: Tensor, targets: Tensor | None) -> Tensor:
+    return _joined(kinds.log_softmax(0), None if targets is None else targets.log_softmax(0))
 
 
 def _applied(layer: nn.Linear, inputs: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """`ActorAgent`'s log-probabilities, one agent at a time, on only the entities that it sees."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,25 +42,37 @@ class Tokens(NamedTuple):
     available: NDArray[np.bool_]
 
 
-class LogPolicy(torch.autograd.Function):
-    """[agent, action]. The backward pass repeats the forward one, which is faster than storing."""
+def log_policy(
+    packed: Sequence[Tensor], sizes: Sequence[int], n_fixed: int, weights: Sequence[Tensor]
+) -> Tensor:
+    """[agent, action], from `PackedInputs` whose three kinds of token have these sizes."""
+    *features, slots, counts, available = (each.numpy() for each in packed)
+    own, enemy, ally = (e.reshape(-1, size) for e, size in zip(features, sizes, strict=True))
+    tokens = Tokens(own, enemy, ally, slots, counts.reshape(-1, 2), available.reshape(len(own), -1))
+    logs: Tensor = _LogPolicy.apply(tokens, n_fixed, *weights)  # type: ignore[no-untyped-call]
+    return logs
+
+
+class _LogPolicy(torch.autograd.Function):
+    """The backward pass repeats the forward one, which is faster than storing."""
 
     @staticmethod
     def forward(context: Any, tokens: Tokens, n_fixed: int, *weights: Tensor) -> Tensor:
-        context.inputs = tokens, n_fixed, Weights(*arrays(*weights))
+        context.inputs = inputs = tokens, n_fixed, Weights(*arrays(*weights))
         logs = torch.empty(tokens.available.shape)
-        log_policy(*context.inputs, logs.numpy())
+        forward(*inputs, logs.numpy())
         return logs
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        sums = [torch.zeros(each.shape) for each in context.inputs[2]]
-        log_policy_backward(*context.inputs, arrays(gradient)[0], Weights(*arrays(*sums)))
+        tokens, n_fixed, weights = context.inputs
+        sums = [torch.zeros(each.shape) for each in weights]
+        backward(tokens, n_fixed, weights, arrays(gradient)[0], Weights(*arrays(*sums)))
         return None, None, *sums
 
 
 @kernel
-def log_policy(tokens: Tokens, n_fixed: int, weights: Weights, logs: Floats) -> None:
+def forward(tokens: Tokens, n_fixed: int, weights: Weights, logs: Floats) -> None:
     memory, hidden = _memory(tokens, weights)
     enemy = ally = 0
     for agent in range(len(logs)):
@@ -73,7 +86,7 @@ def log_policy(tokens: Tokens, n_fixed: int, weights: Weights, logs: Floats) -> 
 
 
 @kernel
-def log_policy_backward(
+def backward(
     tokens: Tokens, n_fixed: int, weights: Weights, gradient: Floats, sums: Weights
 ) -> None:
     """Add each weight's gradient to `sums`. Unavailable actions pass none on."""

@@ -29,7 +29,7 @@ class Columns(NamedTuple):
 @kernel
 def derive(
     columns: Columns,
-    tokens: tuple[Floats, Floats, Floats],
+    tokens: tuple[Floats, ...],
     available: NDArray[np.bool_],
     own: Floats,
     enemy: Floats,
@@ -132,8 +132,8 @@ def _geometry(
     enemies: Floats,
     allies: Floats,
     n_allies: int,
-    gain: float,
-    far: float,
+    gain: np.float32,
+    far: np.float32,
     own: Floats,
     agent: int,
     column: int,

@@ -1,13 +1,16 @@
 """The actor's inputs: an agent's tokens, with features that relate the entities to each other."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sd_cql.components.entities import KINDS, Entities, Extras, token_sizes
+from sd_cql.components.episodes import ranges
 from sd_cql.components.layout import Family, Kind
 
 if TYPE_CHECKING:
@@ -38,6 +41,19 @@ class PackedInputs(NamedTuple):
     slots: Tensor  # [enemy token]
     counts: Tensor  # [agent, 2]: of its enemy and ally tokens
     available: Tensor  # [agent, action]
+
+    def parts(self, groups: Sequence[NDArray[np.int64]]) -> Iterator["PackedInputs"]:
+        """The inputs of each group of agents."""
+        counts = self.counts.numpy().reshape(-1, 2).T
+        starts, (n_enemies, n_allies) = counts.cumsum(1) - counts, counts.sum(1)
+        n_rows = counts.shape[1], n_enemies, n_allies, n_enemies, counts.shape[1], counts.shape[1]
+        tables = [e.view(n, len(e) // max(n, 1)) for e, n in zip(self, n_rows, strict=True)]
+        for agents in groups:
+            enemies, allies = map(ranges, starts[:, agents], counts[:, agents])
+            rows = map(torch.from_numpy, (agents, enemies, allies, enemies, agents, agents))
+            yield PackedInputs(
+                *(e.index_select(0, index).flatten() for e, index in zip(tables, rows, strict=True))
+            )
 
 
 class InputMaker(nn.Module):

@@ -11,6 +11,7 @@ from sd_cql.components.layout import Family, Kind, Layout
 _SIDES: tuple[Kind, Kind] = ("ally", "enemy")
 _RADII = 0.5, 1.0, 1.5  # within which opponents are counted, in usual distances
 _FAR = 1e3
+_WIDTH = 32
 
 
 class CriticInputs(NamedTuple):
@@ -27,8 +28,10 @@ class CentralCritic(nn.Module):
     usual_distance: Tensor  # to the nearest opponent, measured on the first states
     scale: Tensor  # of the values
 
-    def __init__(self, family: Family, width: int = 32, hidden: int = 64) -> None:
+    def __init__(self, family: Family, n_hidden_features: int = 0) -> None:
+        """It reads so many features of each entity from the environment's `hidden_state`."""
         super().__init__()
+        width, hidden, self._n_hidden = _WIDTH, 2 * _WIDTH, n_hidden_features
         roles, names = family.roles, [family.state_names(side) for side in _SIDES]
         self._health = [
             each.index(roles.health) if roles.health in each else None for each in names
@@ -38,13 +41,9 @@ class CentralCritic(nn.Module):
         self.register_buffer("usual_distance", torch.zeros(()))
         self.register_buffer("scale", torch.tensor(1e-3))
         layout = Layout(family, 1, 1)
-        blank = torch.zeros(1, layout.state_size), torch.zeros(1, 1, dtype=torch.int64)
-        sizes = [
-            len(each)
-            for each in self.inputs(
-                layout, *blank, torch.zeros(1), torch.zeros(1, dtype=torch.int64)
-            )
-        ]
+        states = torch.zeros(1, layout.state_size), torch.zeros(1, 2, n_hidden_features)
+        zero = torch.zeros(1, dtype=torch.int64)
+        sizes = [len(each) for each in self.inputs(layout, *states, zero[None], zero.float(), zero)]
         self.ally, self.enemy = (nn.Linear(size, width, bias=False) for size in sizes[:2])
         self.head = nn.Sequential(
             nn.Linear(2 * width + sizes[2], hidden), nn.ReLU(), nn.Linear(hidden, width), nn.ReLU()
@@ -80,6 +79,7 @@ class CentralCritic(nn.Module):
         self,
         layout: Layout,
         state: Tensor,
+        hidden_state: Tensor,
         previous_actions: Tensor,
         elapsed: Tensor,
         first_rows: Tensor,
@@ -92,7 +92,11 @@ class CentralCritic(nn.Module):
             shown(family, "state", side, each[..., :size]).T.to(state.dtype).contiguous()
             for side, each, size in zip(_SIDES, tokens, sizes, strict=True)
         ]
-        sides = [each.permute(2, 1, 0).contiguous() for each in tokens]
+        sides = [each.permute(2, 1, 0) for each in tokens]
+        hidden = (
+            hidden_state[..., : self._n_hidden].permute(2, 1, 0).tensor_split([layout.n_agents], 1)
+        )
+        sides = [torch.cat(pair) for pair in zip(sides, hidden, strict=True)]
         if not layout.n_enemies:  # a minimum over no entities is undefined
             sides[1], there[1] = (nn.functional.pad(e, (0, 0, 0, 1)) for e in (sides[1], there[1]))
         health = [

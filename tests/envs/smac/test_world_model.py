@@ -11,13 +11,15 @@ from sd_cql.envs.smac.world_model import fitting
 from sd_cql.envs.smac.world_model.inference import Chains, Victims, draw_paths
 from sd_cql.envs.smac.world_model.logs import Logs
 from sd_cql.envs.smac.world_model.networks import Prediction
+from sd_cql.envs.smac.world_model.openings import vary
 from sd_cql.envs.smac.world_model.options import Turns, list_options
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, fit_reward
-from sd_cql.envs.smac.world_model.units import NEXT_PHASE, RESTED
+from sd_cql.envs.smac.world_model.units import HEALTH, NEXT_PHASE, RESTED
 from sd_cql.runners.episode_runner import record
 from sd_cql.utils.errors import InputError
 
 COPIES = 4000
+WEST = 5
 
 
 class AtRandom:
@@ -155,7 +157,8 @@ def test_it_finds_healing_and_shows_what_the_logs_show():
     assert physics.health_damage[marine, 3 + marine] == pytest.approx(6 / 45, rel=0.02)
     assert physics.health_damage[medivac, marine] == pytest.approx(-4.5 / 45, rel=0.05)
     scores = model.one_step_scores({task: logs.select(np.arange(10))}, 0)
-    assert scores["observations reproduced"].passed
+    assert scores["observed units reproduced"].value > 0.99
+    assert 0 < scores["imagined sightings not logged"].value < 0.2  # SMACv2 hides some enemies
     assert scores["rewards explained"].value > 0.99
 
 
@@ -177,6 +180,27 @@ def test_imagined_episodes_keep_the_environments_contract(name):
         assert outcomes.lengths.max() <= each.episode_limit
         assert episodes.living[episodes.starts].sum(1).min() >= getattr(each, "fewest", 1)
         assert not episodes.obs[~episodes.living].any()
+
+
+def test_the_model_has_no_wall_where_the_logs_show_none():
+    task, _, model = fitted("3m", 20)
+    env = model.make_env(task, 2, 0)
+    step = env.reset()
+    for _ in range(5):
+        assert step.avail_actions[..., WEST].all()
+        step = env.step(np.full((2, 3), WEST))
+
+
+def test_only_teams_that_are_not_outnumbered_start_wounded():
+    openings = np.ones((400, 6, 5), np.float32)
+    openings[200:, 0] = 0
+    vary(openings, 3, np.random.default_rng(0))
+    health = openings[..., HEALTH]
+    assert (health[:200, :3] < 1).any(1).mean() == pytest.approx(0.7, abs=0.1)
+    assert health[:200].min() >= 0.6
+    assert (health[:, 3:] == 1).all()
+    assert (health[200:, :3] == [0, 1, 1]).all()
+    assert np.ptp(openings[:200, :3, :2], axis=1).max() == 0 < np.ptp(openings[:200, 0, 0])
 
 
 def test_an_unseen_task_gets_its_own_army():

@@ -18,7 +18,7 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
     """Shares of variance explained, and ratios of imagined to logged damage."""
     generator = np.random.default_rng(seed)
     columns: dict[str, list[Floats]] = {}
-    agreeing = []
+    sightings = []
     for each in logs:
         actions, available = each.episodes.actions, each.episodes.avail_actions
         at_random = (generator.random(available.shape) * available).argmax(-1)
@@ -30,8 +30,10 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
         for name, after in tables.items():
             for what, values in _changes(model, each, after).items():
                 columns.setdefault(f"{name} {what}", []).append(values)
-        agreeing.append(_observations_agree(model, each))
+        sightings.append(_sightings(model, each))
     joined = {name: np.concatenate(parts) for name, parts in columns.items()}
+
+    logged, alike, imagined, extra = np.sum(sightings, axis=0)
 
     def error(name: str, what: str) -> float:
         return float(np.mean((joined[f"{name} {what}"] - joined[f"logged {what}"]) ** 2))
@@ -56,7 +58,8 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
         "rewards explained": Score(
             float(1 - reward_error / (rewards.reward.var() + 1e-12)), 0.8, 1
         ),
-        "observations reproduced": Score(float(np.concatenate(agreeing).mean()), 0.9, 1),
+        "observed units reproduced": Score(float(alike / max(logged, 1)), 0.9, 1),
+        "imagined sightings not logged": Score(float(extra / max(imagined, 1)), 0, 0.3),
     }
 
 
@@ -102,8 +105,8 @@ def _changes(model: Fitted, logs: Logs, after: Floats) -> dict[str, Floats]:
     return found
 
 
-def _observations_agree(model: Fitted, logs: Logs) -> Floats:
-    """For each entity that an agent saw or should have seen: whether the model shows it alike."""
+def _sightings(model: Fitted, logs: Logs) -> list[int]:
+    """How many units are seen in the logs, alike in both, in the model, and only in the model."""
     episodes, rows = logs.episodes, logs.steps[:2000]
     battles = np.zeros((len(rows), logs.units.shape[1]), UNIT)
     dynamics.begin_battles(battles, logs.n_allies, logs.units[rows], logs.kinds[rows])
@@ -113,4 +116,5 @@ def _observations_agree(model: Fitted, logs: Logs) -> Floats:
     ours, theirs = (
         each[..., columns.seen] * (columns.seen >= 0) for each in (obs, episodes.obs[rows])
     )
-    return np.asarray(abs(ours - theirs).max(-1) < 0.02)[ours.any(-1) | theirs.any(-1)]
+    logged, imagined, alike = theirs.any(-1), ours.any(-1), abs(ours - theirs).max(-1) < 0.02
+    return [int(each.sum()) for each in (logged, logged & alike, imagined, imagined & ~logged)]

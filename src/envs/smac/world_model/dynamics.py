@@ -32,6 +32,7 @@ from sd_cql.envs.smac.world_model.units import (
     length,
     possible_targets,
     splash_cell,
+    whose_turn,
 )
 from sd_cql.utils.vectors import if_less, load, store, total
 
@@ -101,10 +102,9 @@ def step_battles(
     for battle in running:
         units = battles[battle]
         give_orders(physics, units, n_allies, actions[battle])
-        shift = int(np.random.random() * 1000)  # no unit always strikes first
+        shift = int(np.random.random() * 1000)
         for turn in range(len(units)):
-            first, count = (0, n_allies) if turn < n_allies else (n_allies, len(units) - n_allies)
-            index = first + (turn + shift) % count
+            index = whose_turn(turn, shift, n_allies, len(units))
             if units[index].health > 0:
                 _act(physics, weights, scratch, units, n_allies, index)
         _withdraw_lost_hits(physics, units, n_allies)

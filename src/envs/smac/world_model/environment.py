@@ -87,6 +87,11 @@ class ImaginedBattles(Environment):
         )
         return self._show(step, running)
 
+    def hidden_state(self, envs: Integers) -> Floats:
+        hidden = np.empty((len(envs), self._battles.shape[1], len(observation.HIDDEN)), np.float32)
+        observation.reveal(self._model.physics, self._battles, envs, hidden)
+        return hidden
+
     def _take_stock(self) -> Floats:
         stock = np.empty((self.n_envs, 3), np.float32)
         observation.take_stock(self._model.physics, self._battles, self._model.reward.losses, stock)

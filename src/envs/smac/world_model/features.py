@@ -94,9 +94,15 @@ def describe(
     for ramp in range(RAMPS):
         low, high = physics.knots[ramp], physics.knots[ramp + 1]
         row[ramp] = min(max((distance - low) / (high - low), _ZERO), _ONE)
-    named.has_no_target, named.distance = target == NOBODY, min(distance, 14) / 5
+    farthest = physics.knots[RAMPS] + 1  # a step beyond the allies' sight
+    named.has_no_target, named.distance = target == NOBODY, min(distance, farthest) / 5
     if physics.heals[unit.kind]:
         named.can_heal, named.healer_time = other.health < 1, min(unit.time / 30, 3)
+    named.target_worth = worth(physics, other)
+    if unit.is_enemy and least > farthest:
+        # Logs vary little so far apart, so what seems to matter there is mostly chance.
+        named.target_attacks = 0
+        return other.kind, head_x, head_y
     named.last_speed = length(unit.last_x, unit.last_y)
     named.last_ahead = unit.last_x * head_x + unit.last_y * head_y
     named.last_left = unit.last_y * head_x - unit.last_x * head_y
@@ -105,7 +111,6 @@ def describe(
     named.target_speed = length(other.move_x, other.move_y)
     named.target_away = other.move_x * to_x + other.move_y * to_y
     named.target_move_left = other.move_y * to_x - other.move_x * to_y
-    named.target_worth = worth(physics, other)
     return other.kind, head_x, head_y
 
 

@@ -13,8 +13,8 @@ from sd_cql.envs.smac.world_model.networks import Prediction, UnitNetworks
 from sd_cql.envs.smac.world_model.splash import fit_splash
 from sd_cql.envs.smac.world_model.units import Integers, Physics
 
-TURNS_PER_ROUND = 90_000
-UPDATES_PER_ROUND = 120
+TURNS_PER_ROUND = 60_000
+UPDATES_PER_ROUND = 130
 _TURNS_AT_ONCE = 6_000
 _BATCH_TURNS, _BATCH_KEEPS, _BATCH_PICKS = 768, 256, 96
 _WEIGHTS = {"hit_loss": 2, "move_loss": 0.5, "keep_loss": 1, "pick_loss": 0.3}

@@ -153,11 +153,26 @@ def _measure_geometry(physics: Physics, logs: Sequence[Logs]) -> None:
     kinds, speeds, places = joined(logs, moves)
     for kind in range(2 * n_types):
         physics.speed[kind] = np.quantile(speeds[kinds == kind], 0.995) if kind in kinds else 1
-    # The model assumes that north and south are alike.
-    visited = places[kinds < n_types]
-    physics.area[:, 0] = visited[:, 0].min(), visited[:, 0].max()
-    physics.area[:, 1] = -abs(visited[:, 1]).max(), abs(visited[:, 1]).max()
+    _measure_area(physics, logs, places[kinds < n_types], places)
     _measure_own_position(physics, logs[0])
+
+
+def _measure_area(physics: Physics, logs: Sequence[Logs], allies: Floats, units: Floats) -> None:
+    """From the places that were visited. North and south are assumed to be alike.
+
+    A side on which no ally was ever stopped is left open, or a policy would lean on a false wall.
+    """
+
+    def stops(each: Logs) -> list[Column]:
+        can_walk = each.episodes.avail_actions[each.steps, :, FIRST_MOVE:FIRST_ATTACK]
+        return [~can_walk[each.alive[each.steps, : each.n_allies]]]
+
+    north, south, east, west = (each.any() for each in joined(logs, stops)[0].T)
+    room = physics.sight.max()
+    physics.area[0, 0] = allies[:, 0].min() if west else units[:, 0].min() - room
+    physics.area[1, 0] = allies[:, 0].max() if east else units[:, 0].max() + room
+    edge = abs(allies[:, 1]).max() if north or south else abs(units[:, 1]).max() + room
+    physics.area[:, 1] = -edge, edge
 
 
 def _distances(logs: Logs, rows: Integers) -> Floats:

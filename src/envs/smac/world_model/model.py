@@ -18,7 +18,8 @@ from sd_cql.envs.smac.world_model.fitting import em_round
 from sd_cql.envs.smac.world_model.logs import Logs, type_names
 from sd_cql.envs.smac.world_model.measuring import blank_physics, measure
 from sd_cql.envs.smac.world_model.networks import UnitNetworks
-from sd_cql.envs.smac.world_model.openings import Openings
+from sd_cql.envs.smac.world_model.observation import HIDDEN
+from sd_cql.envs.smac.world_model.openings import Openings, vary
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, blank_reward, fit_reward
 from sd_cql.envs.smac.world_model.units import MOST_HITS, PHASES, Floats, Integers, Physics
 from sd_cql.envs.world_model import Score, WorldModel
@@ -31,7 +32,6 @@ Armies = Callable[[Task], Sequence[Mapping[str, int]] | None]
 _SMALLEST_TEAM = 3
 _SIZE_GROUPS = 3  # teams of similar size are imagined side by side
 _POOL = 300  # openings that are prepared for each task
-_JITTER = 0.3  # how far each army is shifted in training, in steps
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class MixedSizes(Task):
 class BattleModel(WorldModel):
     """`armies` tells the make-up of a task that is not in the logs; None: as in the logs."""
 
+    n_hidden_features = len(HIDDEN)
     firing: Tensor  # [kind, phase, hits]: the probability that an ally's cooldown jumps
 
     def __init__(self, logs: Mapping[Task, Episodes], armies: Armies = lambda task: None) -> None:
@@ -114,11 +115,9 @@ class BattleModel(WorldModel):
             self._pools[task] = self._pool(task)
         units, kinds = self._pools[task]
         drawn = generator.integers(len(units), size=count)
-        units, sizes = units[drawn], [task.layout.n_agents, task.layout.n_enemies]
+        units = units[drawn]
         if isinstance(task, MixedSizes):
-            units[..., :2] += generator.uniform(-_JITTER, _JITTER, (count, 2, 2)).repeat(
-                sizes, axis=1
-            )
+            vary(units, task.layout.n_agents, generator)
         return units, kinds[drawn]
 
     def _check_units(self, task: Task) -> None:

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.envs.smac.world_model.compiled import compiled, inlined
+from sd_cql.envs.smac.world_model.features import RAMPS
 from sd_cql.envs.smac.world_model.units import (
     DIRECTIONS,
     FIRST_ATTACK,
     FIRST_MOVE,
+    NOBODY,
     STOP,
     Floats,
     Integers,
@@ -18,6 +20,7 @@ from sd_cql.envs.smac.world_model.units import (
     Units,
     length,
     possible_targets,
+    worth,
 )
 
 # Each table of `Columns` lists these features, and then one flag for each type.
@@ -30,6 +33,10 @@ OWN = (
 )
 SEEN = "health", "shield", "relative_x", "relative_y", "distance", "visible", "attackable"
 STATE = "health", "shield", "x", "y", "cooldown"
+HIDDEN = (
+    *("has_hit", "has_hit_twice", "has_target", "target_distance", "target_worth"),
+    *("damage_aimed_at_it", "share_of_it_at_stake"),
+)
 _N_OWN, _N_SEEN, _N_STATE = len(OWN), len(SEEN), len(STATE)
 # The cooldown that the state shows in each phase of a weapon.
 _COOLDOWNS = np.array([0.8, 0.7, 0.4, 0.2, 0.1, 0], np.float32)
@@ -138,6 +145,27 @@ def _put_unit(row: Floats, places: Integers, unit: Unit, flag: int) -> None:
 def _put(row: Floats, column: int, value: float) -> None:
     if column >= 0:
         row[column] = value
+
+
+@compiled
+def reveal(physics: Physics, battles: Units, chosen: Integers, hidden: Floats) -> None:
+    """Write the HIDDEN features of the chosen battles, [chosen, unit, feature]."""
+    for number in range(len(chosen)):
+        units, rows = battles[chosen[number]], hidden[number]
+        rows.fill(0)
+        for index in range(len(units)):
+            unit = units[index]
+            rows[index, 0], rows[index, 1] = unit.phase == 0, unit.phase == 1
+            if unit.health > 0 and unit.target != NOBODY and units[unit.target].health > 0:
+                target = units[unit.target]
+                gap = length(target.x - unit.x, target.y - unit.y) - physics.knots[RAMPS // 2]
+                rows[index, 2], rows[index, 3] = 1, min(max(gap, -1), 2)
+                rows[index, 4] = worth(physics, target)
+                if unit.is_enemy or unit.action >= FIRST_ATTACK:
+                    damage = physics.health_damage[unit.kind, target.kind]
+                    share = damage / worth(physics, target)
+                    rows[unit.target, 5] += 3 * damage
+                    rows[unit.target, 6] = min(rows[unit.target, 6] + share, 2)
 
 
 @compiled

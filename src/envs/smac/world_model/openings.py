@@ -13,11 +13,27 @@ _GROUP_RADIUS = 4  # units this close to each other start as one group
 _ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 _RING = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
 MOST_OUTNUMBERED = 1.25  # times the logs' lowest ratio of enemies to allies
+_JITTER = 0.3  # how far each army is shifted in training, in steps
+_WOUNDED_SHARE, _LEAST_HEALTH = 0.7, 0.6  # of the even battles in training, and of their allies
 
 
 class Army(NamedTuple):
     units: Floats  # [unit, column]
     kinds: Integers  # [unit]
+
+
+def vary(openings: Floats, n_allies: int, generator: np.random.Generator) -> None:
+    """Shift the armies of [opening, unit, column], and wound most teams that are not outnumbered.
+
+    A battle that is always won in the model teaches no margin against the model's errors.
+    """
+    allies, enemies = np.split(openings, [n_allies], axis=1)
+    for army in (allies, enemies):
+        army[..., :2] += generator.uniform(-_JITTER, _JITTER, (len(army), 1, 2))
+    ours, theirs = ((army[..., HEALTH] > 0).sum(1) for army in (allies, enemies))
+    wounded = (ours >= theirs) & (generator.random(len(allies)) < _WOUNDED_SHARE)
+    left = generator.uniform(_LEAST_HEALTH, 1, (wounded.sum(), n_allies, 1))
+    allies[wounded, :, HEALTH : SHIELD + 1] *= left
 
 
 class Openings:

@@ -33,6 +33,7 @@ from sd_cql.envs.smac.world_model.units import (
     follow_log,
     give_orders,
     possible_targets,
+    whose_turn,
 )
 
 
@@ -112,7 +113,9 @@ def _fill(
         last_turn[:] = -1
         for row in range(starts[episode], starts[episode] + lengths[episode]):
             give_orders(physics, units, n_allies, actions[row])
-            for index in range(n_listed):
+            for place in range(n_listed):
+                # The order must vary as it does in imagination, since units see earlier moves.
+                index = whose_turn(place, row * 7919 % 1009, n_allies, len(units))
                 unit = units[index]
                 if unit.health <= 0:
                     continue

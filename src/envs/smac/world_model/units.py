@@ -66,7 +66,7 @@ class Physics(NamedTuple):
     sight: Floats  # [kind]
     reach: Floats  # [kind]: the distance within which an attack can be ordered
     knots: Floats  # distances between which the networks' distance ramps rise
-    area: Floats  # [2, 2]: the lowest and highest x and y that an ally visited
+    area: Floats  # [2, 2]: the lowest and highest x and y from which an ally can walk on
     scale: Floats  # [2]: from the model's x and y to the state's
     own_position: Floats  # [2, 2]: slope and offset from the model's x and y to an observation's
 
@@ -86,6 +86,13 @@ def worth(physics: Physics, unit: Unit) -> Any:
 def possible_targets(physics: Physics, units: Units, n_allies: int, unit: Unit) -> tuple[int, int]:
     """The range of units that this one may target."""
     return (0, n_allies) if unit.is_enemy != physics.heals[unit.kind] else (n_allies, len(units))
+
+
+@inlined
+def whose_turn(turn: int, shift: int, n_allies: int, n_units: int) -> int:
+    """Allies act before enemies. `shift` rotates each side, so that no unit is always first."""
+    first, count = (0, n_allies) if turn < n_allies else (n_allies, n_units - n_allies)
+    return first + (turn + shift) % count
 
 
 @inlined
