@@ -1,5 +1,5 @@
 # On ODIS's StarCraft II episodes of 3m. Give their folder as offline_data_folder.
 algorithms: [world_model, relational]
 task_sets: [toy]
-seeds: 52-54
+seeds: 61-63
 settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}

@@ -11,7 +11,7 @@ from sd_cql.envs.smac.world_model import fitting
 from sd_cql.envs.smac.world_model.inference import Chains, Victims, draw_paths
 from sd_cql.envs.smac.world_model.logs import Logs
 from sd_cql.envs.smac.world_model.networks import Prediction
-from sd_cql.envs.smac.world_model.openings import vary
+from sd_cql.envs.smac.world_model.openings import wound
 from sd_cql.envs.smac.world_model.options import Turns, list_options
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, fit_reward
 from sd_cql.envs.smac.world_model.units import HEALTH, NEXT_PHASE, RESTED
@@ -194,13 +194,12 @@ def test_the_model_has_no_wall_where_the_logs_show_none():
 def test_only_teams_that_are_not_outnumbered_start_wounded():
     openings = np.ones((400, 6, 5), np.float32)
     openings[200:, 0] = 0
-    vary(openings, 3, np.random.default_rng(0))
+    wound(openings, 3, np.random.default_rng(0))
     health = openings[..., HEALTH]
     assert (health[:200, :3] < 1).any(1).mean() == pytest.approx(0.7, abs=0.1)
     assert health[:200].min() >= 0.6
     assert (health[:, 3:] == 1).all()
     assert (health[200:, :3] == [0, 1, 1]).all()
-    assert np.ptp(openings[:200, :3, :2], axis=1).max() == 0 < np.ptp(openings[:200, 0, 0])
 
 
 def test_an_unseen_task_gets_its_own_army():

@@ -19,7 +19,7 @@ from sd_cql.envs.smac.world_model.logs import Logs, type_names
 from sd_cql.envs.smac.world_model.measuring import blank_physics, measure
 from sd_cql.envs.smac.world_model.networks import UnitNetworks
 from sd_cql.envs.smac.world_model.observation import HIDDEN
-from sd_cql.envs.smac.world_model.openings import Openings, vary
+from sd_cql.envs.smac.world_model.openings import Openings, shift, wound
 from sd_cql.envs.smac.world_model.reward import Reward, Steps, blank_reward, fit_reward
 from sd_cql.envs.smac.world_model.units import MOST_HITS, PHASES, Floats, Integers, Physics
 from sd_cql.envs.world_model import Score, WorldModel
@@ -117,7 +117,9 @@ class BattleModel(WorldModel):
         drawn = generator.integers(len(units), size=count)
         units = units[drawn]
         if isinstance(task, MixedSizes):
-            vary(units, task.layout.n_agents, generator)
+            shift(units, task.layout.n_agents, generator)
+            if self._openings.is_fixed:  # random armies are uneven enough
+                wound(units, task.layout.n_agents, generator)
         return units, kinds[drawn]
 
     def _check_units(self, task: Task) -> None:

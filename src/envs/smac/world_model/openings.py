@@ -22,14 +22,18 @@ class Army(NamedTuple):
     kinds: Integers  # [unit]
 
 
-def vary(openings: Floats, n_allies: int, generator: np.random.Generator) -> None:
-    """Shift the armies of [opening, unit, column], and wound most teams that are not outnumbered.
+def shift(openings: Floats, n_allies: int, generator: np.random.Generator) -> None:
+    """Move each army of [opening, unit, column] a little."""
+    for army in np.split(openings, [n_allies], axis=1):
+        army[..., :2] += generator.uniform(-_JITTER, _JITTER, (len(army), 1, 2))
+
+
+def wound(openings: Floats, n_allies: int, generator: np.random.Generator) -> None:
+    """Take some health and shields from most of the teams that are not outnumbered.
 
     A battle that is always won in the model teaches no margin against the model's errors.
     """
     allies, enemies = np.split(openings, [n_allies], axis=1)
-    for army in (allies, enemies):
-        army[..., :2] += generator.uniform(-_JITTER, _JITTER, (len(army), 1, 2))
     ours, theirs = ((army[..., HEALTH] > 0).sum(1) for army in (allies, enemies))
     wounded = (ours >= theirs) & (generator.random(len(allies)) < _WOUNDED_SHARE)
     left = generator.uniform(_LEAST_HEALTH, 1, (wounded.sum(), n_allies, 1))
@@ -56,6 +60,8 @@ class Openings:
         for army in (army for pair in self._logged for army in pair):
             np.maximum.at(self._shields, army.kinds, army.units[:, SHIELD])
         self._ranks = self._slot_order()
+        # Whether each task has one army, and not a random one in each episode.
+        self.is_fixed = len(np.unique(self._counts[:, 0], axis=0)) <= len(logs)
         sizes = self._counts.sum(2)
         ratios = sizes[:, 1] / sizes[:, 0]
         self.ratios = ratios.min(), max(ratios.max(), ratios.min() * MOST_OUTNUMBERED)
@@ -72,7 +78,6 @@ class Openings:
         totals, n_types = self._counts.sum(0), self._n_kinds // 2
         # Equal armies in the logs are equal here too, before the enemy gets its extra units.
         mirrored = (self._counts[:, 0, :n_types] <= self._counts[:, 1, n_types:]).all()
-        is_fixed = len(np.unique(self._counts[:, 0], axis=0)) < len(self._counts) / 20
         counts = np.zeros((2, self._n_kinds), np.int64)
         for side, size in enumerate((n_allies, n_enemies)):
             shares = totals[side] / totals[side].sum()
@@ -80,7 +85,7 @@ class Openings:
                 counts[1] = np.roll(counts[0], n_types)
             elif size >= (always := self._counts[:, side].all(0)).sum():
                 counts[side] = always
-                shares = generator.dirichlet(6 * shares + 1e-9) if is_fixed else shares
+                shares = generator.dirichlet(6 * shares + 1e-9) if self.is_fixed else shares
             counts[side] += generator.multinomial(size - counts[side].sum(), shares)
             if not counts[side, ~self._physics.heals].any():
                 counts[side, counts[side].argmax()] -= 1
