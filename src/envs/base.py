@@ -81,9 +81,9 @@ class Environment(ABC):
         """Play one step. `actions` holds integers, [env, agent]."""
 
     def hidden_state(self, envs: NDArray[np.int64]) -> NDArray[np.float32]:
-        """What a critic may know of these episodes beyond the state, [env, entity, feature].
+        """What a world model knows of these episodes beyond the state, [env, entity, feature].
 
-        The entities are the agents, and then the enemies.
+        The critic reads its `n_hidden_features`. The entities are the agents, then the enemies.
         """
         layout = self.task.layout
         return np.zeros((len(envs), layout.n_agents + layout.n_enemies, 0), np.float32)

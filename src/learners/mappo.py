@@ -27,7 +27,6 @@ from sd_cql.utils.errors import InputError
 MakeEnv = Callable[[Task, int, int], Environment]  # from a task, n_envs and a seed
 _TOKENS_AT_ONCE = {"cpu": 40_000, "cuda": 2_000_000}  # a CPU is fastest when they fit its cache
 _FEWEST_ROUNDS = 8
-_CRITIC_ROWS = 1500  # of each minibatch, at most
 
 
 class Experience(NamedTuple):
@@ -210,8 +209,9 @@ class MappoLearner(Learner):
     def _critic_gradient(self, judged: Sequence[Experience], minibatch: int) -> dict[str, Tensor]:
         errors, count = [], self.settings.minibatches
         for each in judged:
-            first, stop = (len(each.targets) * part // count for part in (minibatch, minibatch + 1))
-            rows = slice(first, min(stop, first + _CRITIC_ROWS // len(judged) + 1))
+            rows = slice(
+                *(len(each.targets) * part // count for part in (minibatch, minibatch + 1))
+            )
             states = CriticInputs(*(part[..., rows] for part in each.states))
             errors.append(self.critic(states) - each.targets[rows] / self.critic.scale)
         squares = torch.cat(errors).square()

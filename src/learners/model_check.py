@@ -93,16 +93,18 @@ def check_model(
             )
         imagined[task] = sampled, greedy
     returns, lengths = (
-        [
-            _gap(getattr(held_out[task], what), [getattr(each, what) for each in played])
-            for task, played in imagined.items()
-        ]
+        np.array(
+            [
+                _gap(getattr(held_out[task], what), [getattr(each, what) for each in played])
+                for task, played in imagined.items()
+            ]
+        )
         for what in _COMPARED
     )
     scores = model.one_step_scores(held_out, seed) | {
-        "the clone's excess return": Score(max(0, *returns), 0, 0.15),
-        "the clone's shortfall in return": Score(max(0, -float(np.mean(returns))), 0, 0.4),
-        "the clone's error in length": Score(float(np.mean(np.abs(lengths))), 0, 0.25),
+        "the clone's excess return": Score(float(returns.clip(min=0).max()), 0, 0.15),
+        "the clone's shortfall in return": Score(float((-returns).clip(min=0).mean()), 0, 0.4),
+        "the clone's error in length": Score(float(abs(lengths).mean()), 0, 0.25),
     }
     return ModelCheck(scores, held_out, imagined)
 

@@ -88,6 +88,17 @@ def test_unseen_entities_and_the_order_of_allies_do_not_change_the_policy(task):
     assert not plain[~available].any()
 
 
+def test_the_kernels_features_hold_for_columns_that_were_not_scaled():
+    agent = make_learner("5m_vs_6m", algorithm="mappo").agent
+    batch = whole_batch(random_episodes("5m_vs_6m", [6]))
+    tokens = Entities(*(300 * each.abs() for each in batch.tokens(agent.extras)))
+    available = batch.at_agent_steps(batch.avail_actions)
+    fast, plain = agent.inputs.packed(tokens, available), agent.inputs(tokens, available)
+    torch.testing.assert_close(fast.own, plain.own.T.flatten(), atol=0.01, rtol=1e-4)
+    enemies = plain.enemy.permute(2, 1, 0).flatten()
+    torch.testing.assert_close(fast.enemy, enemies, atol=0.01, rtol=1e-4)
+
+
 def test_widening_the_critic_keeps_its_values():
     critic, episodes = make_learner(algorithm="mappo").critic, random_episodes("3m", [5])
     rows = (

@@ -26,8 +26,8 @@ class ActorAgent(Agent):
     A context is made from the own token and from the mean and the maximum of the enemies' and
     allies' embeddings. It scores the kinds and, with each enemy's token, the targets.
 
-    `_logits` defines the network. On a CPU, rollouts and PPO use a kernel that computes the same
-    for the default widths. A subclass, or `tuned=False`, does without it.
+    `_logits` defines the network. On a CPU, rollouts and PPO use a kernel for the default
+    widths, so change both. A subclass, or `tuned=False`, does without the kernel.
     """
 
     class Settings(Agent.Settings):

@@ -109,8 +109,9 @@ def _look(columns: Columns, kind: int, tokens: Floats, agent: int, notes: Floats
             for column in range(columns.observed[kind]):
                 is_seen |= tokens[agent, slot, column] != 0
         notes[_SEEN, slot] = is_seen
-        notes[_X, slot] = tokens[agent, slot, columns.offset[kind, 0]]
-        notes[_Y, slot] = tokens[agent, slot, columns.offset[kind, 1]]
+        if columns.offset[kind, 0] >= 0:
+            notes[_X, slot] = tokens[agent, slot, columns.offset[kind, 0]]
+            notes[_Y, slot] = tokens[agent, slot, columns.offset[kind, 1]]
         count += is_seen
     return count
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sd_cql.modules.kernels.actor_inputs import Columns
 
 _GAIN = 2.5  # on every observed column, which are mostly within -1 and 1
-_FAR = 100.0  # added to the distance of an entity that is not in sight
+_FAR = 1e6  # added to the distance of an entity that is not in sight
 
 
 class ActorInputs(NamedTuple):
