@@ -19,4 +19,5 @@ def isolated_machine(tmp_path_factory):
         patch.setenv("SD_CQL_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("SC2PATH", raising=False)
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setattr("sd_cql.utils.console._POLL", 3600)  # no output that depends on the clock
         yield

@@ -99,4 +99,5 @@ def prepared(
             f"Evaluating in {engine.description} (engine={engine.name})",
         ):
             console.say(line)
-        yield Job(config, engine, checkpoint, console, resumed, **options)
+        with console.breaking_silences():
+            yield Job(config, engine, checkpoint, console, resumed, **options)

@@ -12,6 +12,7 @@ from sd_cql.envs.lookup import role_of, tasks_of
 from sd_cql.modules.agents.base import Agent
 from sd_cql.runners.episode_runner import play
 from sd_cql.runs.summary import TaskResult
+from sd_cql.utils.activity import doing
 
 
 def evaluate_agent(
@@ -25,7 +26,7 @@ def evaluate_agent(
         role = role_of(task, (*config.train_tasks, *config.earlier_tasks))
         limit = task.episode_limit if task.suite.knows_step_limits else None
         env_seed, policy_seed = entropy.generate_state(2).tolist()
-        with engine.make(task, count, env_seed) as env:
+        with doing(f"Testing on {task.name}"), engine.make(task, count, env_seed) as env:
             outcomes = play(env, AgentPolicy(agent, family, config.test_policy, policy_seed))
             results.append(TaskResult(task.name, role, outcomes, env.crashes, limit, env.has_wins))
     return results

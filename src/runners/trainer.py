@@ -27,6 +27,7 @@ from sd_cql.utils.errors import RunError, suggest
 from sd_cql.utils.signals import signals_raise, signals_wait
 
 Callback = Callable[[int, dict[str, float]], object]  # step, metrics; a true result stops the run
+_PACE_SECONDS = 60  # of training, before its pace is trusted
 _HOOKS = 4  # keeps their random numbers apart from those of rounds
 
 
@@ -64,6 +65,7 @@ class Trainer:
         self._saved: Path | None = None
         self._first_step: int | None = learner.step  # None once resumed
         self._is_new, self._is_stopped, self._measures_again = True, False, False
+        self._has_warned = False
 
     def restore(self, checkpoint: Checkpoint, resumed: bool) -> None:
         """Go on from a checkpoint; if `resumed`, as the very run that wrote it."""
@@ -150,8 +152,20 @@ class Trainer:
             if saving:
                 self._save()
         self._console.advance(learner.stride)
+        self._warn_of_hours()
         if line:
             self._call_back(step, line)
+
+    def _warn_of_hours(self) -> None:
+        """Once, when the stage's pace is known."""
+        if self._has_warned or (self._console.seconds_left(_PACE_SECONDS) or 0) < 3600:
+            return
+        self._has_warned = True
+        has_budget = self._learner.takes_budget and not self._config.online
+        self._console.say(
+            f"At this pace, {self._console.time_left()} is left. Ctrl-C saves the run."
+            + " For a short run, use budget=cpu or lower t_max." * has_budget
+        )
 
     def _update(self) -> Metrics:
         learner, source = self._learner, self._open_source()

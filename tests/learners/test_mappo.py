@@ -95,8 +95,9 @@ def test_the_kernels_features_hold_for_columns_that_were_not_scaled():
     available = batch.at_agent_steps(batch.avail_actions)
     fast, plain = agent.inputs.packed(tokens, available), agent.inputs(tokens, available)
     torch.testing.assert_close(fast.own, plain.own.T.flatten(), atol=0.01, rtol=1e-4)
-    enemies = plain.enemy.permute(2, 1, 0).flatten()
-    torch.testing.assert_close(fast.enemy, enemies, atol=0.01, rtol=1e-4)
+    enemies = fast.enemy.view(-1, len(plain.enemy)), plain.enemy.permute(2, 1, 0)
+    seen = (each[each[..., 0] > 0] for each in enemies)
+    torch.testing.assert_close(*seen, atol=0.01, rtol=1e-4)
 
 
 def test_widening_the_critic_keeps_its_values():

@@ -14,6 +14,7 @@ from sd_cql.envs.behaviour import BATCH_EPISODES, Behaviour, RolloutBatch, Snaps
 from sd_cql.envs.suite import suite_of
 from sd_cql.runners.episode_runner import record
 from sd_cql.runs.plugin_code import code_hash, users_code
+from sd_cql.utils.activity import doing
 from sd_cql.utils.errors import InputError
 
 FULL_SIZE = 2000  # episodes generated of each quality when a run asks for all
@@ -27,11 +28,14 @@ def play_dataset(
     """`count` episodes, and their win rate if the task has wins."""
     generator = np.random.default_rng(_entropy(seed, quality))
     wins: list[int] = []
+    played: list[int] = []
 
     def play(batch: RolloutBatch) -> Episodes:
         env_seed, policy_seed = generator.integers(2**31, size=2).tolist()
-        with engine.make(task, batch.episodes, env_seed) as env:
+        activity = f"Generating {task.name} {quality}: {sum(played):,} of {count:,} episodes"
+        with doing(activity), engine.make(task, batch.episodes, env_seed) as env:
             episodes, outcomes = record(env, _policy(batch.policy, task, policy_seed))
+        played.append(len(episodes))
         wins.extend([int(outcomes.won.sum())] * env.has_wins)
         return episodes
 
