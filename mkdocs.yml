@@ -31,16 +31,17 @@ nav:
       - Go from logs to a policy: from-logs.md
       - Collect data: collecting.md
   - How-to:
-      - Come from ODIS or PyMARL: from-odis.md
       - Run sweeps: sweeps.md
       - Work in a notebook: notebooks.md
       - Play StarCraft II: starcraft.md
-      - Work with other tools: interop.md
+      - Work with ODIS, PyMARL and other tools: interop.md
       - Write a plug-in: extending.md
   - Algorithms:
       - The world model: world-model.md
+      - Relational: relational.md
+      - SD-CQL: sd-cql.md
       - MAPPO: mappo.md
-      - The others: algorithms.md
+      - Overview and baselines: algorithms.md
       - Results: results.md
       - Results by task: results-by-task.md
       - Speed: speed.md

@@ -1,4 +1,4 @@
-# The names of ODIS, PyMARL, SMAC and their descendants. docs/from-odis.md lists them for users.
+# The names of ODIS, PyMARL, SMAC and their descendants. docs/interop.md lists them for users.
 
 renamed:
   beta: kl_weight

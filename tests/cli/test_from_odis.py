@@ -73,7 +73,7 @@ def test_smacs_defaults_are_accepted_and_all_other_values_are_named_at_once():
 
 
 def test_the_manual_names_every_translation():
-    page, names = (Path(__file__).parents[2] / "docs/from-odis.md").read_text(), foreign_names()
+    page, names = (Path(__file__).parents[2] / "docs/interop.md").read_text(), foreign_names()
     values = [name for each in names["values"].values() for name in each]
     for name in (*names["renamed"], *values, *names["ignored"]):
         assert name.removeprefix("env_args.") in page

@@ -1,4 +1,4 @@
-# relational with one part taken out at a time. docs/algorithms.md has the cells where a part acts.
+# relational with one part taken out at a time. docs/relational.md describes the parts.
 algorithms: [relational]
 task_sets:
   [toy, marine-single, marine-hard-medium, marine-hard-medium-replay, stalker-zealot-medium-expert]

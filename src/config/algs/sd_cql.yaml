@@ -1,4 +1,4 @@
-# SD-CQL with the paper's Tables 6 and 7. docs/algorithms.md explains each departure.
+# SD-CQL with the paper's Tables 6 and 7. docs/sd-cql.md explains each departure.
 lr: 0.005
 lr_schedule: cosine
 update_unit: round
