@@ -10,6 +10,7 @@ from sd_cql.config.values import Whole, convert
 from sd_cql.envs.base import Task
 from sd_cql.envs.lookup import scenes_of
 from sd_cql.envs.scene import Scene
+from sd_cql.runs.checkpoints import is_shipped
 from sd_cql.utils.console import say
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.extras import import_extra
@@ -20,6 +21,7 @@ Draw one episode as a GIF.
 A run's policy plays a new episode; a dataset gives a recorded one."""
 _EXAMPLES = """\
 examples:
+  sd-cql watch shipped:marines --task 13m_vs_15m
   sd-cql watch results/sacred/1 --task 5m --skills
   sd-cql watch dataset/3m/medium --episode 7 --out recorded.gif"""
 
@@ -38,7 +40,7 @@ def run(words: Sequence[str]) -> int:
     check_file(arguments.out, (".gif",))
     if arguments.imagined and arguments.engine:
         raise InputError("--imagined plays in the run's world model; leave --engine out")
-    if not arguments.path.exists():
+    if not (arguments.path.exists() or is_shipped(arguments.path)):
         raise InputError(f"{arguments.path} does not exist; give a run directory or a dataset")
 
     scene, words = (_recorded if holds_recordings(arguments.path) else _played)(arguments)

@@ -19,6 +19,7 @@ def imagined_engine(checkpoint: Checkpoint, say: Callable[[str], None]) -> Engin
         raise InputError(
             f"{checkpoint.folder} holds no world model; give a run of --config=world_model"
         )
+    checkpoint.check_restorable()
     try:
         config, sources = read_logs([checkpoint], None, say)
     except InputError as error:

@@ -53,12 +53,13 @@ def check_start(config: Config) -> Checkpoint | None:
     """Refuse a run that cannot start. Returns the checkpoint that it starts from."""
     paths = config.checkpoint_path, config.init_from
     checkpoint = starting_checkpoint(*paths, config.load_step, config.train_tasks[0])
-    trains_on = config.checkpoint_path and not config.evaluate
-    if checkpoint and trains_on and checkpoint.step >= config.t_max:
-        raise InputError(
-            f"{checkpoint.folder} has already reached t_max={config.t_max}; "
-            "raise t_max to train on, or add evaluate=True"
-        )
+    if checkpoint and config.checkpoint_path and not config.evaluate:
+        checkpoint.check_restorable()
+        if checkpoint.step >= config.t_max:
+            raise InputError(
+                f"{checkpoint.folder} has already reached t_max={config.t_max}; "
+                "raise t_max to train on, or add evaluate=True"
+            )
     if not can_write_in(folder := config.local_results_path / "sacred"):
         raise InputError(f"cannot write to {folder}; set local_results_path to a writable folder")
     return checkpoint

@@ -25,6 +25,7 @@ from sd_cql.runs.settings import component
 from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.stored import DamagedError, Stored, read_json
+from sd_cql.utils.text import choose
 
 if TYPE_CHECKING:
     from sd_cql.learners.base import Learner
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 AGENT, TRAINING, PYMARL_AGENT = "agent.pt", "training.pt", "agent.th"
 SEEN, SOURCE = "seen.json", "source.pt"
+POLICIES = Path(__file__).resolve().parents[1] / "config" / "policies"
+_SHIPPED = "shipped:"
 _SOURCE_BYTES = 2**28  # that a run's earlier checkpoints keep of their replay buffers
 _FIX = "copy it again, or choose another load_step"
 
@@ -75,7 +78,16 @@ class Checkpoint(Stored, frozen=True):
         self._load(AGENT, agent.load_state_dict)
         return agent
 
+    def check_restorable(self) -> None:
+        if self.folder.parent == POLICIES:
+            raise InputError(
+                f"{_SHIPPED}{self.folder.name} holds only a policy, with no model or training "
+                "state; play it, add evaluate=True, or start from it with init_from"
+            )
+
     def restore(self, learner: "Learner") -> None:
+        self.check_restorable()
+
         def receive(state: Any) -> None:
             path = self.folder / TRAINING
             learner.restore(TRAINING_FORMAT.upgraded(state, path, self.settings, fix=_FIX))
@@ -132,7 +144,7 @@ class PymarlCheckpoint(Checkpoint, frozen=True):
         agent.score_kind = "logits" if (self.folder / "critic.th").exists() else "values"
         return agent
 
-    def restore(self, learner: "Learner") -> None:
+    def check_restorable(self) -> None:
         raise InputError(
             f"{self.folder} is PyMARL's, so training cannot go on from it; add evaluate=True, or "
             "start from its policy with init_from"
@@ -211,7 +223,15 @@ def all_checkpoints(
     return [_read(folder, task) for _, folder in sorted(_folders(path, key).items())]
 
 
+def is_shipped(path: Path) -> bool:
+    """Whether it names a policy that comes with the package, as in shipped:NAME."""
+    return str(path).startswith(_SHIPPED)
+
+
 def _folders(path: Path, key: str) -> dict[int, Path]:
+    if is_shipped(path):
+        found = {f"{_SHIPPED}{each.name}": each for each in sorted(POLICIES.iterdir())}
+        path = found[choose("policy", str(path), found)]
     if path.is_file() and path.name in (CHECKPOINT, AGENT, TRAINING, SEEN, SOURCE, PYMARL_AGENT):
         path = path.parent
     if (path / PYMARL_AGENT).exists():
