@@ -8,6 +8,7 @@ REGISTRY = Registry(
     sd_cql="learners.sd_cql:SdCqlLearner",
     relational="learners.relational:RelationalLearner",
     bc_t="learners.bc:BCLearner",
+    bc_best="learners.bc:BestBCLearner",
     updet="learners.updet:UpdetLearner",
     odis="learners.odis:OdisLearner",
     stairs="learners.stairs:StairsLearner",

@@ -45,8 +45,12 @@ def train_judge(
     config = tasks.model_copy(update=_SETTINGS | own | settings)
     judge = build_learner(config, next(iter(logs)).layout.family, torch.device("cpu"), logs)
     assert isinstance(judge, cls)
-    # The trainer reseeds torch's own generator.
-    with TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
-        trainer = Trainer(judge, {}, {}, config.suite.builtin_engine(), _ProgressOnly())
+    console = _ProgressOnly()
+    with (
+        TemporaryDirectory() as folder,
+        torch.random.fork_rng(devices=[]),  # the trainer reseeds torch's own generator
+        console.breaking_silences(),
+    ):
+        trainer = Trainer(judge, {}, {}, config.suite.builtin_engine(), console)
         trainer.run(Logger(Path(folder), lambda *scalar: None, use_tensorboard=False))
     return judge

@@ -1,6 +1,7 @@
 # The order of a report's columns, and the look of each curve. Other algorithms follow by name.
 bc_t: {colour: "#0072b2"}
 bc_r: {colour: "#56b4e9"}
+bc_best: {colour: "#56b4e9", dashes: ":"}
 updet: {colour: "#cc79a7", dashes: "--"}
 cfcql: {colour: "#666666", dashes: "--"}
 omiga: {colour: "#882255", dashes: "--"}
