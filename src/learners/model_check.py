@@ -83,7 +83,7 @@ def check_model(
     """The team that made the logs should play between the sampled clone and the greedy one.
 
     A clone often falls far short of that team on a hard task, even in the true environment. It
-    should never do much better, on any task.
+    may beat the mean of logs from teams of mixed skill, but never by much, on any task.
     """
     imagined = {}
     for task in held_out:
@@ -102,7 +102,7 @@ def check_model(
         for what in _COMPARED
     )
     scores = model.one_step_scores(held_out, seed) | {
-        "the clone's excess return": Score(float(returns.clip(min=0).max()), 0, 0.15),
+        "the clone's excess return": Score(float(returns.clip(min=0).max()), 0, 0.25),
         "the clone's shortfall in return": Score(float((-returns).clip(min=0).mean()), 0, 0.4),
         "the clone's error in length": Score(float(abs(lengths).mean()), 0, 0.25),
     }

@@ -12,8 +12,10 @@ from sd_cql import envs
 from sd_cql.cli.main import main
 from sd_cql.datasets.formats.writing import write_dataset
 from sd_cql.envs.smac.world_model import fitting
+from sd_cql.envs.smac.world_model.accuracy import shuffled_actions
 from sd_cql.envs.smac.world_model.units import HEALTH
 from sd_cql.experiment.imagining import imagined_engine
+from sd_cql.learners.model_check import check_model
 from sd_cql.learners.world_model import WorldModelLearner
 from sd_cql.ope import imagined
 from sd_cql.runners.episode_runner import record
@@ -93,12 +95,34 @@ def test_the_model_recovers_damage_range_and_reward(run):
     assert share_that_hits(duel.RANGE + 0.03) < 0.2
 
 
+def test_the_checks_control_swaps_actions_and_keeps_them_available():
+    _, episodes = logs(20)
+    rows = episodes.step_rows
+    logged = episodes.actions[rows]
+    shuffled = shuffled_actions(episodes, np.random.default_rng(0))[rows]
+    assert np.take_along_axis(episodes.avail_actions[rows], shuffled[..., None], -1).all()
+    assert (shuffled != logged).mean() > 0.1
+    assert sorted(shuffled.clip(max=6).ravel()) == sorted(logged.clip(max=6).ravel())
+
+
+def test_a_model_that_flatters_the_clone_fails_the_check(run):
+    model = imagined_engine(find_checkpoint(run), print).make_env.__self__
+    clone, (task, episodes) = find_checkpoint(run / "models/0").load_agent(), logs(100)
+    for share, passes in ((1, True), (0.5, False)):
+        held_out = {task: replace(episodes, reward=share * episodes.reward)}
+        scores = check_model(model, held_out, clone, torch.Generator(), 0).scores
+        assert scores["the clone's excess return"].passed == passes
+
+
 @pytest.mark.parametrize("fault", ["shuffled actions", "five episodes"])
 def test_a_failed_check_leaves_the_clone(fault, tmp_path, capsys):
     task, episodes = logs(5 if fault == "five episodes" else 100)
     if fault == "shuffled actions":
-        noise = np.random.default_rng(0).random(episodes.avail_actions.shape)
-        episodes = replace(episodes, actions=(noise * episodes.avail_actions).argmax(-1))
+        masks = episodes.avail_actions[episodes.step_rows] @ 2 ** np.arange(task.layout.n_actions)
+        actions = episodes.actions[episodes.step_rows]
+        for mask in np.unique(masks):  # so that they stay available, and keep the team's habits
+            actions[masks == mask] = np.random.default_rng(0).permutation(actions[masks == mask])
+        episodes.actions[episodes.step_rows] = actions
     card = {"engine": "duels", "simulator_version": None, "policy": "careless", "seed": 0}
     write_dataset(tmp_path / "duel-3/medium/run", task, episodes, **card, win_rate=None)
     data = {"offline_data_folder": tmp_path, "offline_data_size": 0, "clone_steps": 20}

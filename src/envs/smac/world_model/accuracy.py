@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sd_cql.components.episodes import Episodes
 from sd_cql.envs.smac.world_model import dynamics, observation
 from sd_cql.envs.smac.world_model.environment import Fitted, columns_of, new_scratch
 from sd_cql.envs.smac.world_model.logs import Logs
@@ -20,12 +21,11 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
     columns: dict[str, list[Floats]] = {}
     sightings = []
     for each in logs:
-        actions, available = each.episodes.actions, each.episodes.avail_actions
-        at_random = (generator.random(available.shape) * available).argmax(-1)
+        actions, shuffled = each.episodes.actions, shuffled_actions(each.episodes, generator)
         tables = {
             "logged": each.units[each.steps + 1],
             "imagined": _mean_prediction(model, each, actions, generator),
-            "other actions": _mean_prediction(model, each, at_random, generator),
+            "other actions": _mean_prediction(model, each, shuffled, generator),
         }
         for name, after in tables.items():
             for what, values in _changes(model, each, after).items():
@@ -61,6 +61,25 @@ def one_step_scores(model: Fitted, logs: Sequence[Logs], seed: int) -> dict[str,
         "observed units reproduced": Score(float(alike / max(logged, 1)), 0.9, 1),
         "imagined sightings not logged": Score(float(extra / max(imagined, 1)), 0, 0.3),
     }
+
+
+def shuffled_actions(episodes: Episodes, generator: np.random.Generator) -> Integers:
+    """[row, agent]: the actions, swapped between agents that had the same kinds of action open.
+
+    Uniform actions would be too weak a control, as habits alone predict moves better than they do.
+    """
+    n_fixed, rows = len(episodes.layout.family.fixed_actions), episodes.step_rows
+    available = episodes.avail_actions[rows].reshape(-1, episodes.layout.n_actions)
+    kinds = np.column_stack([available[:, :n_fixed], available[:, n_fixed:].any(1)])
+    groups = kinds @ 2 ** np.arange(n_fixed + 1)
+    swapped = np.empty_like(groups)
+    swapped[groups.argsort(kind="stable")] = episodes.actions[rows].ravel()[
+        np.argsort(groups + generator.random(len(groups)))
+    ]
+    targets = n_fixed + (generator.random(available.shape) * available)[:, n_fixed:].argmax(1)
+    actions = episodes.actions.copy()
+    actions[rows] = np.where(swapped < n_fixed, swapped, targets).reshape(len(rows), -1)
+    return actions
 
 
 def _mean_prediction(
