@@ -6,8 +6,8 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint docs settings bench results setup
 
 demo: setup
-	$(BIN)/python src/main.py --config=sd_cql_e2e --env-config=sc2_offline with \
-		task_set=marine-single budget=cpu t_max=2000 test_interval=1000 seed=1 engine=builtin
+	$(BIN)/python src/main.py --config=world_model --env-config=sc2_offline with \
+		task_set=marine-single model_rounds=16 t_max=800 test_nepisode=128 seed=1 engine=builtin
 
 test: lint docs
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

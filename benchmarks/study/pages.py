@@ -1,4 +1,4 @@
-"""The manual's tables of results. Each stands between <!-- NAME --> and <!-- end -->."""
+"""The manual's tables of results."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.study import claims, plans, references
+from benchmarks.blocks import ROOT, filled, markdown
+from benchmarks.study import claims, model_tables, plans, references
 from benchmarks.study.cells import Cells, is_tuned
 from benchmarks.study.figure import draw
 from sd_cql.envs.lookup import engine_label
@@ -18,10 +19,8 @@ from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.plots import encoded, plain_style
 
-ROOT = plans.FOLDER.parents[1]
-PAGES = (ROOT / "docs/results.md",)
+PAGES = ROOT / "docs/results.md", ROOT / "docs/world-model.md", ROOT / "README.md"
 PICTURE = ROOT / "docs/images/results.png"
-_BLOCK = re.compile(r"^<!-- ([a-z -]+) -->\n.*?^<!-- end -->$", re.M | re.S)
 _KINDS = ("data", "heuristic")
 _BY_TASK = """\
 # Results by task
@@ -50,14 +49,8 @@ def write() -> None:
 
 def texts() -> dict[Path, str]:
     """Each page, with its tables made anew."""
-    blocks = _blocks()
-    return {
-        path: _BLOCK.sub(
-            lambda found: f"<!-- {found[1]} -->\n\n{blocks[found[1]]}\n\n<!-- end -->",
-            path.read_text(encoding="utf-8"),
-        )
-        for path in PAGES
-    }
+    blocks = _blocks() | model_tables.blocks()
+    return {path: filled(path, blocks) for path in PAGES}
 
 
 def _blocks() -> dict[str, str]:
@@ -70,7 +63,7 @@ def _blocks() -> dict[str, str]:
         "rerun": _rerun(cells),
         "others": _by_method(cells, plans.OTHERS),
         "toy": _by_method(Cells(plans.finished(*plans.TOYS)), plans.TOYS),
-        "claims": _markdown(claims.HEADINGS, claims.rows(), 3),
+        "claims": markdown(claims.HEADINGS, claims.rows(), 3),
     }
 
 
@@ -89,8 +82,8 @@ def _means() -> Groups:
 
 
 def _engine() -> str:
-    """Where all of the study was played."""
-    runs = plans.finished(*plans.NAMES)
+    """Where the methods without a model were tested."""
+    runs = plans.finished(*plans.MODEL_FREE)
     if {run.simulator_version for run in runs} != {references.simulator_version()}:
         raise InputError(
             f"the rows and {references.FILE} are from several versions of the simulator; "
@@ -108,7 +101,7 @@ def _by_set(cells: Cells, methods: Sequence[str], groups: Groups) -> str:
         ]
         for label, sets in groups.items()
     ]
-    return _markdown(["Task set", "Data", "Heuristic", *(f"`{each}`" for each in methods)], rows)
+    return markdown(["Task set", "Data", "Heuristic", *(f"`{each}`" for each in methods)], rows)
 
 
 def _by_method(cells: Cells, sweeps: Sequence[str]) -> str:
@@ -116,7 +109,7 @@ def _by_method(cells: Cells, sweeps: Sequence[str]) -> str:
     rows = [[k.title(), *(f"{references.overall(e, k):.1f}" for e in sets)] for k in _KINDS]
     for method in plans.algorithms(*sweeps):
         rows.append([f"`{method}`", *(_cell(cells, method, [each]) for each in sets)])
-    return _markdown(["", *(f"`{each}`" for each in sets)], rows)
+    return markdown(["", *(f"`{each}`" for each in sets)], rows)
 
 
 def _cell(cells: Cells, method: str, task_sets: Sequence[str]) -> str:
@@ -175,9 +168,3 @@ def _with_references(table: Table) -> Table:
 def _name(label: str) -> str:
     """The task or the mean that a row is of, without its marks."""
     return re.match(r"\w+( mean)?", label)[0]
-
-
-def _markdown(headings: Sequence[str], rows: Sequence[Sequence[str]], n_words: int = 1) -> str:
-    """The first `n_words` columns are set to the left."""
-    rule = ["---" if place < n_words else "--:" for place in range(len(headings))]
-    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *rows))

@@ -1,5 +1,6 @@
 """A window onto a map, drawn on in map units with smooth edges."""
 
+import textwrap
 from functools import cache
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 WIDTH = 640  # pixels, as are all sizes here unless they say otherwise
-HEADER, FOOTER = 50, 30
+HEADER, FOOTER = 64, 30
 PAPER, INK, FAINT, GREY, SAND = "#ffffff", "#1c2126", "#555e66", "#aab0b7", "#f6e6d8"
 BLUE, RED, GREEN, SKY, YELLOW = "#0072b2", "#d55e00", "#2ca02c", "#56b4e9", "#f0c000"
 INKS = (RED, GREEN, SKY, YELLOW, INK, FAINT, GREY, SAND)
@@ -16,6 +17,7 @@ INKS = (RED, GREEN, SKY, YELLOW, INK, FAINT, GREY, SAND)
 _FIELD, _GRID = "#f4f5f7", "#e2e5e9"
 BACKGROUNDS = (PAPER, _FIELD, _GRID)
 _HEIGHTS = (240, 440)  # the least and the most that the map takes
+_LINE = 88  # characters of the subtitle
 _FINE = 2  # drawn this much larger, then shrunk
 
 Point = NDArray[np.float64]  # east and north, in map units
@@ -49,7 +51,8 @@ class Canvas:
         self._draw.rectangle([0, 0, right, HEADER * _FINE], PAPER)
         self._draw.rectangle([0, self._bottom * _FINE, right, bottom], PAPER)
         self._write(10, 16, title, 16, INK, room=WIDTH - 170)
-        self._write(10, 36, subtitle, 13, FAINT, room=WIDTH - 20)
+        for number, line in enumerate(textwrap.wrap(subtitle, _LINE, max_lines=2)):
+            self._write(10, 36 + 16 * number, line, 13, FAINT, room=WIDTH - 20)
         x, y = 16.0, self._bottom + FOOTER / 2
         for shape, colour, meaning in legend:
             self._shape(x * _FINE, y * _FINE, 5.5 * _FINE, shape, colour)

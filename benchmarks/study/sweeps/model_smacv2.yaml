@@ -1,5 +1,4 @@
-# On ODIS's StarCraft II episodes of 3m. Give their folder as offline_data_folder.
 algorithms: [world_model, relational]
-task_sets: [toy]
+task_sets: [terran-medium, protoss-medium, zerg-medium]
 seeds: 61-63
 settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}

@@ -1,4 +1,4 @@
-# The paper's 14 task sets.
+# The world model beside relational, on the paper's 14 task sets.
 algorithms: [world_model, relational]
 task_sets:
   - marine-single
