@@ -19,7 +19,11 @@ TUNED_ON = {
         "stalker-zealot-medium-expert",
     ),
     "sd_cql_e2e": ("toy", "stalker-zealot-medium-expert"),
-    "world_model": (*_USUAL, "marine-hard-medium", "stalker-zealot-medium", "terran-medium"),
+    "world_model": (
+        *_USUAL,
+        *("marine-hard-medium", "stalker-zealot-medium", "terran-medium"),
+        "stalker-zealot-medium-replay",  # only a limit of the check
+    ),
 }
 
 
