@@ -50,6 +50,8 @@ def test_only_runs_without_a_row_are_made(small_study, tmp_path, capsys, monkeyp
             ended(each, sd_cql_main(each.command()[2:]))
 
     monkeypatch.setattr("benchmarks.study.running.run_locally", run_here)
+    (tmp_path / "ODIS/dataset/cn-2/expert/run").mkdir(parents=True)  # only `toy` reads such data
+    (tmp_path / "ODIS/dataset/cn-2/expert/run/part_0.h5").write_text("never opened")
     small_study("1")
     main(["run", "small", "--only", "cn-expert", "--results", "first"])
     small_study("1, 2")

@@ -12,6 +12,12 @@ from sd_cql.utils.errors import InputError
 METHODS = "world_model", "relational"
 _HEADINGS = *(f"`{each}`" for each in METHODS), "Seeds"
 _CURVE = {"model_50": "50", "model_200": "200", "model": "2,000"}
+_BY_TASK = {  # each column's sweep and method
+    "`relational`": ("model", "relational"),
+    "`world_model`": ("model", "world_model"),
+    "Three models": ("model_ensemble", "world_model"),
+    "Ceiling": ("model_ceiling", "mappo"),
+}
 
 
 def blocks() -> dict[str, str]:
@@ -37,6 +43,7 @@ def blocks() -> dict[str, str]:
     return {
         "model": markdown(["Task set", *_HEADINGS, "Return of the logs", "Our return"], by_set),
         "model sizes": markdown(["Episodes of each task", *_HEADINGS], sizes),
+        "model tasks": _by_task(*plans.sweep("model_ceiling").task_sets),
         "model headline": markdown(["Task sets", *_HEADINGS], headline),
     }
 
@@ -59,9 +66,35 @@ def _row(label: str, sweep: str, task_sets: Sequence[str], returns: bool = False
     if not seeds:
         raise InputError(f"{label} lacks runs; python -m benchmarks.study run {sweep}")
     runs = [[rows[method, e, seed] for e in task_sets for seed in seeds] for method in METHODS]
-    cells = [label, *(f"{fmean(map(overall, each)):.1f}" for each in runs), str(len(seeds))]
+    cells = [label, *map(_mean_and_range, runs), str(len(seeds))]
     means = map(fmean, zip(*map(_source_returns, runs[0]), strict=True))
     return cells + [f"{each:.1f}" for each in means] * returns
+
+
+def _by_task(task_set: str) -> str:
+    columns = [
+        [run for key, run in plans.saved(sweep).items() if key[:2] == (method, task_set)]
+        for sweep, method in _BY_TASK.values()
+    ]
+    for (sweep, _), runs in zip(_BY_TASK.values(), columns, strict=True):
+        if not runs:
+            raise InputError(f"{task_set} lacks runs; python -m benchmarks.study run {sweep}")
+    rows = [
+        [
+            task + " (source)" * (role == "source"),
+            *(f"{fmean(run.scores[task] for run in runs):.1f}" for runs in columns),
+        ]
+        for task, role in columns[0][0].roles.items()
+    ]
+    rows += [["overall", *map(_mean_and_range, columns)], ["Seeds", *map(str, map(len, columns))]]
+    return markdown(["Task", *_BY_TASK], rows)
+
+
+def _mean_and_range(runs: Sequence[Run]) -> str:
+    """The overall win rate, and those of the worst and the best seed."""
+    seeds = {run.seed for run in runs}
+    means = [fmean(overall(run) for run in runs if run.seed == seed) for seed in seeds]
+    return f"{fmean(means):.1f}" + f" ({min(means):.0f} to {max(means):.0f})" * (len(means) > 1)
 
 
 def _source_returns(run: Run) -> tuple[float, float]:

@@ -16,7 +16,10 @@ OTHERS = ("others", "others_single")
 CLAIMS = ("claims", "claims_ablations", "claims_baselines", "claims_cfcql")
 TOYS = ("toy_recipes", "toy")
 MODEL_FREE = (*MAIN, *OTHERS, *CLAIMS, *TOYS, "rerun")
-MODEL = ("model", "model_toy", "model_smacv2", "model_50", "model_200")
+MODEL = (
+    *("model", "model_toy", "model_smacv2", "model_50", "model_200"),
+    *("model_ensemble", "model_ceiling"),
+)
 NAMES = (*MODEL_FREE, *MODEL)
 
 Key = tuple[str, str, int]  # a run's algorithm, task set and seed

@@ -48,15 +48,12 @@ def _missing(
 ) -> Iterator[PlannedRun]:
     whole, rows = plans.sweep(name), plans.saved(name)
     for task_set in (each for each in whole.task_sets if each in chosen):
-        settings = {**whole.settings, "local_results_path": results}
-        if task_set == plans.RECORDED:
-            if not odis:
-                raise InputError(f"{task_set} trains on ODIS's episodes; add --odis ODIS/dataset")
-            settings["offline_data_folder"] = odis
+        data = odis if task_set == plans.RECORDED else "generated"
+        if not data:
+            raise InputError(f"{task_set} trains on ODIS's episodes; add --odis ODIS/dataset")
+        settings = {**whole.settings, "local_results_path": results, "offline_data_folder": data}
         part = replace(whole, task_sets=[task_set], settings=settings)
         for run in plan(part, lambda line: None):
-            if task_set != plans.RECORDED and run.data_folder:
-                raise InputError(f"the study trains on generated data; move {run.data_folder} away")
             if any(row.simulator_version != run.simulator_version for row in rows.values()):
                 raise InputError(
                     f"{plans.rows_file(name)} is from another version of the simulator; delete it "
