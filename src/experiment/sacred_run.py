@@ -3,6 +3,7 @@
 import logging
 import random
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,7 +43,7 @@ def run_under_sacred(
     del job
 
     def main(_run: Any) -> float | None:
-        _run.info["commit"] = commit
+        _run.info["commit"], began = commit, time.process_time()
         logger = Logger(Path(observer.dir), _run.log_scalar, config.use_tensorboard)
         try:
             summary.update(jobs.pop().run(logger))
@@ -51,6 +52,8 @@ def run_under_sacred(
         if fault:
             console.say(f"Warning: {logger.folder / EVENTS} is incomplete ({fault})")
         _run.info["summary"] = summary
+        # A killed attempt leaves no record of its time.
+        _run.info["cpu_seconds"] = None if resumed else round(time.process_time() - began, 2)
         means = summary["mean_win_rate" if summary.get("has_wins", True) else "mean_return"]
         result: float | None = means.get("overall")
         return result

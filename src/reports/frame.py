@@ -38,6 +38,7 @@ def results_frame(paths: Sequence[Path], *, curves: bool = False) -> "pd.DataFra
             start = {"run": str(run.folder), "task_set": comparison.name, "method": label}
             start |= {"algorithm": run.algorithm}
             end = {k: getattr(run, k) for k in ("seed", "engine", "simulator_version")}
+            end["cpu_seconds"] = math.nan if run.cpu_seconds is None else run.cpu_seconds
             held_out = {f"validation/{k}": v for k, v in run.summary["validation"].items()}
             settings = dict(sorted(flattened(trained(run).settings).items()))
             for scores in _scores(run, curves):

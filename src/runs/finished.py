@@ -91,6 +91,7 @@ class Run:
     origin_file: Any  # the content of origin.json
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)  # as logged, by step
     metric: Metric = WIN_RATE
+    cpu_seconds: float | None = None  # of training and tests, if known
 
     @property
     def failed_check(self) -> str | None:
@@ -222,6 +223,8 @@ def _read_run(folder: Path, notes: list[str]) -> Run:
         notes += [f"Missing or damaged: {folder / name}" for name in damaged_files(folder)]
     finished_at = optional_json(folder / STATUS).get("stop_time", "")
     run = run_of(folder, summary, settings, optional_json(folder / ORIGIN), finished_at)
+    if isinstance(seconds := optional_json(folder / INFO).get("cpu_seconds"), int | float):
+        run = replace(run, cpu_seconds=seconds)
     try:
         return _with_curve(run, read_metrics(folder), notes)
     except OSError:

@@ -30,6 +30,7 @@ class _Row(Stored, frozen=True):
     config: dict[str, Any]
     origin: Any = None
     finished_at: Any = ""
+    cpu_seconds: float | None = None
     curve: dict[int, dict[Text, Annotated[float, Field(ge=0, le=100)]]]
     metrics: dict[int, dict[Text, float]] = Field(default_factory=dict)
 
@@ -86,6 +87,7 @@ def _row(run: Run) -> str:
         "config": run.settings,
         "origin": run.origin_file,
         "finished_at": run.finished_at,
+        "cpu_seconds": run.cpu_seconds,
         "curve": run.curve,
         "metrics": {
             step: {k: float(f"{v:.6g}") for k, v in each.items() if k not in in_curve}
@@ -122,4 +124,4 @@ def _read_row(content: object, place: Path) -> Run:
     run = run_of(place, row.summary, row.config, row.origin, row.finished_at)
     if any(rates.keys() != run.roles.keys() for rates in row.curve.values()):
         raise LeftOutError("Damaged", "its curve is of other tasks")
-    return replace(run, curve=row.curve, metrics=row.metrics)
+    return replace(run, curve=row.curve, metrics=row.metrics, cpu_seconds=row.cpu_seconds)

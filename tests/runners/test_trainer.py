@@ -5,12 +5,15 @@ import math
 import resource
 import signal
 from contextlib import contextmanager
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from sd_cql.cli.main import main
 from sd_cql.experiment import sacred_run
 from sd_cql.runners import trainer as offline
+from sd_cql.runs.rows import read_results, save_rows
 from tests.tiny_runs import (
     at,
     command,
@@ -61,6 +64,16 @@ def test_logs_tests_and_saves_follow_their_intervals(run):
     assert (entry["status"], entry["result"]) == ("COMPLETED", summary["mean_win_rate"]["overall"])
     assert read_json(run / "info.json")["summary"] == summary
     assert "overall mean" in (run / "cout.txt").read_text()
+
+
+def test_a_saved_row_has_the_cpu_time_of_a_run_that_was_not_resumed(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sacred_run, "time", SimpleNamespace(process_time=count(10, 7.5).__next__))
+    assert main(command()) == 0
+    save_rows(tmp_path / "rows.jsonl", read_results([run])[0])
+    assert [each.cpu_seconds for each in read_results([tmp_path / "rows.jsonl"])[0]] == [7.5]
+    (run / "summary.json").unlink()
+    assert main(["resume", str(run)]) == 0
+    assert [each.cpu_seconds for each in read_results([run])[0]] == [None]
 
 
 def test_a_logged_figure_is_the_mean_since_the_last_one(run):
