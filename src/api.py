@@ -1,5 +1,6 @@
 """The public functions. Each imports what it needs when called, so `import sd_cql` is instant."""
 
+import gc
 import os
 from collections.abc import Callable
 from functools import partial
@@ -123,7 +124,10 @@ def train(
     if callback is not None and not callable(callback):
         raise InputError(f"callback is {callback!r}; pass a function that takes (step, metrics)")
     algorithm, environment = (os.fspath(each) if each else None for each in (config, env_config))
-    return run_experiment(configure(algorithm, environment, settings), callback=callback)[0]
+    try:
+        return run_experiment(configure(algorithm, environment, settings), callback=callback)[0]
+    finally:
+        gc.collect()  # the data is held by reference cycles, which Python would leave for many runs
 
 
 def evaluate(run_dir: PathLike, **settings: Any) -> dict[str, Any]:

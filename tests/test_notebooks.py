@@ -1,5 +1,6 @@
 """The examples of docs/notebooks.md run as they stand, at a smaller size and with no network."""
 
+import gc
 import json
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import sd_cql
 from sd_cql.cli.main import main
+from sd_cql.components.episodes import Episodes
 
 PAGE = (Path(__file__).parents[1] / "docs/notebooks.md").read_text()
 BLOCKS = re.findall("```python\n(.*?)```", PAGE, re.S)
@@ -48,6 +50,16 @@ def test_a_callback_stops_the_run_and_leaves_its_policy():
     assert sd_cql.load_policy(run_dir, load_step=4)
     with pytest.raises(sd_cql.InputError, match="callback is 3"):
         sd_cql.train(callback=3)
+
+
+def test_a_finished_run_leaves_none_of_its_data_in_memory():
+    def count():
+        return sum(type(each) is Episodes for each in gc.get_objects())
+
+    gc.collect()
+    before, during = count(), []
+    sd_cql.train("bc_t", task_set="cn-expert", callback=lambda *_: during.append(count()))
+    assert count() == before < min(during)
 
 
 def test_optuna_prunes_a_trial_before_its_end():
