@@ -100,6 +100,6 @@ def _mean_and_range(runs: Sequence[Run]) -> str:
 def _source_returns(run: Run) -> tuple[float, float]:
     """Of the logs, and of the policy on the same tasks."""
     return (
-        fmean(each.return_mean for each in run.data.values()),
+        fmean(each["return_mean"] for each in run.summary["data"].values()),
         fmean(run.summary["tasks"][task]["return_mean"] for task in run.data),
     )

@@ -21,7 +21,7 @@ Draw one episode as a GIF.
 A run's policy plays a new episode; a dataset gives a recorded one."""
 _EXAMPLES = """\
 examples:
-  sd-cql watch shipped:marines --task 13m_vs_15m
+  sd-cql watch results/sacred/1 --task 13m_vs_15m --out policy.gif
   sd-cql watch results/sacred/1 --task 5m --skills
   sd-cql watch dataset/3m/medium --episode 7 --out recorded.gif"""
 

@@ -48,7 +48,7 @@ class BestBCLearner(BCLearner):
 
 
 def best_episodes(episodes: Episodes, share: float) -> Episodes:
-    """Returns that differ only by rounding, as those of SMAC's wins do, count as tied."""
+    """Returns that differ only by rounding, as those of wins often do, count as tied."""
     returns = episodes.returns
     least = np.sort(returns)[-max(round(share * len(returns)), 1)]
     return episodes.select(np.flatnonzero(returns >= least - 1e-5 * abs(returns).max()))

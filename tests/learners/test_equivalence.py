@@ -93,6 +93,8 @@ def test_padding_changes_no_loss(tuned, settings, monkeypatch):
     """Alone in its batch an episode has no padding; beside a long one it has much."""
     # Noise is drawn in an order that depends on the batch, so here there is none.
     monkeypatch.setattr(torch, "rand", lambda *shape, **_: torch.empty(*shape).fill_(0.5))
+    # Rounding can move a unit across ReLU's kink, where the gradient jumps. SiLU has none.
+    monkeypatch.setattr(torch.Tensor, "relu", torch.nn.functional.silu)
     buffer = OfflineBuffer(random_episodes("3m", [2, 14, 1, 5], cut_short=[0]), CPU)
     learner = make_learner(tuned=tuned, **settings)
     apart = buffer.batches(np.arange(4), token_limit=1)

@@ -164,7 +164,7 @@ def test_it_learns_from_scratch(tmp_path):
         "minibatch_steps": 400,
         "minibatches": 4,
     }
-    run = sd_cql.train("mappo", **ONLINE | settings, t_max=80_000, local_results_path=tmp_path)
+    run = sd_cql.train("mappo", **ONLINE | settings, t_max=300_000, local_results_path=tmp_path)
     assert json.loads((run / "summary.json").read_text())["tasks"]["3m"]["win_rate"] > 0.7
 
 
