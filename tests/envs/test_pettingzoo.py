@@ -117,7 +117,7 @@ def test_what_cannot_be_played_is_refused(task, cause):
 def test_an_environment_with_no_description_trains_and_plays(task, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(envs.REGISTRY._entries, "relay", RelaySuite)
-    quick = {"batch_size": 2, "test_nepisode": 2, "use_tensorboard": False}
+    quick = {"batch_size": 2, "test_nepisode": 2, "use_tensorboard": False, "seed": 1}
     online = sd_cql.train("qmix", t_max=20, **{"env_args.map_name": task}, **quick)
     assert main(["collect", task, "--checkpoint", str(online), "--episodes=4"]) == 0
     for algorithm in ("sd_cql", "relational"):
