@@ -26,6 +26,7 @@ _PARTS: tuple[tuple[Vector, Kind], ...] = (
 _MOST_VALUES = 2**23  # of one task's observations that are measured
 _ALIKE = 4  # columns of one name are pooled if that widens none of them more than this
 _FARTHEST_MEAN = 2  # from zero, in standard deviations, of a column whose zeros mean "unseen"
+_FARTHEST = 100  # of a scaled value; a column that was all but constant has a tiny scale
 
 Columns = dict[tuple[Vector, Kind, str], NDArray[np.float32]]
 
@@ -43,7 +44,9 @@ def fit_scaling(sources: Sequence[Episodes]) -> Tensor:
         for vector, kind in _PARTS
         for name in family.names(vector, kind)
     ]
-    return torch.tensor(pairs, dtype=torch.float32).T.contiguous()
+    scaling = torch.tensor(pairs, dtype=torch.float32).T.contiguous()
+    scaling[1].clamp_(min=torch.finfo(torch.float32).tiny)
+    return scaling
 
 
 def _shift_and_scale(
@@ -88,11 +91,12 @@ def scaled_tokens(family: Family, scaling: Tensor | None, seen: Entities) -> Ent
     if scaling is None:
         return seen
     pairs = zip(KINDS, seen, strict=True)
-    return Entities(*(_scaled(family, scaling, "obs", k, each, seen.own) for k, each in pairs))
+    parts = (_scaled(family, scaling, "obs", kind, each, seen.own) for kind, each in pairs)
+    return Entities(*(each.clamp(-_FARTHEST, _FARTHEST) for each in parts))
 
 
 def scaled_vectors(
-    layout: Layout, scaling: Tensor | None, vector: Vector, values: Tensor
+    layout: Layout, scaling: Tensor | None, vector: Vector, values: Tensor, limit: float = _FARTHEST
 ) -> Tensor:
     """Flat observations or states, [..., column], in the network's units."""
     if scaling is None:
@@ -102,7 +106,7 @@ def scaled_vectors(
     for kind in (kind for each, kind in _PARTS if each == vector):
         if len(columns := _columns(layout, vector, kind, values.device)):
             tokens = _scaled(layout.family, scaling, vector, kind, values[..., columns], own)
-            result[..., columns] = tokens
+            result[..., columns] = tokens.clamp(-limit, limit)
     return result
 
 

@@ -91,9 +91,8 @@ def _inputs(policy: PortablePolicy, layout: Layout) -> dict[str, Tensor]:
     if (scaling := policy.agent.input_scaling) is not None:  # into the range of the training data
         (shift, scale), family = scaling, layout.family
         absolute = replace(family, roles=replace(family.roles, centred=()))
-        obs = scaled_vectors(
-            replace(layout, family=absolute), torch.stack([-shift / scale, 1 / scale]), "obs", obs
-        )
+        inverse = torch.stack([-shift / scale, 1 / scale])
+        obs = scaled_vectors(replace(layout, family=absolute), inverse, "obs", obs, torch.inf)
     hidden_state = torch.zeros(count, policy.hidden_size)
     hidden_state[:, -1] = torch.rand(count, generator=generator)
     return {

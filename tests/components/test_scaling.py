@@ -15,20 +15,28 @@ from tests.modules.depot import DEPOT, depot_episodes
 from tests.training import whole_batch
 
 
-def scaled(own, enemy, rows):
-    """These observations of a lone agent and one enemy, under the scaling that they give."""
+def scaled(own, enemy, rows, later=None):
+    """A lone agent's observations of one enemy, or `later` ones, under the scaling of `rows`."""
     blocks = Block("own", own), Block("enemy", enemy)
     layout = Layout(Family("f", blocks, (Block("ally", ("s",)),), ("a", "b"), False, False), 1, 1)
     obs, count = np.array([*rows, rows[0]], np.float32)[:, None], len(rows) + 1
     rest = np.ones((count, 1, 2), bool), np.zeros((count, 1), int), *np.zeros((2, count))
     episodes = Episodes(layout, np.array([count - 1]), obs, obs[:, 0, :1], *rest)
-    result = scaled_vectors(layout, fit_scaling([episodes]), "obs", torch.from_numpy(obs[:-1, 0]))
+    seen = torch.tensor(later or rows, dtype=torch.float32)
+    result = scaled_vectors(layout, fit_scaling([episodes]), "obs", seen)
     return result.double().numpy().round(3).tolist()
 
 
 def test_measures_are_standardised_flags_kept_and_constants_made_one():
     rows = [[5290, 0, 500, 0], [5310, 1, 500, 0]]
     assert scaled(("heat", "on", "size"), ("never",), rows) == [[-1, 0, 1, 0], [1, 1, 1, 0]]
+
+
+@pytest.mark.parametrize("dust", [1e-6, 1e-21, 1e-45])
+def test_a_column_that_hardly_moved_in_training_stays_bounded_in_play(dust):
+    rows, later = [[0, 0]] * 9 + [[dust, 0]], [[0.5, 0], [-0.5, 0]]
+    assert scaled(("speed",), ("never",), rows, later) == [[100, 0], [-100, 0]]
+    assert np.isfinite(scaled(("speed",), ("never",), rows)).all()
 
 
 def test_an_unseen_entity_stays_zero_and_a_usual_one_stays_apart_from_it():
