@@ -141,5 +141,8 @@ class _Task:
 
     @torch.no_grad()
     def all_values(self, critic: StateValue) -> Floats:
+        """[row]. V is not fitted to final rows, so theirs stay in the range of the others."""
         rows = torch.arange(len(self._stretches), device=self._stretches.device)
-        return torch.cat([self.values(critic, e) for e in rows.split(_ROWS_AT_ONCE)]).cpu().numpy()
+        pieces = [self.values(critic, each) for each in rows.split(_ROWS_AT_ONCE)]
+        values = torch.cat(pieces).cpu().numpy()
+        return values.clip(values[self.steps].min(), values[self.steps].max())

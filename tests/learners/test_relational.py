@@ -12,7 +12,7 @@ from sd_cql.config.yaml_files import shipped
 from sd_cql.datasets.buffers.offline import DecisionBuffer
 from sd_cql.datasets.rewards import opening_returns
 from sd_cql.experiment.settings.configure import configure
-from sd_cql.learners.advantages import dataset_returns
+from sd_cql.learners.advantages import _Task, dataset_returns
 from sd_cql.learners.optimisers import Muon, orthogonalised
 from sd_cql.learners.probe import uniform_shares
 from sd_cql.learners.relational import advantage_loss, reliability
@@ -267,3 +267,11 @@ def test_muon_steps_as_torch_does_on_matrices_and_as_adam_on_the_rest():
     )
     torch.testing.assert_close(ours[0], theirs[0], atol=4e-3, rtol=0)  # theirs is in bfloat16
     torch.testing.assert_close(ours[1], theirs[1])
+
+
+def test_a_final_state_unlike_any_other_does_not_inflate_the_critics_targets():
+    episodes = random_episodes("3m", [4] * 8, cut_short=range(8), dead=0)
+    task = _Task(episodes, range(1), 1.0, relational())
+    is_final = torch.arange(40) % 5 == 4
+    task.values = lambda critic, rows: torch.where(is_final[rows], 1e6, rows % 5)
+    assert task.all_values(None).tolist() == [0, 1, 2, 3, 3] * 8
