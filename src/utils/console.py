@@ -45,14 +45,14 @@ class Console:
     def breaking_silences(self) -> Iterator[None]:
         """Say what the process is doing whenever nothing has been shown for a while.
 
-        The wait is 3 s at first, then 10 s, and in a long run a thirtieth of the time so far.
+        The wait is 3 s at first, and then 10 s.
         """
         began, has_ended = time.monotonic(), threading.Event()
 
         def watch() -> None:
             while not has_ended.wait(_POLL):
                 now = time.monotonic()
-                wait = _FIRST_WAIT if now - began < _WAIT else max(_WAIT, (now - began) / 30)
+                wait = _FIRST_WAIT if now - began < _WAIT else _WAIT
                 if now - self._last_shown >= wait:
                     status = innermost() or self._status()
                     self._show(f"[{tqdm.format_interval(now - began)}] {status}")
