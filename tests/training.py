@@ -81,6 +81,7 @@ def losses_and_gradients(learner, batches):
     """Summed over `batches`, with the same joint actions sampled every time."""
     learner.generator.manual_seed(0)
     learner.zero_grad()
+    learner.before_round(batches)
     totals = {}
     for batch in batches:
         losses = learner.losses(batch)

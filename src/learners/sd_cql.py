@@ -1,17 +1,19 @@
 """SD-CQL (Wang et al., 2025): skill discovery and conservative Q-learning."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import torch
 from torch import Tensor
 
 from sd_cql.components.batch import Batch
-from sd_cql.components.entities import KINDS, Entities, occupied, split_observation
+from sd_cql.components.entities import Entities
 from sd_cql.components.tensors import greedy, sample_available
 from sd_cql.config.schema import Config
 from sd_cql.config.values import Range, Share, Weight
 from sd_cql.learners.bc import bc_loss
 from sd_cql.learners.q_learning import QLearner
+from sd_cql.learners.reconstruction import change_scales, reconstruction_loss
 from sd_cql.modules.agents.sd_cql import SkillAgent, Unrolled
 from sd_cql.utils.errors import InputError
 
@@ -28,6 +30,8 @@ class SdCqlLearner(QLearner):
         """Give the target heads an encoder of their own."""
         stop_gradient: bool = True
         """Train the encoder and z by next-observation prediction alone."""
+        reconstruction: Literal["change", "observation"] = "change"
+        """Predict the next observation by its standardised change, or as it is."""
         bc_weight: Share = 0.5
         """η, the weight of cloning. The paper's task sets bring their own."""
         cql_weight: Weight = 1
@@ -39,14 +43,11 @@ class SdCqlLearner(QLearner):
 
     score_kind = "both"
     settings: Settings
+    _scales: Mapping[Batch, Entities] = {}  # of the changes in this round's batches
 
     @classmethod
     def check(cls, config: Config) -> None:
-        agent = config.components["agent"]
-        has_skill = (
-            issubclass(agent.cls, SkillAgent) and config.settings_of(SkillAgent.Settings).skill_dim
-        )
-        if config.settings_of(cls.Settings).stop_gradient and not has_skill:
+        if config.settings_of(cls.Settings).stop_gradient and not _has_skill(config):
             raise InputError(
                 "with no skill and stop_gradient=True no loss trains the encoder; "
                 "set stop_gradient=False"
@@ -58,12 +59,18 @@ class SdCqlLearner(QLearner):
         conservative = "cql_estimator", "cql_samples"
         if not issubclass(config.components["agent"].cls, SkillAgent):
             unused["target_encoder"] = "this agent always has a whole target network"
+        if not _has_skill(config):
+            unused["reconstruction"] = "an agent without a skill has no decoder"
         if not settings.cql_weight:
             unused |= dict.fromkeys(conservative, "cql_weight is 0")
         if settings.bc_weight == 1:
             keys = *QLearner.Settings.model_fields, *conservative, "cql_weight", "target_encoder"
             unused |= dict.fromkeys(keys, "bc_weight=1 leaves no value loss")
         return unused
+
+    def before_round(self, batches: Sequence[Batch]) -> None:
+        if batches and self.settings.reconstruction == "change" and _has_skill(self.config):
+            self._scales = dict.fromkeys(batches, change_scales(batches))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
@@ -80,7 +87,7 @@ class SdCqlLearner(QLearner):
         temporal_difference = self.td_loss(batch, taken, batch.by_row(target_values), best)
         conservative = batch.step_mean(conservative_gap(team_values, settings.cql_estimator))
         bc, accuracy = bc_loss(batch, values)
-        reconstruction = reconstruction_loss(batch, next_obs) if next_obs else taken.new_zeros(())
+        reconstruction = self._reconstruction(batch, next_obs) if next_obs else taken.new_zeros(())
 
         value_loss = temporal_difference + settings.cql_weight * conservative
         eta = settings.bc_weight
@@ -94,6 +101,12 @@ class SdCqlLearner(QLearner):
             "q_taken_mean": batch.step_mean(taken.detach()),
         }
 
+    def _reconstruction(self, batch: Batch, predicted: Entities) -> Tensor:
+        if self.settings.reconstruction == "observation":
+            return reconstruction_loss(batch, predicted, None)
+        scales = self._scales.get(batch) or change_scales([batch])  # held-out data has its own
+        return reconstruction_loss(batch, predicted, scales)
+
     def _unroll(self, batch: Batch) -> Unrolled:
         """An agent that is not split into encoder and heads has a whole target network."""
         agent, target = self.agent, self.target_agent
@@ -106,21 +119,9 @@ class SdCqlLearner(QLearner):
         return unrolled
 
 
-def reconstruction_loss(batch: Batch, predicted: Entities) -> Tensor:
-    """Eq. 5: the mean squared error of living agents' predicted next observations.
-
-    Slots that are declared empty count for nothing.
-    """
-    layout, following = batch.layout, batch.at_agent_steps(batch.obs, ahead=True)
-    now = split_observation(layout, batch.at_agent_steps(batch.obs), batch.agents)
-    actual = split_observation(layout, following, batch.agents)
-    errors, columns = following.new_zeros(()), following.new_tensor(layout.obs_size)
-    for kind, seen, ours, theirs in zip(KINDS, now, predicted, actual, strict=True):
-        slots = occupied(layout.family, "obs", kind, seen)
-        errors = errors + ((ours - theirs).square().sum(2) * slots).sum(1)
-        columns = columns - (1 - slots).sum(1) * seen.shape[2]
-    is_logged = batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)
-    return batch.agent_mean(errors * is_logged / columns)
+def _has_skill(config: Config) -> bool:
+    is_skill_agent = issubclass(config.components["agent"].cls, SkillAgent)
+    return is_skill_agent and config.settings_of(SkillAgent.Settings).skill_dim > 0
 
 
 def conservative_gap(team_values: Tensor, estimator: str) -> Tensor:

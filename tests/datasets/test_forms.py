@@ -8,7 +8,7 @@ from sd_cql.cli.main import main
 from sd_cql.components.entities import split_observation
 from sd_cql.datasets.formats.reading import Selection, select_run
 from sd_cql.experiment.data.find import load_sources
-from sd_cql.learners.sd_cql import reconstruction_loss
+from sd_cql.learners.reconstruction import reconstruction_loss
 from sd_cql.utils.errors import InputError
 from tests.datasets.samples import TASK, assert_same, padded, random_episodes, save, write
 from tests.tiny_runs import command, read_json, refusal
@@ -77,10 +77,8 @@ def test_a_missing_final_observation_is_skipped_by_reconstruction_and_survives_w
     batch = whole_batch(source.episodes)
     following = batch.at_agent_steps(batch.obs, ahead=True)
     following[~batch.at_agent_steps(batch.avail_actions, ahead=True).any(-1)] += 9
-    assert reconstruction_loss(batch, split_observation(TASK.layout, following, batch.agents)) == 0
-    assert (
-        reconstruction_loss(batch, split_observation(TASK.layout, following + 1, batch.agents)) > 0
-    )
+    exact, off = (split_observation(TASK.layout, following + e, batch.agents) for e in (0, 1))
+    assert reconstruction_loss(batch, exact, None) == 0 < reconstruction_loss(batch, off, None)
     write(tmp_path / "again", source.episodes)
     assert_same(Selection(TASK, [select_run(tmp_path / "again", TASK)]).read(), source.episodes)
 

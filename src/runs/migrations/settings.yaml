@@ -62,7 +62,8 @@ lacking:
       env_args: {difficulty: "7", game_version: null, replay_dir: null, use_unit_ranges: True}
       maps: {}
     four_rooms: {task_file: null, augment: none, turn_share: 0.0}
-  learner: {}
+  learner:
+    sd_cql: {reconstruction: observation}
   agent:
     rnn: {use_rnn: True, use_layer_norm: False}
     relational: {place_columns: False}
