@@ -27,6 +27,7 @@ Own = TypeVar("Own", bound=Settings)
 Seed = Annotated[int, Range(0, 2**32 - 1)]
 EpisodeCount = Annotated[int, Range(1, 100_000)]
 Unit = Literal["task_batch", "round"]  # a round has one batch from each source task
+Schedule = Literal["cosine", "inverse_sqrt", "constant"]
 TestPolicy = Literal["greedy", "sample", "auto"]
 QUALITY_KEY = "train_tasks_data_quality"
 
@@ -145,8 +146,8 @@ class RunSettings(Settings):
     """Each update shrinks the weights by this times the learning rate."""
     lr: Positive
     """The learning rate."""
-    lr_schedule: Literal["cosine", "constant"]
-    """A cosine falls to 0. Each stage of training has its own."""
+    lr_schedule: Schedule
+    """A cosine falls to 0. Offline, `inverse_sqrt` divides it by √(rounds / 100) from round 100."""
     grad_norm_clip: Positive | None
     """The largest gradient norm. Unset, no norm is limited or logged."""
     return_weighting: Annotated[float, Range(0, 100)]

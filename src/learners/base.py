@@ -184,7 +184,8 @@ class Learner(nn.Module):
     def learning_rates(self, stage: Stage) -> dict[str, float]:
         """Those of the stage's next round, by optimiser."""
         progress = self._progress(stage)
-        return {name: each.learning_rate(progress) for name, each in stage.optimisers.items()}
+        rounds = 0 if self.config.online else progress * stage.steps / self.config.steps_per_update
+        return {name: e.learning_rate(progress, rounds) for name, e in stage.optimisers.items()}
 
     def reseed(self, *key: int) -> None:
         """Make every random number follow from the seed, and from the key or else the step."""

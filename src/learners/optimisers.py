@@ -9,10 +9,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from sd_cql.config.schema import Config
+from sd_cql.config.schema import Config, Schedule
 
 _FEWEST_OUTPUTS = 8  # of a layer that Muon steps
 _MOMENTUM = 0.9
+_ROUNDS_AT_FULL_RATE = 100
 _ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam step, at a learning rate of 1
 
 
@@ -33,7 +34,7 @@ class Optimiser:
     kind: Literal["adam", "soap", "muon"] | None = None
     weight_decay: float | None = None
     grad_norm_clip: float | None = None
-    schedule: Literal["cosine", "constant"] | Callable[[float], float] | None = None
+    schedule: Schedule | Callable[[float], float] | None = None
 
     def completed(self, config: Config) -> "Optimiser":
         defaults: dict[str, Any] = {
@@ -53,10 +54,13 @@ class Optimiser:
         found = (e.parameters() if isinstance(e, nn.Module) else [e] for e in self.parts)
         return [*dict.fromkeys(each for part in found for each in part if each.requires_grad)]
 
-    def learning_rate(self, progress: float) -> float:
+    def learning_rate(self, progress: float, rounds: float) -> float:
+        """After this share of a stage, which is this many rounds."""
         assert self.lr is not None
         if callable(self.schedule):
             return self.lr * self.schedule(progress)
+        if self.schedule == "inverse_sqrt":
+            return self.lr * cosine(progress) / math.sqrt(max(rounds / _ROUNDS_AT_FULL_RATE, 1))
         return self.lr * (cosine(progress) if self.schedule == "cosine" else 1)
 
     def build(self) -> torch.optim.Optimizer:

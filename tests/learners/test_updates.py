@@ -107,9 +107,20 @@ def rate(learner):
 
 
 def test_the_cosine_schedule():
-    rates = [rate(make_learner(t_max=100, lr=0.4, step=step)) for step in (0, 50, 100)]
+    chosen = {"t_max": 1000, "lr": 0.4, "lr_schedule": "cosine"}
+    rates = [rate(make_learner(step=step, **chosen)) for step in (0, 500, 1000)]
     assert rates == pytest.approx([0.4, 0.2, 0])
     assert rate(make_learner(t_max=100, lr=0.4, step=50, lr_schedule="constant")) == 0.4
+
+
+@pytest.mark.parametrize("tasks", [["3m"], ["3m", "4m", "5m"]])
+def test_the_inverse_square_root_schedule_counts_rounds(tasks):
+    learner, rates = make_learner(t_max=800 * len(tasks), lr=0.4, train_tasks=tasks), []
+    for rounds in (0, 400, 800):
+        learner.step = rounds * len(tasks)
+        rates.append(rate(learner))
+    assert rates == pytest.approx([0.4, 0.2 / 2, 0])
+    assert rate(make_learner(t_max=100, lr=0.4, step=50)) == pytest.approx(0.2)
 
 
 def test_each_stage_of_odis_has_its_own_cosine():

@@ -1,6 +1,6 @@
 # SD-CQL with the paper's Tables 6 and 7. docs/sd-cql.md explains each departure.
 lr: 0.005
-lr_schedule: cosine
+lr_schedule: inverse_sqrt
 update_unit: round
 
 learner: sd_cql

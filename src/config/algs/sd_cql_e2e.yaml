@@ -1,5 +1,6 @@
 # SD-CQL with all its losses, trained end to end. The same for every task set.
 extends: sd_cql
+lr_schedule: cosine
 sequence_length: 8
 update_unit: task_batch
 weight_decay: 0.1

@@ -1,6 +1,7 @@
 # SD-CQL's learner with a smaller agent. --config=relational does better.
 extends: sd_cql
 lr: 0.01
+lr_schedule: cosine
 weight_decay: 0.5
 mirror_share: 0.1
 return_weighting: 1

@@ -10,7 +10,7 @@ algorithms:
   bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r and bc_best, which extend it
   updet: {lr: 0.01, lr_schedule: cosine}
   odis: {lr: 0.01, lr_schedule: cosine, weight_decay: 0.3}
-  sd_cql: {lr: 0.0025} # and the paper's ablations, which extend it
+  sd_cql: {lr: 0.0025, lr_schedule: cosine} # and the paper's ablations, which extend it
   stairs: {lr: 0.002, lr_schedule: cosine}
   cfcql: {lr: 0.01, lr_schedule: cosine}
   hissd: {lr: 0.002, lr_schedule: cosine}
