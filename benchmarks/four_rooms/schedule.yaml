@@ -1,5 +1,5 @@
-# WSAC-N on the thesis's schedule, with 16 of its 97 critics.
-algorithms: [wsac_n]
+# The thesis's comparison at its 30,000 updates. The sweep `schedule_bc.yaml` has the third learner.
+algorithms: [wsac_n, sac_n]
 task_sets: [four-rooms-mixed]
-seeds: 1-2
-settings: {n_critics: 16}
+seeds: 1-3
+settings: {n_critics: 16, use_tensorboard: False} # the thesis has 97
