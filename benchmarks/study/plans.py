@@ -20,7 +20,11 @@ MODEL = (
     *("model", "model_toy", "model_smacv2", "model_50", "model_200"),
     *("model_ensemble", "model_ceiling"),
 )
-NAMES = (*MODEL_FREE, *MODEL)
+FULL_LENGTH = (
+    *("reading_default", "reading_change", "reading_cosine", "full_toy"),
+    *("full_bc", "cloning_cpu", "cloning_ids"),
+)
+NAMES = (*MODEL_FREE, *MODEL, *FULL_LENGTH)
 
 Key = tuple[str, str, int]  # a run's algorithm, task set and seed
 

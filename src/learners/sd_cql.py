@@ -30,8 +30,8 @@ class SdCqlLearner(QLearner):
         """Give the target heads an encoder of their own."""
         stop_gradient: bool = True
         """Train the encoder and z by next-observation prediction alone."""
-        reconstruction: Literal["change", "observation"] = "change"
-        """Predict the next observation by its standardised change, or as it is."""
+        reconstruction: Literal["observation", "change"] = "observation"
+        """Predict the next observation as it is, or by its standardised change."""
         bc_weight: Share = 0.5
         """η, the weight of cloning. The paper's task sets bring their own."""
         cql_weight: Weight = 1

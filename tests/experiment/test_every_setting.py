@@ -40,6 +40,7 @@ TRAINING = {
     **{"learner": ["bc_t", "updet"], "agent": ["pooled", "sd_cql"], "mixer": ["sum", "attention"]},
     **{
         "cql_estimator": ["mean"],
+        "reconstruction": ["change"],
         "encoder": ["conv"],
         "target_entropy": [1.09],
         "buffer_size": [2],

@@ -10,6 +10,7 @@ from tests.training import CPU, whole_batch
 
 CASES = {
     "sd_cql": {"cql_weight": 0},  # its sampled actions depend on the number of slots
+    "sd_cql_no_bc": {"cql_weight": 0, "reconstruction": "change"},
     "odis": {},
     "hissd": {},
     "omiga": {},

@@ -21,6 +21,7 @@ from tests.training import (
 
 EVERY_LOSS = [
     {"stop_gradient": False},
+    {"reconstruction": "change"},
     *({"algorithm": name} for name in ("sd_cql_no_sd", "bc_t", "updet", "odis", "stairs")),
     {"algorithm": "bc_r", "agent_id_bits": 3},
     {"algorithm": "qmix"},

@@ -89,9 +89,7 @@ def test_updet(batch):
     ],
 )
 def test_sd_cql(batch, monkeypatch, estimator, conservative):
-    learner = q_learner(
-        "sd_cql", bc_weight=0.3, cql_weight=2, cql_estimator=estimator, reconstruction="observation"
-    )
+    learner = q_learner("sd_cql", bc_weight=0.3, cql_weight=2, cql_estimator=estimator)
     zeros = split_observation(batch.layout, torch.zeros(3, batch.layout.obs_size), batch.agents)
     unrolled = Unrolled(all_actions(ONLINE), all_actions(TARGET), zeros)
     learner.agent.unroll = lambda *_, **__: unrolled

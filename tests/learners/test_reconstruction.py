@@ -61,7 +61,7 @@ def test_a_round_has_one_scale_however_it_is_split():
 
 
 def test_the_learner_scales_by_the_whole_round():
-    learner = make_learner("3m", algorithm="sd_cql")
+    learner = make_learner("3m", algorithm="sd_cql", reconstruction="change")
     small, large = (whole_batch(random_episodes(task, [4, 3])) for task in ("3m", "5m"))
     learner.before_round([small, large])
     predicted = learner.agent.unroll(small, learner.agent.heads, stop_gradient=True).next_obs
@@ -70,7 +70,10 @@ def test_the_learner_scales_by_the_whole_round():
 
 
 def test_held_out_data_is_not_scaled_by_a_round_in_which_nothing_changed():
-    learner, episodes = make_learner("3m", algorithm="sd_cql"), random_episodes("3m", [4, 3])
+    learner, episodes = (
+        make_learner("3m", algorithm="sd_cql", reconstruction="change"),
+        random_episodes("3m", [4, 3]),
+    )
     before = learner.losses(whole_batch(episodes))["reconstruction_loss"]
     still = dataclasses.replace(episodes, obs=np.ones_like(episodes.obs))
     learner.before_round([whole_batch(still)])

@@ -8,7 +8,6 @@ normalise_rewards: True
 return_weighting: 2
 
 stop_gradient: False
-reconstruction: observation
 td_lambda: 0.9
 target_update_interval: 20
 bc_weight: 0.5 # in place of each task set's
