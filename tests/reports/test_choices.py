@@ -42,6 +42,7 @@ def test_methods_and_task_sets_are_chosen_ordered_renamed_and_summed_up(tmp_path
         for seed in (1, 2):
             for algorithm, rate in (("bc_t", 0.2), ("odis", 0.4), ("sd_cql", 0.6)):
                 own = {"algorithm": algorithm, "task_set": task_set, "t_max": 500}
+                own |= {"bc_weight": 0.5} if algorithm == "sd_cql" else {}
                 write_run(tmp_path, seed, rate + seed / 100, **own)
     words = [tmp_path, "--methods=sd-cql,bc_t", "--task-sets=toy,marine-single"]
     words += ["--rename=sd_cql=Ours (k=2) <b>", "--rename=toy=Real_3m", "--out", tmp_path / "out"]

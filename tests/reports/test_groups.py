@@ -162,7 +162,7 @@ FAILED = {"check": {"passed": False}, "improve": {"skipped": True}}
 
 def test_a_seed_that_failed_its_check_is_counted_and_marked_everywhere(tmp_path):
     for task_set in ("toy", "marine-single"):
-        own = {"task_set": task_set, "t_max": 500}
+        own = {"task_set": task_set, "t_max": 500, "bc_weight": 0.5}
         write_run(tmp_path, 1, 0.75, summary={"stages": {"critic": {"skipped": True}}}, **own)
         clone = write_run(tmp_path, 2, 0.25, summary={"stages": FAILED}, **own)
     report = report_of(tmp_path)
