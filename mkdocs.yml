@@ -43,6 +43,7 @@ nav:
       - MAPPO: mappo.md
       - Overview and baselines: algorithms.md
       - Results: results.md
+      - At full length: reproduction.md
       - Results by task: results-by-task.md
       - Speed: speed.md
   - Environments:

@@ -75,5 +75,5 @@ def _bc_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
 
 def _row(claim: str, holds: bool, task_set: str, ours: float, evidence: str) -> list[str]:
     figures = *(references.overall(task_set, kind) for kind in ("data", "heuristic")), ours
-    verdict = "**held**" if holds else "not held"
+    verdict = ("**held**" if holds else "not held") + "; untested at full length"
     return [claim, verdict, f"`{task_set}`", *(f"{each:.0f}" for each in figures), evidence]

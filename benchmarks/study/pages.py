@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.blocks import ROOT, filled, markdown
-from benchmarks.study import claims, model_tables, plans, references
+from benchmarks.study import claims, model_tables, plans, references, reproduction
 from benchmarks.study.cells import Cells, is_tuned
 from benchmarks.study.figure import draw
 from sd_cql.envs.lookup import engine_label
@@ -19,7 +19,8 @@ from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.plots import encoded, plain_style
 
-PAGES = ROOT / "docs/results.md", ROOT / "docs/world-model.md", ROOT / "README.md"
+_NAMES = "docs/results.md", "docs/reproduction.md", "docs/world-model.md", "README.md"
+PAGES = [ROOT / name for name in _NAMES]
 PICTURE = ROOT / "docs/images/results.png"
 _KINDS = ("data", "heuristic")
 _BY_TASK = """\
@@ -49,7 +50,7 @@ def write() -> None:
 
 def texts() -> dict[Path, str]:
     """Each page, with its tables made anew."""
-    blocks = _blocks() | model_tables.blocks()
+    blocks = _blocks() | model_tables.blocks() | reproduction.blocks()
     return {path: filled(path, blocks) for path in PAGES}
 
 

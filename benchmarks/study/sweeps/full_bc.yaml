@@ -1,4 +1,4 @@
-# BC-t with the paper's steps, batch and learning rate. Its curve also shows shorter runs.
+# BC-t with the paper's steps and batch, and ODIS's learning rate. Its curve also shows shorter runs.
 algorithms: [bc_t]
 task_sets: [marine-single]
 seeds: 71-73

@@ -1,0 +1,64 @@
+"""The tables of the runs at full length, and of the causes of cloning's transfer."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from benchmarks.blocks import markdown
+from benchmarks.study import plans
+from sd_cql.reports.paper import published_results
+
+Scores = Mapping[str, float]  # of one run, by task
+_EARLY = 2500  # the step at which the long runs are compared with the short ones
+_READINGS = {
+    "reading_default": "The defaults",
+    "reading_change": "`reconstruction=change`",
+    "reading_cosine": "`reconstruction=change lr_schedule=cosine`",
+    "full_toy": "**The defaults, on new seeds**",
+}
+
+
+def blocks() -> dict[str, str]:
+    outside = _outside()
+    long = list(plans.saved("full_bc").values())
+    place = published_results()["algorithms"].index("bc_t")
+    paper = published_results()["task_sets"]["marine-single"]
+    length = {
+        "The paper's BC-t, in StarCraft II": [{e: paper[e][place][0] for e in long[0].scores}],
+        "`bc_t`, 35,000 steps": [run.scores for run in long],
+        "`bc_t`, 2,500 steps": [run.curve[_EARLY] for run in long],
+        "`bc_t agent_id_bits=4`, 2,500 steps": _scores("cloning_ids"),
+        "ODIS's own BC-t, 2,500 steps": outside.pop("ODIS"),
+    }
+    data = {"This release's team, in version 2": _scores("cloning_cpu"), **outside}
+    return {
+        "readings": _table("`sd_cql`", {v: _scores(k) for k, v in _READINGS.items()}),
+        "cloning length": _table("", length),
+        "cloning data": _table("Who made the logs, and where the clone plays", data),
+    }
+
+
+def _scores(sweep: str) -> list[Scores]:
+    return [run.scores for run in plans.finished(sweep)]
+
+
+def _outside() -> dict[str, list[Scores]]:
+    """Runs that need other programs or other people's policies, by their label."""
+    runs = defaultdict(list)
+    with (plans.FOLDER / "rows/cloning.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            label, _ = row.pop("label"), row.pop("seed")
+            runs[label].append({task: float(rate) for task, rate in row.items()})
+    return runs
+
+
+def _table(heading: str, rows: Mapping[str, Sequence[Scores]]) -> str:
+    tasks = list(next(iter(rows.values()))[0])
+    lines = []
+    for label, runs in rows.items():
+        overall = [fmean(run.values()) for run in runs]
+        seeds = ", ".join(f"{each:.0f}" for each in overall) * (len(runs) > 1)
+        means = [fmean(run[task] for run in runs) for task in tasks] + [fmean(overall)]
+        lines.append([label, *(f"{each:.1f}" for each in means), seeds])
+    return markdown([heading, *tasks, "Overall", "Each seed"], lines)
