@@ -147,7 +147,7 @@ class RunSettings(Settings):
     lr: Positive
     """The learning rate."""
     lr_schedule: Schedule
-    """A cosine falls to 0. Offline, `inverse_sqrt` divides it by √(rounds / 100) from round 100."""
+    """A cosine falls to 0 in each stage. Offline, `inverse_sqrt` also falls as 1/√rounds."""
     grad_norm_clip: Positive | None
     """The largest gradient norm. Unset, no norm is limited or logged."""
     return_weighting: Annotated[float, Range(0, 100)]
