@@ -25,7 +25,7 @@ from sd_cql.runs.directory import (
     read_settings,
 )
 from sd_cql.runs.inputs import Inputs
-from sd_cql.runs.logger import is_evaluation, read_metrics
+from sd_cql.runs.logger import has_test, is_evaluation, read_metrics
 from sd_cql.runs.metrics import WIN_RATE, Metric
 from sd_cql.runs.migrations.results import with_pools
 from sd_cql.runs.migrations.settings import upgraded_settings
@@ -253,10 +253,12 @@ def _with_curve(run: Run, lines: Sequence[dict[str, Any]], notes: list[str]) -> 
     for line in lines:
         if line:
             metrics.setdefault(line["step"], {}).update({k: line[k] for k in line if k != "step"})
+        if "test/overall/return_mean" in line:  # an environment may report only its wins
+            line = dict.fromkeys(keys.values(), 0) | line
         if keys and all(0 <= line.get(key, -1) <= 1 for key in keys.values()):
             curve[line["step"]] = {task: 100.0 * line[key] for task, key in keys.items()}
         else:
-            damaged += not line or (run.has_wins and any(e.startswith("test/") for e in line))
+            damaged += not line or (run.has_wins and has_test(line))
     if keys and not any(map(is_evaluation, lines)):
         notes.append(f"No curve: {run.folder} ({METRICS} holds no readable test)")
     elif damaged:

@@ -48,13 +48,14 @@ class Logger:
     def evaluation(
         self, step: int, results: Sequence[TaskResult], held_out: Mapping[str, float] | None = None
     ) -> None:
-        metrics = {f"test/{name}/win_rate": rate for name, rate in mean_win_rates(results).items()}
+        score, means = "win_rate", mean_win_rates(results)
         if not has_wins(results):
-            metrics |= {f"test/{k}/return_mean": mean for k, mean in mean_returns(results).items()}
+            score, means = "return_mean", mean_returns(results)
+        metrics = {f"test/{name}/{score}": mean for name, mean in means.items()}
         rows = []
         for result in results:
             summed_up, outcomes = result.metrics(), result.outcomes
-            for name in ("win_rate", "return_mean", "length_mean"):
+            for name in (score, "return_mean", "length_mean"):
                 metrics[f"test/{result.task}/{name}"] = summed_up[name]
             episodes = zip(outcomes.won, outcomes.returns, outcomes.lengths, strict=True)
             rows += [
@@ -109,6 +110,10 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
     )
 
 
+def has_test(metrics: Mapping[str, Any]) -> bool:
+    return any(name.startswith("test/") for name in metrics)
+
+
 def is_evaluation(metrics: Mapping[str, Any]) -> bool:
     return any(name.startswith(("test/", "validation/")) for name in metrics)
 
@@ -118,7 +123,7 @@ def incomplete_logs(folder: Path, step: int, config: Config) -> list[str]:
     metrics = [each for each in read_metrics(folder) if each]
     is_whole = any(each["step"] + config.log_interval > step for each in metrics)
     lost = [] if is_whole or step < config.log_interval else [METRICS]
-    tested = [e["step"] for e in metrics if e["step"] < step and "test/overall/win_rate" in e]
+    tested = [e["step"] for e in metrics if e["step"] < step and has_test(e)]
     last = f"{max(tested)},".encode() if tested else b""
     rows = sum(line.startswith(last) for line in _whole_lines(folder / EPISODES))
     return lost + [EPISODES] * (not rows)

@@ -8,8 +8,10 @@ import pytest
 
 from sd_cql.components.episodes import Outcomes
 from sd_cql.runs import events
+from sd_cql.runs.finished import read_runs
 from sd_cql.runs.logger import EPISODES, METRICS, Logger, read_metrics, rewind, set_tests_aside
 from sd_cql.runs.summary import TaskResult
+from tests.reports.samples import write_run
 from tests.runs.events import read_events
 
 ENTRIES = [(-4, "train"), (0, "train"), (4, "train"), (4, "test"), (10, "train"), (10, "test")]
@@ -38,6 +40,22 @@ def test_a_test_gives_a_row_an_episode(tmp_path):
         "4,3m,source,1,0,1.500000,30",
     ]
     assert ("test/3m/return_mean", 10.75, 4) in seen
+
+
+def test_tasks_without_wins_log_no_win_rate(tmp_path):
+    outcomes = Outcomes(won=np.zeros(2, bool), returns=np.array([3, 4]), lengths=np.array([5, 7]))
+    logger = Logger(tmp_path, lambda *_: None, use_tensorboard=False)
+    logger.evaluation(4, [TaskResult("soup", "source", outcomes, 0, 60, has_wins=False)])
+    returns = {f"test/{name}/return_mean": 3.5 for name in ("source", "overall", "soup")}
+    assert read_metrics(tmp_path) == [{"step": 4, "test/soup/length_mean": 6, **returns}]
+
+
+def test_a_curve_starts_at_zero_if_the_environment_reports_only_its_wins(tmp_path):
+    folder = write_run(tmp_path, rates=0.5, t_max=500, test_tasks=["3m"])
+    early = {"step": 1, "test/3m/return_mean": 2.0, "test/overall/return_mean": 2.0}
+    Logger(folder, lambda *_: None, use_tensorboard=False).scalars(early.pop("step"), early)
+    (run,), notes = read_runs([tmp_path])
+    assert (run.curve, notes) == ({1: {"3m": 0}, 500: {"3m": 50}}, [])
 
 
 @pytest.mark.parametrize(("step", "kept"), [(-math.inf, 0), (-4, 1), (0, 2), (4, 3), (7, 4)])
