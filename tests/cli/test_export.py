@@ -105,6 +105,20 @@ def test_a_changing_team_plays_from_raw_features_as_load_policy_does(algorithm):
     assert sampled > 10
 
 
+def test_an_agent_without_an_action_is_out_of_play_as_with_load_policys_mask():
+    checkpoint, open_file = exported_depot("bc_t", "--test-policy=greedy")
+    episodes = depot_episodes(3, 2, lengths=[4], shift=5000, unit=20)
+    session, policy = open_file(), sd_cql.load_policy(checkpoint, test_policy="greedy")
+    about = json.loads(session.get_modelmeta().custom_metadata_map["sd_cql"])
+    hidden = np.zeros((3, about["hidden_size"]), np.float32)
+    for row in range(4):
+        alive, mask = np.arange(3) != row, np.ones((3, 5), bool)
+        inputs = {"obs": episodes.obs[row], "avail_actions": mask & alive[:, None]}
+        actions, hidden, probabilities = session.run(None, inputs | {"hidden_state": hidden})
+        np.testing.assert_array_equal(actions, policy.act(episodes.obs[row], mask, alive=alive))
+        np.testing.assert_allclose(probabilities, policy.probabilities, atol=1e-4)
+
+
 def test_the_file_samples_from_its_own_seeded_stream():
     _, open_file = exported_depot("relational", "--test-policy=sample", "--seed=3")
     episodes = depot_episodes(2, 2, shift=5000, unit=20)
