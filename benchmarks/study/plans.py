@@ -22,7 +22,7 @@ MODEL = (
 )
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
-    *("full_bc", "cloning_cpu", "cloning_ids"),
+    *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
 )
 NAMES = (*MODEL_FREE, *MODEL, *FULL_LENGTH)
 
