@@ -16,6 +16,7 @@ from sd_cql.envs.custom import suite as registered
 from sd_cql.envs.lookup import suite_for
 from sd_cql.experiment.data.stored import load_dataset
 from sd_cql.runners.episode_runner import record
+from sd_cql.runs.summary import TaskResult
 from tests.datasets.samples import padded, random_episodes, save
 from tests.tiny_runs import contents, outcome, read_json, refusal, stopped
 
@@ -202,8 +203,24 @@ def test_a_time_out_that_the_environment_flags_is_not_terminal(info):
     sd_cql.register_env(EXAMPLE["TASK_SET"], Endless)
     with sd_cql.make_env("fires-2", 2) as env:
         waiting = SimpleNamespace(reset=lambda _: None, act=lambda _: np.zeros((2, 2), int))
-        episodes, _ = record(env, waiting)
+        episodes, outcomes = record(env, waiting)
     assert episodes.terminated.sum() == (0 if info else 2)
+    result = TaskResult("fires-2", "source", outcomes, 0, None)
+    assert result.metrics()["timeout_rate"] == (1 if info else None)
+
+
+def test_an_environment_without_masks_offers_no_action_on_an_absent_entity():
+    class Unmasked:
+        def __init__(self, task, seed):
+            self.reset = self.step = lambda *_: None
+            self.get_obs = lambda: [[0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0]]
+            self.get_state = lambda: np.zeros(6)
+
+    text = Path("fires.yaml").read_text().replace("family:", "family:\n  roles: {present: burning}")
+    Path("fires.yaml").write_text(text)
+    sd_cql.register_env("fires.yaml", Unmasked)
+    step = sd_cql.make_env("fires-2").reset()
+    assert step.avail_actions.tolist() == [[[1, 1, 1, 1, 0], [1, 1, 1, 0, 0]]]
 
 
 PLUGIN = """

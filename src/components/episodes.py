@@ -111,6 +111,7 @@ class Outcomes:
     returns: NDArray[np.float64]  # [episode]
     lengths: NDArray[np.int64]  # [episode], in steps
     won: NDArray[np.bool_]  # [episode]
+    truncated: NDArray[np.bool_] | None = None  # [episode], if the environment says
 
 
 def living_agents(
@@ -118,6 +119,19 @@ def living_agents(
 ) -> NDArray[np.bool_]:
     """`alive` if it is given. Otherwise an agent with only the first action is out of play."""
     return np.asarray(avail_actions[..., 1:].any(-1)) if alive is None else alive.copy()
+
+
+def without_absent_targets(
+    layout: Layout, obs: NDArray[np.float32], avail_actions: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """No action may aim at an absent entity, unless the agent has no other. Both are [..., n]."""
+    family = layout.family
+    if (column := family.target_presence) is None:
+        return avail_actions
+    columns = layout.obs_columns("enemy")[column :: family.observed_features("enemy")]
+    narrowed = avail_actions.astype(np.bool_)
+    narrowed[..., len(family.fixed_actions) :] &= obs[..., columns] > 0
+    return np.where(narrowed.any(-1, keepdims=True), narrowed, avail_actions)
 
 
 def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -104,6 +104,11 @@ class Family:
         names, name = self.names(vector, kind), self.roles.present
         return names.index(name) if kind != "own" and name is not None and name in names else None
 
+    @property
+    def target_presence(self) -> int | None:
+        """The observed enemy's feature that says whether an attack has a target, if any does."""
+        return self.presence_column("obs", "enemy") if self.attacks and not self.healer else None
+
     def check_roles(self) -> None:
         """Raise ValueError for a stated role that names no column where it is looked for."""
         own, enemies = {*self.observed_names("own")}, {*self.observed_names("enemy")}

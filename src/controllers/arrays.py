@@ -29,10 +29,6 @@ def step_of_arrays(
         )
     layout, agents = _layout(family, only, *seen.shape[-2:]), seen.shape[:-1]
     available = _mask("avail_actions", avail_actions, (*agents, layout.n_actions))
-    column = family.presence_column("obs", "enemy")
-    if avail_actions is None and family.attacks and column is not None:
-        columns = layout.obs_columns("enemy")[column :: family.observed_features("enemy")]
-        available[..., len(family.fixed_actions) :] = seen[..., columns] > 0
     living = None if alive is None else _mask("alive", alive, agents).reshape(-1, agents[-1])
     rewards = np.zeros(agents[:-1]) if reward is None else _numbers("reward", reward)
     if rewards.shape not in ((), agents[:-1]):

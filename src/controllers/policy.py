@@ -5,6 +5,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from sd_cql.components.entities import observation_tokens
+from sd_cql.components.episodes import without_absent_targets
 from sd_cql.components.layout import Family, Layout, TaskSpec
 from sd_cql.components.scaling import scaled_vectors
 from sd_cql.components.tensors import NO_ACTION, upload
@@ -113,6 +114,7 @@ class AgentPolicy:
         self.probabilities[..., 0] = 1
         uniform = self._uniform(actions.shape)
         living = np.flatnonzero(step.living & ~step.done[:, None])
+        masks = without_absent_targets(layout, step.obs, step.avail_actions)
         at_once = _TOKENS_AT_ONCE * (1 if device.type == "cpu" else 64)
         size = at_once // (layout.n_agents + layout.n_enemies)
         for start in range(0, len(living), size):
@@ -120,7 +122,7 @@ class AgentPolicy:
             places = np.divmod(cells, layout.n_agents)
             obs, previous_actions, available, numbers = (
                 upload(each[places], device)
-                for each in (step.obs, self._previous_actions, step.avail_actions, uniform)
+                for each in (step.obs, self._previous_actions, masks, uniform)
             )
             index, agents, returns = (
                 upload(each, device) for each in (cells, places[1], self._returns_to_go[places[0]])

@@ -52,13 +52,19 @@ class PortablePolicy(nn.Module):
         previous, earned, given = hidden_state[:, -3:].unbind(1)
         earned = earned if reward is None else earned + reward
         agents = torch.arange(layout.n_agents)
-        seen = scaled_tokens(layout.family, agent.input_scaling, _split(layout, obs))
+        raw = _split(layout, obs)
+        seen = scaled_tokens(layout.family, agent.input_scaling, raw)
         seen = by_target(layout, seen, agents if extras.patients else None)
         returns = self._target_return - earned
         features = with_extras(layout, extras, seen, previous.long() - 1, agents, returns)
 
         living = avail_actions[:, 1:].any(dim=1, keepdim=True)
         available = torch.cat([avail_actions[:, :1] | ~living, avail_actions[:, 1:]], dim=1)
+        if (column := layout.family.target_presence) is not None:
+            n_fixed = len(layout.family.fixed_actions)
+            aimed = available[:, n_fixed:] & (raw.enemy[..., column] > 0)
+            narrowed = torch.cat([available[:, :n_fixed], aimed], dim=1)
+            available = narrowed | (available & ~narrowed.any(dim=1, keepdim=True))
         distribution, updated = agent.distribution(features, hidden, available)
         uniform = given.where(given > 0, torch.rand_like(given))
         actions, remembered = select(self._mode, distribution, obs, memory, uniform)

@@ -66,6 +66,7 @@ class Environment(ABC):
     """`n_envs` episodes of one task, played side by side."""
 
     has_wins = True  # if not, a policy is scored by its return
+    flags_time_outs = False  # whether `truncated` tells them, for a suite without step limits
 
     def __init__(self, task: Task, n_envs: int) -> None:
         self.task = task

@@ -88,4 +88,5 @@ def _run(
         watch(played, lengths, before, actions, after)
         started |= after.first
         before = after
-    return Outcomes(returns, lengths, before.won.copy())
+    truncated = before.truncated if env.flags_time_outs else None
+    return Outcomes(returns, lengths, before.won.copy(), truncated)

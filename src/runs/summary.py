@@ -75,11 +75,12 @@ class TaskResult:
     def metrics(self) -> dict[str, Any]:
         """An episode has timed out if it reached the step limit without a win."""
         won, lengths, limit = self.outcomes.won, self.outcomes.lengths, self.episode_limit
+        at_limit = self.outcomes.truncated if limit is None else lengths >= limit
         return {
             "role": self.role,
             "episodes": len(won),
             "win_rate": float(won.mean()),
-            "timeout_rate": limit and float(((lengths >= limit) & ~won).mean()),
+            "timeout_rate": None if at_limit is None else float((at_limit & ~won).mean()),
             "return_mean": float(self.outcomes.returns.mean()),
             "length_mean": float(lengths.mean()),
             "crashes": self.crashes,

@@ -105,7 +105,7 @@ def test_a_changing_team_plays_from_raw_features_as_load_policy_does(algorithm):
     assert sampled > 10
 
 
-def test_an_agent_without_an_action_is_out_of_play_as_with_load_policys_mask():
+def test_absent_agents_and_targets_are_left_out_as_by_load_policy():
     checkpoint, open_file = exported_depot("bc_t", "--test-policy=greedy")
     episodes = depot_episodes(3, 2, lengths=[4], shift=5000, unit=20)
     session, policy = open_file(), sd_cql.load_policy(checkpoint, test_policy="greedy")
@@ -115,7 +115,9 @@ def test_an_agent_without_an_action_is_out_of_play_as_with_load_policys_mask():
         alive, mask = np.arange(3) != row, np.ones((3, 5), bool)
         inputs = {"obs": episodes.obs[row], "avail_actions": mask & alive[:, None]}
         actions, hidden, probabilities = session.run(None, inputs | {"hidden_state": hidden})
-        np.testing.assert_array_equal(actions, policy.act(episodes.obs[row], mask, alive=alive))
+        np.testing.assert_array_equal(actions, policy.act(episodes.obs[row], alive=alive))
+        is_there = episodes.obs[row][:, [2, 5]] > 0
+        np.testing.assert_array_equal(probabilities[:, 3:] > 0, is_there & alive[:, None])
         np.testing.assert_allclose(probabilities, policy.probabilities, atol=1e-4)
 
 

@@ -151,10 +151,16 @@ def small_policy(family):
     return AgentPolicy(TransformerAgent(family, settings), family)
 
 
-def test_without_a_mask_every_action_is_available_but_those_on_absent_entities():
+@pytest.mark.parametrize("mask", [None, np.ones((4, 4, 7))])
+def test_every_action_is_available_but_those_on_absent_entities(mask):
     episodes, policy = depot_episodes(3, 2, (1, 2)), small_policy(DEPOT)
-    policy.act(episodes.obs[:4], alive=episodes.alive[:4])
+    policy.act(episodes.obs[:4], mask, alive=episodes.alive[:4])
     np.testing.assert_array_equal(policy.probabilities > 0, episodes.avail_actions[:4])
+
+
+def test_an_agent_whose_only_action_has_an_absent_target_plays_it():
+    obs = depot_episodes(1, 1, (0, 1)).obs[0]
+    assert small_policy(DEPOT).act(obs, [[0, 0, 0, 0, 1]]).tolist() == [4]
 
 
 def test_a_data_frame_is_read_by_its_column_names():

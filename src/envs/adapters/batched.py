@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sd_cql.components.episodes import living_agents, without_absent_targets
 from sd_cql.envs.adapters.from_gymnasium import TupleEnv, is_gymnasium
 from sd_cql.envs.adapters.from_pettingzoo import ParallelGame
 from sd_cql.envs.adapters.spaces import fault
@@ -76,7 +77,10 @@ class BatchedEnvironment(Environment):
         first = np.full(self.n_envs, self._steps == 0)
         says = isinstance(self._games[0], ParallelGame)
         alive = np.array([game.get_alive() for game in self._games]) if says else None
-        self._shown = Step(obs, state, available != 0, reward, done, won, first, truncated, alive)
+        masks = without_absent_targets(self.task.layout, obs, available != 0)
+        if self.task.layout.family.target_presence is not None:
+            alive = living_agents(alive, available != 0)  # an agent with no target left is in play
+        self._shown = Step(obs, state, masks, reward, done, won, first, truncated, alive)
         return self._shown
 
     def _view(self, game: Any, running: bool) -> list[NDArray[np.float32]]:
@@ -108,6 +112,7 @@ class BatchedEnvironment(Environment):
                 info = {"episode_limit": not ended, **info}
                 return self._outcome((reward, ended or is_cut, info))
             case (reward, done, Mapping() as info):
+                self.flags_time_outs |= "episode_limit" in info
                 self.has_wins |= "won" in info or "battle_won" in info
                 won = info.get("won", info.get("battle_won", False))
                 parts = {"step()'s reward": reward, "step()'s done": done, "step()'s won": won}

@@ -140,6 +140,8 @@ def _understood(teams: Teams, section: dict[str, list[dict[str, list[str]]]]) ->
     if actions.targeted:
         facts["actions"] += f", then '{actions.targeted}' for each entity"
     facts["masks"] = _some(list(actions.masks.values())) or "none, so every action is available"
+    if actions.targeted and teams.presence:
+        facts["masks"] += f"; but '{actions.targeted}' is never available for an empty slot"
     facts["next values"] = _some(list(log.columns.following.values()))
     facts["endings"] = _endings(log)
     facts["teams"] = _comings_and_goings(log)
