@@ -108,6 +108,23 @@ def test_a_small_log_gives_exactly_these_episodes(convert):
     assert main(["inspect", "out0"]) == 0
 
 
+@pytest.mark.parametrize(("blank", "ids"), [("", "ab"), ("none", "ab"), ("-1", "01"), ("", "01")])
+def test_a_column_that_is_filled_in_only_for_one_action_is_refused(convert, blank, ids):
+    def log(shift):
+        rows = (
+            f"{e},{t},ann,{t},{'pick' if t % 2 else 'go'},0,"
+            + (ids[e % 2] if t >> shift & 1 else blank)
+            for e in range(6)
+            for t in range(5)
+        )
+        return "\n".join(["episode,step,agent,x,action,reward,parcel", *rows])
+
+    assert "'parcel' is filled in only when the action is 'pick'" in convert(log(0))
+    if blank or ids == "ab":  # an empty cell among numbers is refused in any case
+        assert len(convert(log(0), "--map=obs=parcel")[0]) == 6
+        assert len(convert(log(1))[0]) == 6  # it now tells nothing about the action
+
+
 def test_entities_share_slots_and_can_be_targets(convert):
     Path("things.csv").write_text(ENTITIES)
     log = with_column("target", ["a", "", "", "b", "", "c", "", "", ""])

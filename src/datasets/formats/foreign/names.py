@@ -8,7 +8,7 @@ from sd_cql.utils.errors import InputError, suggest
 
 Chosen = Mapping[str, Sequence[str]]  # from a role to the names or patterns that the user gave
 IGNORE = "ignore"
-_MOST_NAMED = 8
+_MOST_NAMED = 16
 
 # The usual names of what arrays and tables both hold.
 USUAL_NAMES: Mapping[str, Sequence[str]] = {

@@ -14,6 +14,8 @@ from sd_cql.datasets.formats.tables.play import Play
 from sd_cql.utils.errors import InputError
 
 MOST_ACTIONS = 1000
+_NO_TARGET = (*MISSING, "-1", "-")
+_ENOUGH = 10  # rows, for a pattern in them to be no accident
 # Such a column is a mask only if the rest of its name is an action.
 _MAYBE_MASK = re.compile(
     r"(?:can|mask|allowed|valid)_(.+)|(.+)_(?:ok|allowed|available|legal|mask)"
@@ -104,12 +106,36 @@ def _targeted(rows: Rows, columns: Columns, logged: Labels, targets: Indices | N
     return word
 
 
+def check_no_hidden_target(rows: Rows, columns: Columns, play: Play) -> None:
+    """Refuse a feature that is filled in for some actions only, since it gives the action away."""
+    cells, played = rows.cells, play.actions.codes[play.acting]
+    for name in (each for each in columns.features if each not in columns.confirmed):
+        if name in cells.labels:
+            values, labels = cells.labels[name]
+            blanks = [code for code, each in enumerate(labels) if each.lower() in _NO_TARGET]
+            is_filled = (values >= 0) & ~np.isin(values, blanks)
+        else:
+            values = cells.numbers[name]
+            is_filled = ~np.isnan(values) & (values != -1)
+        is_filled = is_filled[play.acting]
+        if is_filled.all() or is_filled.sum() < _ENOUGH:
+            continue
+        aimed, filling = np.unique(played[is_filled]), values[play.acting][is_filled]
+        if np.ptp(filling) and not np.isin(played[~is_filled], aimed).any():
+            actions = listed([play.actions.names[code] for code in aimed])
+            raise InputError(
+                f"{columns.file.path}: '{name}' is filled in only when the action is {actions}, so "
+                f"it would give the action away; add --map target={name} if it names one of the "
+                f"--entities, and otherwise --map ignore={name} or obs={name}"
+            )
+
+
 def target_slots(
     rows: Rows, name: str, acting: NDArray[np.bool_], entities: Rows, slots: Indices
 ) -> Indices:
     """The slot of the entity that each row's action is aimed at, or -1."""
     aimed, known = rows.cells.labels.pop(name), entities.member.names
-    places = {each: -1 for each in aimed.names if each.lower() in (*MISSING, "-1", "-")}
+    places = {each: -1 for each in aimed.names if each.lower() in _NO_TARGET}
     places |= {each: place for place, each in enumerate(known)}
     members = np.array([*(places.get(each, len(known)) for each in aimed.names), -1])[aimed.codes]
     chosen = np.flatnonzero(acting & (members >= 0))

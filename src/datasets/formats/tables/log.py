@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from sd_cql.datasets.formats.foreign.names import Chosen, listed
-from sd_cql.datasets.formats.tables.actions import Actions, read_actions, target_slots
+from sd_cql.datasets.formats.tables.actions import (
+    Actions,
+    check_no_hidden_target,
+    read_actions,
+    target_slots,
+)
 from sd_cql.datasets.formats.tables.cells import read_cells
 from sd_cql.datasets.formats.tables.columns import Columns, find_columns
 from sd_cql.datasets.formats.tables.features import Feature, read_features
@@ -65,6 +70,7 @@ def read_log(path: Path, options: Options) -> TableLog:
             targets = target_slots(rows, name, play.acting, entities.rows, entities.slots)
     actions = read_actions(rows, columns, play, targets)
     check_no_hidden_flag(rows, columns, play)
+    check_no_hidden_target(rows, columns, play)
     features, idle = read_features(cells, columns.features, play.shown, actions.masks.values())
     if not features:
         raise InputError(f"{path} has no column of features; add what each agent observed")
