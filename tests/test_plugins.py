@@ -1,16 +1,24 @@
 """Plug-ins, each in a process of its own: the installed example, and broken ones."""
 
 import json
+import math
 import os
 import re
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
+
+from tests.training import random_episodes, whole_batch
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples/plugin"
@@ -59,7 +67,9 @@ def test_the_installed_example_sweeps_resumes_evaluates_and_reports(installed):
     process.communicate()
     assert not Path("results/sacred/1/summary.json").exists()
     missing = command("resume results/sacred/1", "", status=2)
-    assert re.fullmatch("error: unknown env 'street'; install the plug-in .*\n", missing)
+    assert re.fullmatch(
+        "error: unknown env 'street'; install its plug-in .*SD_CQL_PLUGINS.*\n", missing
+    )
 
     assert "Going on from" in command("resume results/sacred/1", installed)
     assert "1 finished, 1 new" in command(sweep, installed)
@@ -108,7 +118,7 @@ REGISTER = "from sd_cql.learners import REGISTRY\nREGISTRY[{!r}] = {!r}\n"
 @pytest.mark.parametrize(
     ("code", "line", "message"),
     [
-        (None, "--help", r"plug-in mine \(from SD_CQL_PLUGINS\) .*No module named 'mine'"),
+        (None, "--help", r"plug-in mine \(from SD_CQL_PLUGINS\) .*'mine'.* in PYTHONPATH"),
         ("raise ValueError('a\\nb')", "--help", r"plug-in mine .*\(ValueError: a b\)"),
         (REGISTER.format("BC_T", "mine:Other"), "--help", "both registered as learner 'BC_T'"),
         (REGISTER.format("x", "mine:Absent"), "with learner=x", "learner 'x' .*AttributeError"),
@@ -130,11 +140,29 @@ def test_a_faulty_plug_in_gets_one_line(tmp_path, code, line, message):
     assert re.fullmatch(f"error: .*{message}.*\n", command(line, tmp_path, "mine", status=2))
 
 
+def test_the_examples_critic_learns_and_weights_by_its_td_error(installed):
+    command(f"--config=bc_t with learner=weighted_bc task_set=fires t_max=3 {QUIET}", installed)
+    assert "train/critic_lr" in Path("results/sacred/1/metrics.jsonl").read_text()
+
+    learner = runpy.run_path(EXAMPLE / "sd_cql_example/critic.py")["WeightedBCLearner"]
+    episodes = random_episodes("1m", [2], cut_short=[])
+    changes = {"reward": np.float32([1, 2, 0]), "avail_actions": np.ones((3, 1, 7), bool)}
+    by_hand = SimpleNamespace(
+        settings=SimpleNamespace(gamma=0.5),
+        critic=lambda _: torch.tensor([2.0, 3, 9]),
+        target_critic=lambda _: torch.tensor([9.0, 4, 9]),
+        agent=SimpleNamespace(values=lambda _: torch.zeros(2, 7)),
+    )
+    losses = learner.losses(by_hand, whole_batch(replace(episodes, **changes)))
+    # The errors are 1 + 0.5 * 4 - 2 = 1 and, as the episode ends, 2 - 3 = -1.
+    assert losses["td_loss"].item() == pytest.approx(1)
+    assert losses["bc_loss"].item() == pytest.approx((math.e + 1 / math.e) / 2 * math.log(7))
+
+
 def test_the_page_shows_the_examples_own_code():
     sources = "\n".join(
         path.read_text() for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".yaml", ".toml")
     )
-    sources += (ROOT / "src/learners/omiga.py").read_text().replace("\n    ", "\n")
     page = (ROOT / "docs/extending.md").read_text()
     blocks = re.findall(r"```(?:python|yaml|toml)\n(.*?)```", page, re.S)
     assert len(blocks) >= 5

@@ -94,11 +94,10 @@ def prepared(
     if config.use_cuda and (fault := gpu_fault()):
         notes.append(f"Running on the CPU: {fault}")
     with memory_errors_explained(), opened_engine(config) as engine:
-        for line in (
-            *config.warnings,
-            *notes,
-            f"Evaluating in {engine.description} (engine={engine.name})",
-        ):
+        where = f"Evaluating in {engine.description} (engine={engine.name})"
+        if not config.test_tasks:
+            where = "No episodes will be played, because test_tasks is empty"
+        for line in (*config.warnings, *notes, where):
             console.say(line)
         with console.breaking_silences():
             yield Job(config, engine, checkpoint, console, resumed, **options)

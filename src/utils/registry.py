@@ -50,7 +50,8 @@ class Registry(Mapping[str, Any]):
 
     def choose(self, name: str) -> str:
         """The registered name that `name` spells."""
-        fix = f"install the plug-in that registers it, or choose from {', '.join(sorted(self))}"
+        fix = "install its plug-in or name that in SD_CQL_PLUGINS, or choose from "
+        fix += ", ".join(sorted(self))
         return choose(self._kind, name, self, fix)
 
 
@@ -78,7 +79,10 @@ def _loading(what: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         cause = plain(f"{type(error).__name__}: {error}")
-        raise InputError(f"{what} cannot be loaded ({cause}); correct or remove it") from error
+        fix = "correct or remove it"
+        if isinstance(error, ModuleNotFoundError):
+            fix = f"install {error.name}, or put its folder in PYTHONPATH"
+        raise InputError(f"{what} cannot be loaded ({cause}); {fix}") from error
 
 
 def _path(entry: str | type) -> str:

@@ -42,6 +42,8 @@ class DatasetStats:
     def origin(self) -> str:
         if self.metadata is None:
             return f"no {METADATA_FILE} names its engine"
+        if self.metadata.engine == "unknown":
+            return f"{METADATA_FILE} does not say where it was played"
         return plain(
             f"played in {engine_label(self.metadata.engine, self.metadata.simulator_version)}"
         )
@@ -77,7 +79,7 @@ def dataset_stats(path: Path, task: Task) -> DatasetStats:
     total = None if None in wins else sum(filter(None, wins))
     joined = np.concatenate(returns), np.concatenate(lengths)
     warnings = list(implausible(task, joined[1], joined[0]))
-    if without_final:
+    if without_final and not metadata:  # `convert` has said how its episodes end
         warnings.append(no_final(without_final))
     return DatasetStats(
         path, task, metadata, list(counts), *joined, cut_short, total, hashes, warnings
