@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.blocks import ROOT, filled, markdown
-from benchmarks.study import claims, model_tables, plans, references, reproduction
+from benchmarks.study import claims, model_tables, paper_command, plans, references, reproduction
 from benchmarks.study.cells import Cells, is_tuned
 from benchmarks.study.figure import draw
 from sd_cql.envs.lookup import engine_label
@@ -21,7 +21,7 @@ from sd_cql.utils.plots import encoded, plain_style
 
 _NAMES = "docs/results.md", "docs/reproduction.md", "docs/world-model.md", "README.md"
 PAGES = [ROOT / name for name in _NAMES]
-PICTURE = ROOT / "docs/images/results.png"
+_IMAGES = ROOT / "docs/images"
 _KINDS = ("data", "heuristic")
 _BY_TASK = """\
 # Results by task
@@ -41,8 +41,11 @@ def write() -> None:
     groups = {f"{name}{' †' * _anyone_tuned(name)}": [name] for name in main.task_sets}
     with plain_style():
         cells, methods = Cells(plans.finished(*plans.MAIN)), plans.algorithms(*plans.MAIN)
-        figure = draw(cells, methods, groups | _means(), _engine())
-        files = {PICTURE: encoded(figure, "png")}
+        figures = {
+            "results": draw(cells, methods, groups | _means(), _engine()),
+            "paper-command": paper_command.curve(),
+        }
+        files = {_IMAGES / f"{name}.png": encoded(each, "png") for name, each in figures.items()}
     for path, content in (files | {path: text.encode() for path, text in texts().items()}).items():
         with atomic(path) as draft:
             draft.write_bytes(content)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from benchmarks.blocks import markdown
-from benchmarks.study import plans
+from benchmarks.study import paper_command, plans
 from sd_cql.reports.paper import published_results
 
 Scores = Mapping[str, float]  # of one run, by task
@@ -21,7 +21,7 @@ _READINGS = {
 
 def blocks() -> dict[str, str]:
     outside = _outside()
-    long = list(plans.saved("full_bc").values())
+    long = plans.finished("full_bc")
     place = published_results()["algorithms"].index("bc_t")
     paper = published_results()["task_sets"]["marine-single"]
     length = {
@@ -33,6 +33,7 @@ def blocks() -> dict[str, str]:
     }
     data = {"This release's team, in version 2": _scores("cloning_cpu"), **outside}
     return {
+        "paper command": paper_command.table(),
         "readings": _table("`sd_cql`", {v: _scores(k) for k, v in _READINGS.items()}),
         "cloning length": _table("", length),
         "cloning data": _table("Who made the logs, and where the clone plays", data),

@@ -1,0 +1,47 @@
+"""The table and the curve of the paper's command, which was run once as the README gives it."""
+
+from matplotlib.figure import Figure
+
+from benchmarks.blocks import markdown
+from benchmarks.study import plans
+from sd_cql.envs.lookup import engine_label
+from sd_cql.reports.estimates import role_means
+from sd_cql.reports.paper import published_results
+from sd_cql.runs.finished import Run
+
+_LINES = {"source": "#0072b2", "unseen": "#e69f00", "overall": "black"}
+
+
+def _run() -> Run:
+    (run,) = plans.saved("paper_command").values()
+    return run
+
+
+def table() -> str:
+    run, published = _run(), published_results()
+    paper = published["task_sets"][run.task_set]
+    places = [published["algorithms"].index(each) for each in (run.algorithm, "bc_t")]
+    scores = run.scores | {"overall": role_means(run.scores, run.roles)["overall"]}
+    rows = [
+        [
+            task + " (source)" * (run.roles.get(task) == "source"),
+            f"{score:.1f}",
+            *("{:.2f} ± {:.2f}".format(*paper[task][place]) for place in places),
+        ]
+        for task, score in scores.items()
+    ]
+    return markdown(["Task", "Ours, simulated", "The paper's SD-CQL", "The paper's BC-t"], rows)
+
+
+def curve() -> Figure:
+    run = _run()
+    means = [role_means(scores, run.roles) for scores in run.curve.values()]
+    figure = Figure((7, 3.4), layout="constrained")
+    axes = figure.add_subplot()
+    for name, colour in _LINES.items():
+        axes.plot(list(run.curve), [each[name] for each in means], color=colour, label=name)
+    axes.set(xlim=(0, run.step), ylim=(0, 100), xlabel="step", ylabel="win rate (%)")
+    axes.set_title(f"In {engine_label(run.engine, run.simulator_version)}")
+    axes.grid(color="#dddddd")
+    figure.legend(loc="outside right upper")
+    return figure
