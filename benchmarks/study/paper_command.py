@@ -6,7 +6,7 @@ from benchmarks.blocks import markdown
 from benchmarks.study import plans
 from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import role_means
-from sd_cql.reports.paper import published_results
+from sd_cql.reports.paper import published
 from sd_cql.runs.finished import Run
 
 _LINES = {"source": "#0072b2", "unseen": "#e69f00", "overall": "black"}
@@ -18,15 +18,15 @@ def _run() -> Run:
 
 
 def table() -> str:
-    run, published = _run(), published_results()
-    paper = published["task_sets"][run.task_set]
-    places = [published["algorithms"].index(each) for each in (run.algorithm, "bc_t")]
+    run = _run()
+    paper = {algorithm: figures for algorithm, _, figures in published(run, [])}
+    columns = paper[run.algorithm], paper["bc_t"]
     scores = run.scores | {"overall": role_means(run.scores, run.roles)["overall"]}
     rows = [
         [
             task + " (source)" * (run.roles.get(task) == "source"),
             f"{score:.1f}",
-            *("{:.2f} ± {:.2f}".format(*paper[task][place]) for place in places),
+            *(f"{each[task].mean:.2f} ± {each[task].deviation:.2f}" for each in columns),
         ]
         for task, score in scores.items()
     ]

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.blocks import markdown
 from benchmarks.study import paper_command, plans
-from sd_cql.reports.paper import published_results
+from sd_cql.reports.paper import published
 
 Scores = Mapping[str, float]  # of one run, by task
 _EARLY = 2500  # the step at which the long runs are compared with the short ones
@@ -22,10 +22,9 @@ _READINGS = {
 def blocks() -> dict[str, str]:
     outside = _outside()
     long = plans.finished("full_bc")
-    place = published_results()["algorithms"].index("bc_t")
-    paper = published_results()["task_sets"]["marine-single"]
+    (paper,) = (figures for name, _, figures in published(long[0], []) if name == "bc_t")
     length = {
-        "The paper's BC-t, in StarCraft II": [{e: paper[e][place][0] for e in long[0].scores}],
+        "The paper's BC-t, in StarCraft II": [{e: paper[e].mean for e in long[0].scores}],
         "`bc_t`, 35,000 steps": [run.scores for run in long],
         "`bc_t`, 2,500 steps": [run.curve[_EARLY] for run in long],
         "`bc_t agent_id_bits=4`, 2,500 steps": _scores("cloning_ids"),
