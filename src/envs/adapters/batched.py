@@ -77,9 +77,10 @@ class BatchedEnvironment(Environment):
         first = np.full(self.n_envs, self._steps == 0)
         says = isinstance(self._games[0], ParallelGame)
         alive = np.array([game.get_alive() for game in self._games]) if says else None
-        masks = without_absent_targets(self.task.layout, obs, available != 0)
-        if self.task.layout.family.target_presence is not None:
-            alive = living_agents(alive, available != 0)  # an agent with no target left is in play
+        layout, masks = self.task.layout, available != 0
+        if layout.family.target_presence is not None:
+            alive = living_agents(alive, masks)  # an agent with no target left is in play
+            masks = without_absent_targets(layout, obs, masks)
         self._shown = Step(obs, state, masks, reward, done, won, first, truncated, alive)
         return self._shown
 
