@@ -118,7 +118,8 @@ REGISTER = "from sd_cql.learners import REGISTRY\nREGISTRY[{!r}] = {!r}\n"
 @pytest.mark.parametrize(
     ("code", "line", "message"),
     [
-        (None, "--help", r"plug-in mine \(from SD_CQL_PLUGINS\) .*'mine'.* in PYTHONPATH"),
+        (None, "--help", r"plug-in mine \(from SD_CQL_PLUGINS\) .*No module named 'mine'"),
+        (None, "--help", "install mine, or put its folder in PYTHONPATH"),
         ("raise ValueError('a\\nb')", "--help", r"plug-in mine .*\(ValueError: a b\)"),
         (REGISTER.format("BC_T", "mine:Other"), "--help", "both registered as learner 'BC_T'"),
         (REGISTER.format("x", "mine:Absent"), "with learner=x", "learner 'x' .*AttributeError"),
@@ -140,7 +141,7 @@ def test_a_faulty_plug_in_gets_one_line(tmp_path, code, line, message):
     assert re.fullmatch(f"error: .*{message}.*\n", command(line, tmp_path, "mine", status=2))
 
 
-def test_the_examples_critic_learns_and_weights_by_its_td_error(installed):
+def test_the_examples_critic_runs_and_weights_by_its_td_error(installed):
     command(f"--config=bc_t with learner=weighted_bc task_set=fires t_max=3 {QUIET}", installed)
     assert "train/critic_lr" in Path("results/sacred/1/metrics.jsonl").read_text()
 
