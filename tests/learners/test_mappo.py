@@ -49,12 +49,16 @@ def test_ppos_loss_by_hand():
 
 
 @pytest.mark.parametrize("task", ["5m_vs_6m", "2s3z", "MMM", "terran_5_vs_5", "1m", "cn-3"])
-def test_the_actors_kernel_gives_the_plain_policy_and_gradient(task):
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_the_actors_kernel_gives_the_plain_policy_and_gradient(task, has_twins):
     agent = make_learner(task, algorithm="mappo").agent
     with sd_cql.make_env(task, 4, 0, "builtin") as env:
         episodes, _ = record(env, EpsilonGreedyPolicy(agent, env.task.layout.family, 1.0, 0))
     batch = whole_batch(episodes)
     tokens, available = batch.tokens(agent.extras), batch.at_agent_steps(batch.avail_actions)
+    if has_twins:  # equal entities tie for each maximum
+        for entities in (tokens.enemy, tokens.ally):
+            entities[:, 1:2] = entities[:, :1]
     generator = torch.Generator().manual_seed(0)
     available = available | (torch.rand(available.shape, generator=generator) < 0.1)  # if unseen
     weights = torch.randn(available.shape, generator=generator)[available]

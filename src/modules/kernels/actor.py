@@ -230,13 +230,14 @@ def _pool_backward(
     column: int,
     sums: Floats,
 ) -> None:
-    """Entities that tie for the maximum each get its whole gradient."""
-    n_seen = _ZERO
+    """Entities that tie for the maximum share its gradient, as in `amax`."""
+    most = load(memory, _INPUT, column + ACTOR_WIDTH, ACTOR_WIDTH)
+    n_seen, ties, one = _ZERO, fill(0.0, ACTOR_WIDTH), fill(1.0, ACTOR_WIDTH)
     for each in range(count):
         n_seen += tokens[first + each, 0]
+        ties += if_less(load(hidden, each, 0, ACTOR_WIDTH), most, 0.0, one)
     of_mean = load(memory, _GRADIENT, column, ACTOR_WIDTH) / max(n_seen, np.float32(1))
-    of_most = load(memory, _GRADIENT, column + ACTOR_WIDTH, ACTOR_WIDTH)
-    most = load(memory, _INPUT, column + ACTOR_WIDTH, ACTOR_WIDTH)
+    of_most = load(memory, _GRADIENT, column + ACTOR_WIDTH, ACTOR_WIDTH) / ties
     for each in range(count):
         embedded = load(hidden, each, 0, ACTOR_WIDTH)
         of_embedded = _where_positive(embedded, of_mean + if_less(embedded, most, 0.0, of_most))
