@@ -138,6 +138,7 @@ class TaskSource(ABC):
     engines: Sequence[str] = ("auto", "builtin")  # the values of `engine`
     qualities: Sequence[str] = ("expert", "medium", "medium-replay", "medium-expert")
     knows_step_limits = True
+    truncates_at_limit = False  # whether a task's step limit is a time-out, and not terminal
     team_reward: Literal["sum", "mean"] | None = None  # if each agent earns its own reward
 
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:

@@ -1,6 +1,7 @@
 """However a log names, nests and encodes its arrays, `convert` gets it right or names the array."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -268,6 +269,43 @@ def test_joined_episodes_are_refused_where_the_step_limit_is_known(capsys, name,
     save(arrays | {"reward": np.ones(100), name: np.arange(100) == end})
     assert main(["convert", "log.npz", "--task=cn-2", "--quality=good"]) == 2
     assert "add the time-outs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("form", ["dones", "lengths", "terminals"])
+@pytest.mark.parametrize(("name", "truncates"), [("spread-2", True), ("cn-2", False)])
+def test_without_flags_for_them_time_outs_are_told_by_the_step_limit(capsys, name, truncates, form):
+    task = find_task(name)
+    lengths = np.array([task.episode_limit, 4])
+    count, layout = lengths.sum(), task.layout
+    arrays = {"obs": np.zeros((count, 2, layout.obs_size)), "actions": np.zeros((count, 2))}
+    arrays |= {"state": np.zeros((count, layout.state_size)), "reward": np.ones(count)}
+    arrays[form] = lengths if form == "lengths" else np.isin(range(count), lengths.cumsum() - 1)
+    assert main(["convert", save(arrays), f"--task={name}", "--quality=good"]) == 0
+    episodes, is_cut = (
+        select(Path("dataset"), task, "good").read(),
+        truncates and form != "terminals",
+    )
+    assert episodes.terminated[episodes.starts + episodes.lengths - 1].tolist() == [
+        not is_cut,
+        True,
+    ]
+    assert episodes.returns.tolist() == lengths.tolist()
+    assert ("reaches the task's limit" in "".join(capsys.readouterr())) == is_cut
+
+
+@pytest.mark.parametrize("name", ["3m", "cn-2", "train", "spread-2", "lbf-8-2-3"])
+def test_a_suite_says_truly_whether_its_step_limit_truncates(name):
+    pytest.importorskip({"spread-2": "mpe2", "lbf-8-2-3": "lbforaging"}.get(name, "numpy"))
+    task = find_task(name)
+    if name == "3m":  # idle marines die before its own limit
+        task = replace(task, episode_limit=3)
+    with task.suite.make_env(task, 1, 0) as env:
+        step = env.reset()
+        for _ in range(task.episode_limit):
+            assert not step.done[0]
+            step = env.step(step.avail_actions.argmax(-1))
+    assert step.done[0]
+    assert (step.truncated is not None and step.truncated[0]) == task.suite.truncates_at_limit
 
 
 def test_mpe2s_own_columns_state_and_rewards():

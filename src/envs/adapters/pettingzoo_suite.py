@@ -24,6 +24,7 @@ class PettingZooSuite(Suite, ABC):
     game_class = ParallelGame
     episode_limit = MOST_STEPS
     knows_step_limits = False
+    truncates_at_limit = True
 
     @abstractmethod
     def parallel_env(self, task: str) -> Any:

@@ -23,6 +23,7 @@ class ForagingSuite(Suite):
     scale_observations = False
     task_prefix = "lbf"
     team_reward = "sum"
+    truncates_at_limit = True
 
     def find_task(self, name: str) -> Task:
         return Task(*read_name(spelling(name.strip())), EPISODE_LIMIT, self, best_return=1)

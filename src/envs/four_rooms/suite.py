@@ -53,6 +53,7 @@ class RoomsSuite(Suite):
     }
     refused_elsewhere = ("task_file", "augment")
     scale_observations = False
+    truncates_at_limit = True
     test_policy = "greedy"
     test_caption = "Tested once on each maze of a list, for each seed."
 

@@ -17,6 +17,7 @@ class OvercookedSuite(Suite):
     task_prefix = "overcooked"
     qualities = ("human",)
     scale_observations = False
+    truncates_at_limit = True
 
     def find_task(self, name: str) -> Task:
         return Task(choose("Overcooked task", name.strip(), TASKS), LAYOUT, EPISODE_LIMIT, self)

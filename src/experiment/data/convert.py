@@ -81,6 +81,7 @@ def convert(source: Source, run: Path, root: Path, chosen: Chosen, team_reward: 
             team_reward or ("mean" if suite.team_reward == "mean" else None),
             partial(suite.native_observations, task),
             partial(suite.state_from_observations, task),
+            task.episode_limit if suite.truncates_at_limit else None,
         )
 
         def pieces() -> Iterator[Episodes]:

@@ -31,12 +31,14 @@ class Assembler:
         team_reward: "sum" or "mean", of rewards that differ between agents.
         from_native: The layout's columns, from those that the environment itself gives.
         state_of: The state, if it holds no more than the agents see.
+        time_limit: The length at which the environment truncates an episode, if it is known to.
     """
 
     reading: Reading
     team_reward: str | None
     from_native: Derive
     state_of: Derive
+    time_limit: int | None
 
     def episodes(self, chunk: Chunk) -> Episodes:
         reading, logged, places = self.reading, chunk.steps, chunk.places
@@ -98,7 +100,21 @@ class Assembler:
             is_over = done & ~truncated
         else:
             is_over = ~truncated
-        return playing, np.asarray((is_over | gone)[lasts].all(1))
+        is_terminal = np.asarray((is_over | gone)[lasts].all(1))
+        if "terminated" in logged or "truncated" in logged:
+            return playing, is_terminal
+        timed_out = chunk.lengths == self.time_limit
+        if timed_out.any():
+            reading.note(
+                "no array marks time-outs, so an episode that reaches the task's limit of "
+                f"{self.time_limit:,} steps counts as one"
+            )
+        if (is_terminal & ~timed_out).any():
+            reading.note(
+                "no array marks time-outs, so endings count as terminal; if some episodes were "
+                "cut short, add an array 'truncated'"
+            )
+        return playing, is_terminal & ~timed_out
 
     def _seen(self, logged: Rows, playing: Flags, places: Numbers, prefix: str) -> Rows:
         """Observations, states and masks in the task's shapes. An absent agent has one action."""
