@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+import sd_cql
 from sd_cql.cli.main import main
 from sd_cql.components.scaling import fit_scaling, scaled_vectors
 from sd_cql.config.yaml_files import read_yaml
@@ -379,6 +380,29 @@ def test_the_manuals_example(convert):
     assert episodes.returns.tolist() == [1, 1]
     exec(code, names := {})
     assert names["obs"][1] == [53000, 52800, 52400, 52800, 52200, 52000]
+
+
+def test_the_manuals_observations_with_entities_are_the_stored_ones_and_can_be_played(convert):
+    page = (Path(__file__).parents[2] / "docs/tables.md").read_text()
+    exec("\n".join(re.findall("```python\n(.*?)```", page, re.S)), names := {})
+    parcels = ["0,a,3,2", "0,b,9,9", "0,c,1,5", "1,a,3,2", "1,c,1,5"]  # b leaves its slot empty
+    agents = ["0,ann,1,walk,,0", "0,bob,5,fetch,b,0", "1,ann,0,fetch,c,1", "1,bob,4,walk,,1"]
+    entity_table, agent_table = (
+        f"episode,step,{header}\n" + "".join(f"1,{row}\n" for row in rows)
+        for header, rows in (("entity,x,weight", parcels), ("agent,x,action,target,reward", agents))
+    )
+    Path("parcels.csv").write_text(entity_table)
+    (episodes,) = convert(agent_table, "--entities", "parcels.csv")
+    assert (episodes.obs[1].tolist(), episodes.actions[1].tolist()) == (names["obs"], [3, 0])
+
+    short = ["t_max=30", "batch_size=1", "lr=0.01", "seed=1", "use_tensorboard=False"]
+    assert main(["--config=bc_t", "with", "task_set=out0/task_set.yaml", *short]) == 0
+    policy = sd_cql.load_policy("results/sacred/1")
+    policy.act(np.array(names["obs"]))
+    assert (policy.probabilities > 0).any(0).tolist() == [True, True, False, True]
+    policy.reset()
+    policy.act(np.delete(names["obs"], [5, 6, 7], axis=1))
+    assert policy.probabilities.shape == (2, 3)
 
 
 def couriers(count, seed, choose):
