@@ -209,6 +209,7 @@ def numbered(text):
         (with_column("won", "111111000"), "--map=ignore=won"),
         (with_column("note", "abcdefghi"), "--map=obs=x,load,ignore=*"),
         (edited("7,1,bob", "7,1,ann,0,box,left,0,1,0\n7,1,bob"), ""),
+        (edited("7,1,bob", "7E+00,1,bob"), ""),
     ],
 )
 def test_ordinary_forms_give_the_same_episodes(convert, text, words):
@@ -255,6 +256,8 @@ def test_parquet_with_lists_of_numbers_and_a_packed_csv(convert):
         (edited(",21,", ",21 m,"), "line 4: 'x' holds '21 m'"),
         (edited(",21,", ",,"), "line 4: 'x' has no value"),
         (edited("7,0,bob", "7,0,Bob."), "'Bob.' here, but 'bob' elsewhere"),
+        (edited("7,0,bob", "7,0,NA"), "line 3: 'agent' holds 'NA', which reads as a missing"),
+        (edited("7,0,bob", "#REF!,0,bob"), "line 3: 'episode' holds '#REF!', a lone word"),
         (edited(",21,", ",inf,"), "line 4: 'x' is infinite"),
         (edited("bag,right,0.5", "bag,,0.5"), "'action' is empty, though other agents act"),
         (edited("bag,right,0.5", "bag,wait,0.5"), "'avail_wait' marks it as unavailable"),

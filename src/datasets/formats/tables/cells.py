@@ -120,7 +120,7 @@ def as_number(label: str) -> Decimal | None:
 def _tidy(label: str, decimal: str) -> str:
     """The label 7 may be written as 7.0 or 7.000e+00. Leading zeros may tell ids apart."""
     label = " ".join(unicodedata.normalize("NFKC", label).split())
-    if re.fullmatch(r"-?\d\.\d+e\+[01]\d", label):
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+[01]?\d", label):
         label = f"{Decimal(label):f}"
     return found[1] if (found := re.fullmatch(rf"(-?\d+)[.{decimal}]0+", label)) else label
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sd_cql.datasets.formats.hdf5 import MOST_SLOTS
-from sd_cql.datasets.formats.tables.cells import Cells, Labels
+from sd_cql.datasets.formats.tables.cells import MISSING, Cells, Labels, as_number
 from sd_cql.datasets.formats.tables.columns import Columns
 
 Indices = NDArray[np.int32]
@@ -112,8 +112,16 @@ def order_entities(cells: Cells, columns: Columns, clock: Clock) -> Rows:
 
 
 def _key(cells: Cells, name: str) -> Labels:
-    labels = cells.labels.pop(name)
-    cells.refuse_any(labels.codes < 0, f"'{name}' is empty", "fill it in, or remove that row")
+    """A column of ids. One that stands for a lost value would split an episode or an agent."""
+    codes, names = labels = cells.labels.pop(name)
+    cells.refuse_any(codes < 0, f"'{name}' is empty", "fill it in, or remove that row")
+    words = [code for code, each in enumerate(names) if as_number(each) is None]
+    is_stray = len(words) == 1 < len(names) and (codes == words[0]).sum() == 1
+    for code in words:
+        if is_stray or names[code].lower() in MISSING:
+            like = "a lone word among numbers" if is_stray else "which reads as a missing value"
+            cause = f"'{name}' holds {names[code]!r}, {like}"
+            cells.refuse_any(codes == code, cause, "correct it, or give that one another name")
     return labels
 
 
