@@ -6,20 +6,25 @@ from statistics import fmean
 from benchmarks.study import plans, references
 from benchmarks.study.cells import PERCENT, Cells
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
+from sd_cql.reports.paper import published
 from sd_cql.runs.finished import Run
 
 METHOD = "sd_cql"
 # The claim, its task set, and the methods that SD-CQL must beat there.
 _COMPARISONS = (
-    ("From 3m alone, it beats BC", "marine-single", ("bc_t", "bc_r")),
+    ("From 3m alone, it beats BC-r", "marine-single", ("bc_r",)),
     ("From 3m alone, it beats UPDeT and ODIS", "marine-single", ("updet", "odis")),
     ("It needs its BC loss", "marine-single", ("sd_cql_no_bc",)),
-    ("It needs skill discovery", "marine-single", ("sd_cql_no_sd",)),
     ("From 10m alone, it beats BC", "marine-single-inv", ("bc_t",)),
     ("From 10m alone, it beats CFCQL (Figure 2)", "marine-single-inv", ("cfcql",)),
     ("It beats BC on outnumbered marines", "marine-hard-medium-expert", ("bc_t",)),
     ("It beats BC on stalkers and zealots", "stalker-zealot-medium-expert", ("bc_t",)),
 )
+_AT_FULL_LENGTH = {
+    "From 3m alone, it beats BC-t": "bc_t",
+    "It needs skill discovery": "sd_cql_no_sd",
+}
+FULL_HEADINGS = "Claim", "Verdict", "Our lead, simulated", "The paper's lead"
 _UNTESTED = (
     "It is best on 10 of 14 sets, and within 4% on the rest",
     "On one set it is 65% better than every baseline",
@@ -51,13 +56,30 @@ def rows() -> list[list[str]]:
         ours = cells.scores(METHOD, task_set)
         leads = {rival: lead(ours, cells.scores(rival, task_set)) for rival in rivals}
         holds = all(each.interval[0] > 0 for each in leads.values())
-        evidence = "; ".join(
-            "`{}`: {:+.0f} ({:+.0f} to {:+.0f})".format(rival, each.mean, *each.interval)
-            for rival, each in leads.items()
-        )
+        evidence = "; ".join(f"`{rival}`: {_shown(each)}" for rival, each in leads.items())
         found.append(_row(claim, holds, task_set, fmean(ours), evidence))
     found.append(_bc_fails(runs, cells))
     return found + [[claim, "untested", *[""] * (len(HEADINGS) - 2)] for claim in _UNTESTED]
+
+
+def at_full_length() -> list[list[str]]:
+    runs = plans.finished("full_single", "full_bc")
+    columns = published(runs[0], [(each, {}) for each in _AT_FULL_LENGTH.values()])
+    paper = {name: figures["overall"].mean for name, _, figures in columns}
+    cells, task_set, found = Cells(runs), runs[0].task_set, []
+    for claim, rival in _AT_FULL_LENGTH.items():
+        ours = lead(cells.scores(METHOD, task_set), cells.scores(rival, task_set))
+        theirs = paper[METHOD] - paper[rival]
+        found.append([claim, _verdict(ours.interval[0] > 0), _shown(ours), f"{theirs:+.0f}"])
+    return found
+
+
+def _shown(found: Estimate) -> str:
+    return "{:+.0f} ({:+.0f} to {:+.0f})".format(found.mean, *found.interval)
+
+
+def _verdict(holds: bool) -> str:
+    return "**held**" if holds else "not held"
 
 
 def _bc_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
@@ -75,5 +97,5 @@ def _bc_fails(runs: Sequence[Run], cells: Cells) -> list[str]:
 
 def _row(claim: str, holds: bool, task_set: str, ours: float, evidence: str) -> list[str]:
     figures = *(references.overall(task_set, kind) for kind in ("data", "heuristic")), ours
-    verdict = ("**held**" if holds else "not held") + "; untested at full length"
+    verdict = f"{_verdict(holds)}; untested at full length"
     return [claim, verdict, f"`{task_set}`", *(f"{each:.0f}" for each in figures), evidence]

@@ -7,7 +7,15 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.blocks import ROOT, filled, markdown
-from benchmarks.study import claims, model_tables, paper_command, plans, references, reproduction
+from benchmarks.study import (
+    claims,
+    model_tables,
+    paper_command,
+    plans,
+    references,
+    reproduction,
+    rooms,
+)
 from benchmarks.study.cells import Cells, is_tuned
 from benchmarks.study.figure import draw
 from sd_cql.envs.lookup import engine_label
@@ -19,8 +27,8 @@ from sd_cql.utils.errors import InputError
 from sd_cql.utils.files import atomic
 from sd_cql.utils.plots import encoded, plain_style
 
-_NAMES = "docs/results.md", "docs/reproduction.md", "docs/world-model.md", "README.md"
-PAGES = [ROOT / name for name in _NAMES]
+_NAMES = "results", "reproduction", "world-model", "four-rooms"
+PAGES = [*(ROOT / f"docs/{name}.md" for name in _NAMES), ROOT / "README.md"]
 _IMAGES = ROOT / "docs/images"
 _KINDS = ("data", "heuristic")
 _BY_TASK = """\
@@ -53,7 +61,7 @@ def write() -> None:
 
 def texts() -> dict[Path, str]:
     """Each page, with its tables made anew."""
-    blocks = _blocks() | model_tables.blocks() | reproduction.blocks()
+    blocks = _blocks() | model_tables.blocks() | reproduction.blocks() | rooms.blocks()
     return {path: filled(path, blocks) for path in PAGES}
 
 

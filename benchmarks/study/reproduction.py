@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from benchmarks.blocks import markdown
-from benchmarks.study import paper_command, plans
+from benchmarks.study import claims, paper_command, plans
 from sd_cql.reports.paper import published
 
 Scores = Mapping[str, float]  # of one run, by task
 _EARLY = 2500  # the step at which the long runs are compared with the short ones
+_PAPERS = {"sd_cql": "SD-CQL", "sd_cql_no_sd": "SD-CQL without skill discovery", "bc_t": "BC-t"}
 _READINGS = {
     "reading_default": "The defaults",
     "reading_change": "`reconstruction=change`",
@@ -22,9 +23,7 @@ _READINGS = {
 def blocks() -> dict[str, str]:
     outside = _outside()
     long = plans.finished("full_bc")
-    (paper,) = (figures for name, _, figures in published(long[0], []) if name == "bc_t")
     length = {
-        "The paper's BC-t, in StarCraft II": [{e: paper[e].mean for e in long[0].scores}],
         "`bc_t`, 35,000 steps": [run.scores for run in long],
         "`bc_t`, 2,500 steps": [run.curve[_EARLY] for run in long],
         "`bc_t agent_id_bits=4`, 2,500 steps": _scores("cloning_ids"),
@@ -33,10 +32,22 @@ def blocks() -> dict[str, str]:
     data = {"This release's team, in version 2": _scores("cloning_cpu"), **outside}
     return {
         "paper command": paper_command.table(),
+        "single": _single(),
+        "single claims": markdown(claims.FULL_HEADINGS, claims.at_full_length(), 2),
         "readings": _table("`sd_cql`", {v: _scores(k) for k, v in _READINGS.items()}),
         "cloning length": _table("", length),
         "cloning data": _table("Who made the logs, and where the clone plays", data),
     }
+
+
+def _single() -> str:
+    runs = plans.finished("full_single", "full_bc")
+    paper = {name: each for name, _, each in published(runs[0], [(e, {}) for e in _PAPERS])}
+    rows: dict[str, list[Scores]] = {}
+    for algorithm, name in _PAPERS.items():
+        rows[f"`{algorithm}`, simulated"] = [e.scores for e in runs if e.algorithm == algorithm]
+        rows[f"The paper's {name}"] = [{e: paper[algorithm][e].mean for e in runs[0].scores}]
+    return _table("", rows)
 
 
 def _scores(sweep: str) -> list[Scores]:
