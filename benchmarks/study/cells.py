@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
 from sd_cql.reports.groups import compare
+from sd_cql.reports.paper import Figures, published
 from sd_cql.runs.finished import Run
 from sd_cql.utils.errors import InputError
 
@@ -33,6 +34,11 @@ def is_tuned(method: str, task_set: str) -> bool:
 
 def overall(run: Run) -> float:
     return role_means(run.scores, run.roles)["overall"]
+
+
+def in_the_paper(run: Run, ablations: Iterable[str] = ()) -> dict[str, Figures]:
+    """The paper's figures for the run's task set, by algorithm."""
+    return {name: figures for name, _, figures in published(run, [(e, {}) for e in ablations])}
 
 
 class Cells:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from benchmarks.study import plans, references
-from benchmarks.study.cells import PERCENT, Cells
+from benchmarks.study.cells import PERCENT, Cells, in_the_paper
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
-from sd_cql.reports.paper import published
 from sd_cql.runs.finished import Run
 
 METHOD = "sd_cql"
@@ -64,12 +63,11 @@ def rows() -> list[list[str]]:
 
 def at_full_length() -> list[list[str]]:
     runs = plans.finished("full_single", "full_bc")
-    columns = published(runs[0], [(each, {}) for each in _AT_FULL_LENGTH.values()])
-    paper = {name: figures["overall"].mean for name, _, figures in columns}
+    paper = in_the_paper(runs[0], _AT_FULL_LENGTH.values())
     cells, task_set, found = Cells(runs), runs[0].task_set, []
     for claim, rival in _AT_FULL_LENGTH.items():
         ours = lead(cells.scores(METHOD, task_set), cells.scores(rival, task_set))
-        theirs = paper[METHOD] - paper[rival]
+        theirs = paper[METHOD]["overall"].mean - paper[rival]["overall"].mean
         found.append([claim, _verdict(ours.interval[0] > 0), _shown(ours), f"{theirs:+.0f}"])
     return found
 

@@ -4,9 +4,9 @@ from matplotlib.figure import Figure
 
 from benchmarks.blocks import markdown
 from benchmarks.study import plans
+from benchmarks.study.cells import in_the_paper, overall
 from sd_cql.envs.lookup import engine_label
 from sd_cql.reports.estimates import role_means
-from sd_cql.reports.paper import published
 from sd_cql.runs.finished import Run
 
 _LINES = {"source": "#0072b2", "unseen": "#e69f00", "overall": "black"}
@@ -19,9 +19,9 @@ def _run() -> Run:
 
 def table() -> str:
     run = _run()
-    paper = {algorithm: figures for algorithm, _, figures in published(run, [])}
+    paper = in_the_paper(run)
     columns = paper[run.algorithm], paper["bc_t"]
-    scores = run.scores | {"overall": role_means(run.scores, run.roles)["overall"]}
+    scores = run.scores | {"overall": overall(run)}
     rows = [
         [
             task + " (source)" * (run.roles.get(task) == "source"),

@@ -43,7 +43,10 @@ def rows_file(name: str) -> Path:
 
 
 def saved(name: str) -> dict[Key, Run]:
-    path = rows_file(name)
+    return rows_in(rows_file(name))
+
+
+def rows_in(path: Path) -> dict[Key, Run]:
     runs, notes = read_results([path]) if path.exists() else ([], [])
     if notes:
         raise InputError(f"{notes[0]}; restore the file")

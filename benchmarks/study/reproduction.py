@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.blocks import markdown
 from benchmarks.study import claims, paper_command, plans
-from sd_cql.reports.paper import published
+from benchmarks.study.cells import in_the_paper
 
 Scores = Mapping[str, float]  # of one run, by task
 _EARLY = 2500  # the step at which the long runs are compared with the short ones
@@ -42,7 +42,7 @@ def blocks() -> dict[str, str]:
 
 def _single() -> str:
     runs = plans.finished("full_single", "full_bc")
-    paper = {name: each for name, _, each in published(runs[0], [(e, {}) for e in _PAPERS])}
+    paper = in_the_paper(runs[0], _PAPERS)
     rows: dict[str, list[Scores]] = {}
     for algorithm, name in _PAPERS.items():
         rows[f"`{algorithm}`, simulated"] = [e.scores for e in runs if e.algorithm == algorithm]

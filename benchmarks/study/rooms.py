@@ -3,9 +3,8 @@
 from statistics import fmean
 
 from benchmarks.blocks import ROOT, markdown
+from benchmarks.study import plans
 from sd_cql.runs.finished import Run
-from sd_cql.runs.rows import read_results
-from sd_cql.utils.errors import InputError
 
 ROWS = ROOT / "benchmarks/four_rooms/schedule.jsonl"
 _TASKS = "train", "reachable", "unreachable"
@@ -14,10 +13,7 @@ _THESIS = {"bc": ("BC", "14.1", "12.7"), "wsac_n": ("WSAC-N", "6.3", "6.8")}
 
 
 def blocks() -> dict[str, str]:
-    runs, notes = read_results([ROWS])
-    if notes:
-        raise InputError(f"{notes[0]}; restore the file")
-    rows = []
+    runs, rows = plans.rows_in(ROWS).values(), []
     for algorithm in ("bc", "wsac_n", "sac_n"):
         if algorithm in _THESIS:
             name, *scores = _THESIS[algorithm]

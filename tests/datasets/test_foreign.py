@@ -281,14 +281,10 @@ def test_without_flags_for_them_time_outs_are_told_by_the_step_limit(capsys, nam
     arrays |= {"state": np.zeros((count, layout.state_size)), "reward": np.ones(count)}
     arrays[form] = lengths if form == "lengths" else np.isin(range(count), lengths.cumsum() - 1)
     assert main(["convert", save(arrays), f"--task={name}", "--quality=good"]) == 0
-    episodes, is_cut = (
-        select(Path("dataset"), task, "good").read(),
-        truncates and form != "terminals",
-    )
-    assert episodes.terminated[episodes.starts + episodes.lengths - 1].tolist() == [
-        not is_cut,
-        True,
-    ]
+    episodes = select(Path("dataset"), task, "good").read()
+    is_cut = truncates and form != "terminals"
+    is_terminal = episodes.terminated[episodes.starts + episodes.lengths - 1]
+    assert is_terminal.tolist() == [not is_cut, True]
     assert episodes.returns.tolist() == lengths.tolist()
     assert ("reaches the task's limit" in "".join(capsys.readouterr())) == is_cut
 
