@@ -11,6 +11,8 @@ from sd_cql.utils.errors import InputError
 
 METHODS = "world_model", "relational"
 _HEADINGS = *(f"`{each}`" for each in METHODS), "Seeds"
+_WIDE_HEADINGS = "CPU seconds", "Return of the logs", "Our return"
+_TIMED = 64, 65  # the seeds that ran on one kind of machine
 _CURVE = {"model_50": "50", "model_200": "200", "model": "2,000"}
 _BY_TASK = {  # each column's sweep and method
     "`relational`": ("model", "relational"),
@@ -21,15 +23,14 @@ _BY_TASK = {  # each column's sweep and method
 
 
 def blocks() -> dict[str, str]:
-    runs = [run for name in plans.MODEL for run in plans.saved(name).values()]
-    if len({run.simulator_version for run in runs}) > 1:
+    if len({run.simulator_version for run in plans.finished(*plans.MODEL)}) > 1:
         raise InputError("the rows are from several versions of the simulator; keep one")
     main, races = (plans.sweep(name).task_sets for name in ("model", "model_smacv2"))
     untuned = [each for each in main if not is_tuned(METHODS[0], each)]
     by_set = [
         *_each_set("model"),
-        _row(f"the {len(untuned)} sets without †", "model", untuned, returns=True),
-        _row(f"all {len(main)} sets", "model", main, returns=True),
+        _wide_row(f"the {len(untuned)} sets without †", "model", untuned),
+        _wide_row(f"all {len(main)} sets", "model", main),
         *_each_set("model_smacv2"),
         *_each_set("model_toy"),
     ]
@@ -41,7 +42,8 @@ def blocks() -> dict[str, str]:
         _row("`toy`, which has real StarCraft II logs", "model_toy", [plans.RECORDED]),
     ]
     return {
-        "model": markdown(["Task set", *_HEADINGS, "Return of the logs", "Our return"], by_set),
+        "model": markdown(["Task set", *_HEADINGS, *_WIDE_HEADINGS], by_set),
+        "rerun": _rerun(),
         "model sizes": markdown(["Episodes of each task", *_HEADINGS], sizes),
         "model tasks": _by_task(*plans.sweep("model_ceiling").task_sets),
         "model headline": markdown(["Task sets", *_HEADINGS], headline),
@@ -50,35 +52,43 @@ def blocks() -> dict[str, str]:
 
 def _each_set(sweep: str) -> list[list[str]]:
     return [
-        _row(f"`{each}`{' †' * is_tuned(METHODS[0], each)}", sweep, [each], returns=True)
+        _wide_row(f"`{each}`{' †' * is_tuned(METHODS[0], each)}", sweep, [each])
         for each in plans.sweep(sweep).task_sets
     ]
 
 
-def _row(label: str, sweep: str, task_sets: Sequence[str], returns: bool = False) -> list[str]:
-    """Means over the seeds that both methods have on all of these sets."""
-    rows = plans.saved(sweep)
-    seeds = [
-        seed
-        for seed in plans.sweep(sweep).seeds
-        if all((method, each, seed) in rows for method in METHODS for each in task_sets)
+def _runs(sweep: str, method: str, task_sets: Sequence[str]) -> list[Run]:
+    return [e for e in plans.finished(sweep) if e.algorithm == method and e.task_set in task_sets]
+
+
+def _row(label: str, sweep: str, task_sets: Sequence[str]) -> list[str]:
+    scores = (_mean_and_range(_runs(sweep, method, task_sets)) for method in METHODS)
+    return [label, *scores, str(len(plans.sweep(sweep).seeds))]
+
+
+def _wide_row(label: str, sweep: str, task_sets: Sequence[str]) -> list[str]:
+    runs = [_runs(sweep, method, task_sets) for method in METHODS]
+    returns = map(fmean, zip(*map(_source_returns, runs[0]), strict=True))
+    seconds = ([e.cpu_seconds for e in own if e.seed in _TIMED] for own in runs)
+    return [
+        *_row(label, sweep, task_sets),
+        " / ".join(f"{fmean(each):.0f}" for each in seconds if each),
+        *(f"{each:.1f}" for each in returns),
     ]
-    if not seeds:
-        raise InputError(f"{label} lacks runs; python -m benchmarks.study run {sweep}")
-    runs = [[rows[method, e, seed] for e in task_sets for seed in seeds] for method in METHODS]
-    cells = [label, *map(_mean_and_range, runs), str(len(seeds))]
-    means = map(fmean, zip(*map(_source_returns, runs[0]), strict=True))
-    return cells + [f"{each:.1f}" for each in means] * returns
+
+
+def _rerun() -> str:
+    (method,), task_sets = plans.sweep("rerun").algorithms, plans.sweep("rerun").task_sets
+    first, again = (_runs(sweep, method, task_sets) for sweep in ("model", "rerun"))
+    gap = abs(fmean(map(overall, again)) - fmean(map(overall, first)))
+    return (
+        f"On {len(again)} new seeds, `{method}` wins {_mean_and_range(again)} on "
+        f"`{task_sets[0]}`, which is\n{gap:.1f} points from its cell above."
+    )
 
 
 def _by_task(task_set: str) -> str:
-    columns = [
-        [run for key, run in plans.saved(sweep).items() if key[:2] == (method, task_set)]
-        for sweep, method in _BY_TASK.values()
-    ]
-    for (sweep, _), runs in zip(_BY_TASK.values(), columns, strict=True):
-        if not runs:
-            raise InputError(f"{task_set} lacks runs; python -m benchmarks.study run {sweep}")
+    columns = [_runs(sweep, method, [task_set]) for sweep, method in _BY_TASK.values()]
     rows = [
         [
             task + " (source)" * (role == "source"),

@@ -72,7 +72,6 @@ def _blocks() -> dict[str, str]:
     return {
         "engine": f"Every score in these tables is from {_engine()}.",
         "main": _by_set(cells, methods, _rows(main.task_sets) | _means()),
-        "rerun": _rerun(cells),
         "others": _by_method(cells, plans.OTHERS),
         "toy": _by_method(Cells(plans.finished(*plans.TOYS)), plans.TOYS),
         "claims": markdown(claims.HEADINGS, claims.rows(), 3),
@@ -132,17 +131,6 @@ def _cell(cells: Cells, method: str, task_sets: Sequence[str]) -> str:
 
 def _shown(found: Estimate) -> str:
     return "{:.1f} ({:.0f} to {:.0f})".format(found.mean, *found.interval)
-
-
-def _rerun(first: Cells) -> str:
-    sweep, again = plans.sweep("rerun"), Cells(plans.finished("rerun"))
-    (method,), (task_set,) = sweep.algorithms, sweep.task_sets
-    found = again.mean(method, [task_set])
-    return (
-        f"On {len(again.scores(method, task_set))} new seeds, `{method}` wins {_shown(found)} on "
-        f"`{task_set}`:\n{abs(found.mean - fmean(first.scores(method, task_set))):.1f} points "
-        "from its cell above."
-    )
 
 
 def by_task() -> str:

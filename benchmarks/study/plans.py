@@ -15,16 +15,17 @@ MAIN = ("main", "main_bc")
 OTHERS = ("others", "others_single")
 CLAIMS = ("claims", "claims_ablations", "claims_baselines", "claims_cfcql")
 TOYS = ("toy_recipes", "toy")
-MODEL_FREE = (*MAIN, *OTHERS, *CLAIMS, *TOYS, "rerun")
+MODEL_FREE = (*MAIN, *OTHERS, *CLAIMS, *TOYS)
 MODEL = (
     *("model", "model_toy", "model_smacv2", "model_50", "model_200"),
-    *("model_ensemble", "model_ceiling"),
+    *("model_ensemble", "model_ceiling", "rerun"),
 )
+BASELINES = ("no_model", "best_episodes", "published", "smacv2_bc")
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
     *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
 )
-NAMES = (*MODEL_FREE, *MODEL, *FULL_LENGTH)
+NAMES = (*MODEL_FREE, *MODEL, *BASELINES, *FULL_LENGTH)
 
 Key = tuple[str, str, int]  # a run's algorithm, task set and seed
 
