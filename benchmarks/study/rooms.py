@@ -18,8 +18,8 @@ def blocks() -> dict[str, str]:
         if algorithm in _THESIS:
             name, *scores = _THESIS[algorithm]
             rows.append([f"The thesis's {name}", "", *scores])
-        if own := sorted((e for e in runs if e.algorithm == algorithm), key=lambda e: e.seed):
-            rows.append([f"`{algorithm}`", *(_solved(own, task) for task in _TASKS)])
+        own = sorted((e for e in runs if e.algorithm == algorithm), key=lambda e: e.seed)
+        rows.append([f"`{algorithm}`", *(_solved(own, task) for task in _TASKS)])
     return {"schedule": markdown(["", *map(str.title, _TASKS)], rows)}
 
 
