@@ -206,6 +206,7 @@ def test_it_starts_from_a_policy_without_a_hidden_state_and_refuses_others(
         "minibatch_steps=30",
         "minibatches=2",
         "test_nepisode=1",
+        "seed=1",
     )
     assert main([*words, f"init_from={run}", "use_tensorboard=False"]) == 0
     before, after = (
