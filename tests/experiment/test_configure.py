@@ -278,6 +278,12 @@ def test_the_cpu_budget_is_the_same_for_every_method(algorithm, task_set):
     assert "budget" not in ours
 
 
+@pytest.mark.parametrize("algorithm", ["omiga", "relational", "world_model"])
+def test_the_cpu_budget_does_not_shrink_a_batch_of_single_steps(algorithm):
+    line = f"--config={algorithm} with task_set=toy"
+    assert load(f"{line} budget=cpu")["batch_size"] == load(line)["batch_size"]
+
+
 def test_no_shipped_algorithm_repeats_a_default():
     defaults = read_own("default.yaml")
     for name in (name for name in shipped("algs") if len(read_algorithm(name)) == 1):

@@ -16,5 +16,6 @@ algorithms:
   hissd: {lr: 0.002, lr_schedule: cosine}
   # These sample less than whole episodes.
   relational: {batch_size: 64} # single steps
+  omiga: {batch_size: 128} # single steps
   sd_cql_e2e: {batch_size: 16, lr: 0.005} # windows
   world_model: {batch_size: 64} # single steps, for its clone
