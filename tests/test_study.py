@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.study import claims, pages, plans, references
+from benchmarks.study import pages, plans, references
 from benchmarks.study.__main__ import main
-from benchmarks.study.cells import Cells
+from benchmarks.study.cells import Cells, lead, mean_and_range
 from sd_cql.cli.main import main as sd_cql_main
 from sd_cql.envs.lookup import find_task
 from sd_cql.experiment.sweeps.definition import read_sweep
@@ -87,16 +87,23 @@ def test_a_run_that_cannot_be_the_studys_is_refused(small_study, tmp_path, words
 def test_a_lead_has_welchs_interval(seed):
     generator = np.random.default_rng(seed)
     ours, theirs = generator.normal(60, 5, 3), generator.normal(50, 15, 5)
-    found = claims.lead(ours, theirs)
+    found = lead(ours, theirs)
     assert found.mean == pytest.approx(ours.mean() - theirs.mean())
     welch = stats.ttest_ind(ours, theirs, equal_var=False)
     assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
 
 
-def test_a_cell_needs_two_seeds_of_one_experiment():
-    first, second, *_ = (e for e in plans.finished("main") if e.task_set == "marine-easy-medium")
-    assert Cells([first]).mean(first.algorithm, [first.task_set]) is None
-    assert Cells([first, second]).mean(first.algorithm, [first.task_set]).interval
+def test_a_mean_over_task_sets_has_the_range_of_its_seeds():
+    run = plans.finished("model_toy")[0]
+    rates = [(1, 10), (1, 30), (2, 90), (2, 50)]
+    runs = [replace(run, seed=seed, scores=dict.fromkeys(run.scores, e)) for seed, e in rates]
+    assert mean_and_range(runs) == "45.0 (20 to 70)"
+    assert mean_and_range(runs[:2]) == "20.0"
+
+
+def test_a_cell_holds_the_runs_of_one_experiment():
+    first, second, *_ = plans.finished("model_toy")
+    assert Cells([first, second]).runs(first.algorithm, [first.task_set]) == [first, second]
     with pytest.raises(InputError, match="other data or settings"):
         Cells([first, replace(second, settings=second.settings | {"lr": 1})])
     with pytest.raises(InputError, match="several versions"):

@@ -1,7 +1,7 @@
 """The study's overall win rates, by method and task set."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
 from sd_cql.reports.groups import compare
@@ -9,11 +9,10 @@ from sd_cql.reports.paper import Figures, published
 from sd_cql.runs.finished import Run
 from sd_cql.utils.errors import InputError
 
-PERCENT = (0, 100)
 _USUAL = ("toy", "marine-single")
 # The task sets on which a method's settings were chosen. The others took another method's.
 TUNED_ON = {
-    **dict.fromkeys(("bc_t", "sd_cql", "odis", "stairs", "updet"), _USUAL),
+    **dict.fromkeys(("bc_t", "sd_cql", "odis", "stairs", "omiga"), _USUAL),
     "relational": (
         *_USUAL,
         *("marine-easy-medium", "marine-hard-medium", "marine-hard-medium-replay"),
@@ -36,6 +35,27 @@ def overall(run: Run) -> float:
     return role_means(run.scores, run.roles)["overall"]
 
 
+def by_seed(runs: Sequence[Run]) -> list[float]:
+    """Each seed's overall win rate, averaged over the task sets."""
+    seeds = sorted({run.seed for run in runs})
+    return [fmean(overall(run) for run in runs if run.seed == seed) for seed in seeds]
+
+
+def mean_and_range(runs: Sequence[Run]) -> str:
+    """The overall win rate, and those of the worst and the best seed."""
+    means = by_seed(runs)
+    return f"{fmean(means):.1f}" + f" ({min(means):.0f} to {max(means):.0f})" * (len(means) > 1)
+
+
+def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """The difference of two means, with Welch's 95% interval."""
+    return mean_over_sets([[2 * each for each in ours], [-2 * each for each in theirs]])
+
+
+def with_interval(found: Estimate) -> str:
+    return "{:+.0f} ({:+.0f} to {:+.0f})".format(found.mean, *found.interval)
+
+
 def in_the_paper(run: Run, ablations: Iterable[str] = ()) -> dict[str, Figures]:
     """The paper's figures for the run's task set, by algorithm."""
     return {name: figures for name, _, figures in published(run, [(e, {}) for e in ablations])}
@@ -43,7 +63,7 @@ def in_the_paper(run: Run, ablations: Iterable[str] = ()) -> dict[str, Figures]:
 
 class Cells:
     def __init__(self, runs: Iterable[Run]) -> None:
-        self._scores: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._runs: dict[tuple[str, str], Sequence[Run]] = {}
         comparisons, _ = compare(list(runs))
         if len({each.example.simulator_version for each in comparisons}) > 1:
             raise InputError("the rows are from several versions of the simulator; keep one")
@@ -55,13 +75,11 @@ class Cells:
                         f"{run.folder} has other data or settings than the runs beside it "
                         f"({group.label} on {comparison.name}); run them all again"
                     )
-                self._scores[run.algorithm, run.task_set] = list(map(overall, group.runs))
+                self._runs[run.algorithm, run.task_set] = group.runs
 
-    def scores(self, method: str, task_set: str) -> list[float]:
-        """One for each seed."""
-        return self._scores[method, task_set]
+    def runs(self, method: str, task_sets: Sequence[str]) -> list[Run]:
+        return [run for each in task_sets for run in self._runs[method, each]]
 
-    def mean(self, method: str, task_sets: Sequence[str]) -> Estimate | None:
-        """None unless every one of the task sets has two seeds."""
-        strata = [self.scores(method, each) for each in task_sets]
-        return mean_over_sets(strata, PERCENT) if min(map(len, strata)) > 1 else None
+    def lead(self, ours: str, theirs: str, task_sets: Sequence[str]) -> Estimate:
+        """Seeds are the samples, since one seed starts every task set from the same weights."""
+        return lead(by_seed(self.runs(ours, task_sets)), by_seed(self.runs(theirs, task_sets)))

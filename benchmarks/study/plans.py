@@ -11,21 +11,17 @@ from sd_cql.utils.errors import InputError
 
 FOLDER = Path(__file__).parent
 RECORDED = "toy"  # the one task set that trains on StarCraft II episodes
-MAIN = ("main", "main_bc")
-OTHERS = ("others", "others_single")
-CLAIMS = ("claims", "claims_ablations", "claims_baselines", "claims_cfcql")
-TOYS = ("toy_recipes", "toy")
-MODEL_FREE = (*MAIN, *OTHERS, *CLAIMS, *TOYS)
-MODEL = (
-    *("model", "model_toy", "model_smacv2", "model_50", "model_200"),
-    *("model_ensemble", "model_ceiling", "rerun"),
-)
-BASELINES = ("no_model", "best_episodes", "published", "smacv2_bc")
+MAIN = ("model", "no_model")
+COMPARED = (*MAIN, "model_smacv2", "model_toy")
+MODEL = ("rerun", "model_50", "model_200", "model_ensemble", "model_ceiling")
+BASELINES = ("best_episodes", "published", "smacv2_bc")
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
     *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
 )
-NAMES = (*MODEL_FREE, *MODEL, *BASELINES, *FULL_LENGTH)
+NAMES = (*COMPARED, *MODEL, *BASELINES, *FULL_LENGTH)
+# The seeds that did not run on the kind of processor that docs/results.md names.
+UNTIMED = dict.fromkeys(("model", "model_smacv2", "model_toy"), (61, 62, 63))
 
 Key = tuple[str, str, int]  # a run's algorithm, task set and seed
 

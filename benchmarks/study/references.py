@@ -18,6 +18,7 @@ from sd_cql.envs.smac.maps import FIXED_ACTIONS
 from sd_cql.utils.files import atomic
 
 FILE = plans.FOLDER / "references.json"
+KINDS = ("data", "heuristic")
 EPISODES, SEED = 128, 21
 
 
@@ -28,7 +29,7 @@ def measure(odis: Path) -> None:
 
     version = find_task("3m").suite.builtin_engine().simulator_version
     found: dict[str, Any] = {"simulator_version": version}
-    for name in (*plans.sweep("main").task_sets, plans.RECORDED):
+    for name in (*plans.sweep("model").task_sets, plans.RECORDED):
         folder = odis if name == plans.RECORDED else None
         config = configure(None, None, {"task_set": name, "offline_data_folder": folder})
         found[name] = {

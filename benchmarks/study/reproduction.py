@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from benchmarks.blocks import markdown
-from benchmarks.study import claims, paper_command, plans
-from benchmarks.study.cells import in_the_paper
+from benchmarks.study import paper_command, plans
+from benchmarks.study.cells import Cells, in_the_paper, with_interval
 
 Scores = Mapping[str, float]  # of one run, by task
 _EARLY = 2500  # the step at which the long runs are compared with the short ones
 _PAPERS = {"sd_cql": "SD-CQL", "sd_cql_no_sd": "SD-CQL without skill discovery", "bc_t": "BC-t"}
+_CLAIMS = {"From 3m alone, it beats BC-t": "bc_t", "It needs skill discovery": "sd_cql_no_sd"}
 _READINGS = {
     "reading_default": "The defaults",
     "reading_change": "`reconstruction=change`",
@@ -33,7 +34,7 @@ def blocks() -> dict[str, str]:
     return {
         "paper command": paper_command.table(),
         "single": _single(),
-        "single claims": markdown(claims.FULL_HEADINGS, claims.at_full_length(), 2),
+        "single claims": _claims(),
         "readings": _table("`sd_cql`", {v: _scores(k) for k, v in _READINGS.items()}),
         "cloning length": _table("", length),
         "cloning data": _table("Who made the logs, and where the clone plays", data),
@@ -48,6 +49,17 @@ def _single() -> str:
         rows[f"`{algorithm}`, simulated"] = [e.scores for e in runs if e.algorithm == algorithm]
         rows[f"The paper's {name}"] = [{e: paper[algorithm][e].mean for e in runs[0].scores}]
     return _table("", rows)
+
+
+def _claims() -> str:
+    runs = plans.finished("full_single", "full_bc")
+    cells, paper, rows = Cells(runs), in_the_paper(runs[0], _CLAIMS.values()), []
+    for claim, rival in _CLAIMS.items():
+        ours = cells.lead("sd_cql", rival, [runs[0].task_set])
+        theirs = paper["sd_cql"]["overall"].mean - paper[rival]["overall"].mean
+        verdict = "**held**" if ours.interval[0] > 0 else "not held"
+        rows.append([claim, verdict, with_interval(ours), f"{theirs:+.0f}"])
+    return markdown(["Claim", "Verdict", "Our lead, simulated", "The paper's lead"], rows, 2)
 
 
 def _scores(sweep: str) -> list[Scores]:

@@ -1,4 +1,4 @@
-# Our recipe for SD-CQL and behaviour cloning, on the task sets and seeds of model.yaml.
+# Our recipe for SD-CQL and behaviour cloning, on the task sets of model.yaml.
 algorithms: [sd_cql_e2e, bc_t]
 task_sets:
   - marine-single
@@ -15,5 +15,5 @@ task_sets:
   - stalker-zealot-medium
   - stalker-zealot-medium-replay
   - stalker-zealot-medium-expert
-seeds: 61-65
+seeds: 61-62
 settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}
