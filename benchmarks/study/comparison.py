@@ -20,6 +20,7 @@ def blocks() -> dict[str, str]:
         "main": _table(plans.MAIN, _each(main) | means()),
         "leads": _leads(),
         "rerun": _rerun(),
+        "published": _table(["published"], _each(plans.sweep("published").task_sets)),
         "races": _table(["model_smacv2"], _each(plans.sweep("model_smacv2").task_sets), ()),
         "toy": _table(["model_toy"], _each([plans.RECORDED])),
         "headline": _headline(),

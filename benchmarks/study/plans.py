@@ -12,9 +12,9 @@ from sd_cql.utils.errors import InputError
 FOLDER = Path(__file__).parent
 RECORDED = "toy"  # the one task set that trains on StarCraft II episodes
 MAIN = ("model", "no_model")
-COMPARED = (*MAIN, "model_smacv2", "model_toy")
+COMPARED = (*MAIN, "published", "model_smacv2", "model_toy")
 MODEL = ("rerun", "model_50", "model_200", "model_ensemble", "model_ceiling")
-BASELINES = ("best_episodes", "published", "smacv2_bc")
+BASELINES = ("best_episodes", "smacv2_bc")
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
     *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
