@@ -1,8 +1,10 @@
 """The study's overall win rates, by method and task set."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from statistics import fmean
 
+from benchmarks.study import plans
 from sd_cql.reports.estimates import Estimate, mean_over_sets, role_means
 from sd_cql.reports.groups import compare
 from sd_cql.reports.paper import Figures, published
@@ -81,5 +83,10 @@ class Cells:
         return [run for each in task_sets for run in self._runs[method, each]]
 
     def lead(self, ours: str, theirs: str, task_sets: Sequence[str]) -> Estimate:
-        """Seeds are the samples, since one seed starts every task set from the same weights."""
+        """Each seed's mean over the task sets is one sample."""
         return lead(by_seed(self.runs(ours, task_sets)), by_seed(self.runs(theirs, task_sets)))
+
+
+@cache
+def cells_of(*sweeps: str) -> Cells:
+    return Cells(plans.finished(*sweeps))

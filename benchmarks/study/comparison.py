@@ -6,7 +6,7 @@ from statistics import fmean
 
 from benchmarks.blocks import markdown
 from benchmarks.study import plans, references
-from benchmarks.study.cells import Cells, is_tuned, mean_and_range, overall, with_interval
+from benchmarks.study.cells import Cells, cells_of, is_tuned, mean_and_range, overall, with_interval
 from sd_cql.envs.lookup import engine_label
 from sd_cql.utils.errors import InputError
 
@@ -53,7 +53,7 @@ def _each(task_sets: Sequence[str]) -> Groups:
 
 
 def _table(sweeps: Sequence[str], groups: Groups, kinds: Sequence[str] = references.KINDS) -> str:
-    cells = Cells(plans.finished(*sweeps))
+    cells = cells_of(*sweeps)
     columns = [(name, method) for name in sweeps for method in plans.algorithms(name)]
     rows = [
         [
@@ -79,7 +79,7 @@ def _cell(cells: Cells, sweep: str, method: str, task_sets: Sequence[str]) -> st
 
 
 def _leads() -> str:
-    cells = Cells(plans.finished(*plans.MAIN))
+    cells = cells_of(*plans.MAIN)
     methods = plans.algorithms(*plans.MAIN)
     rows = [
         [
@@ -93,7 +93,7 @@ def _leads() -> str:
 
 def _rerun() -> str:
     (method,), task_sets = plans.sweep("rerun").algorithms, plans.sweep("rerun").task_sets
-    first, again = (Cells(plans.finished(e)).runs(method, task_sets) for e in ("model", "rerun"))
+    first, again = (cells_of(e).runs(method, task_sets) for e in ("model", "rerun"))
     gap = abs(fmean(map(overall, again)) - fmean(map(overall, first)))
     return (
         f"On {len(again)} new seeds, `{method}` wins {mean_and_range(again)} on "
@@ -109,7 +109,7 @@ def _headline() -> str:
     }
     methods, rows = plans.algorithms("model"), []
     for name, label in labels.items():
-        cells, sweep = Cells(plans.finished(name)), plans.sweep(name)
+        cells, sweep = cells_of(name), plans.sweep(name)
         scores = (mean_and_range(cells.runs(method, sweep.task_sets)) for method in methods)
         rows.append([label, *scores, str(len(sweep.seeds))])
     return markdown(["Task sets", *(f"`{each}`" for each in methods), "Seeds"], rows)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks.blocks import markdown
 from benchmarks.study import plans
-from benchmarks.study.cells import mean_and_range
+from benchmarks.study.cells import cells_of, mean_and_range
 from sd_cql.runs.finished import Run
 
 METHODS = "world_model", "relational"
@@ -26,15 +26,12 @@ def blocks() -> dict[str, str]:
     }
 
 
-def _runs(sweep: str, method: str, task_sets: Sequence[str]) -> list[Run]:
-    return [e for e in plans.finished(sweep) if e.algorithm == method and e.task_set in task_sets]
-
-
 def _returns() -> str:
     rows = []
     for sweep in ("model", "model_smacv2", "model_toy"):
         for task_set in plans.sweep(sweep).task_sets:
-            returns = zip(*map(_source_returns, _runs(sweep, METHODS[0], [task_set])), strict=True)
+            runs = cells_of(sweep).runs(METHODS[0], [task_set])
+            returns = zip(*map(_source_returns, runs), strict=True)
             rows.append([f"`{task_set}`", *(f"{fmean(each):.1f}" for each in returns)])
     return markdown(["Task set", "The logged team", f"`{METHODS[0]}`"], rows)
 
@@ -43,7 +40,7 @@ def _by_size(task_sets: Sequence[str]) -> str:
     rows = [
         [
             label,
-            *(mean_and_range(_runs(sweep, method, task_sets)) for method in METHODS),
+            *(mean_and_range(cells_of(sweep).runs(method, task_sets)) for method in METHODS),
             str(len(plans.sweep(sweep).seeds)),
         ]
         for sweep, label in _CURVE.items()
@@ -52,7 +49,7 @@ def _by_size(task_sets: Sequence[str]) -> str:
 
 
 def _by_task(task_set: str) -> str:
-    columns = [_runs(sweep, method, [task_set]) for sweep, method in _BY_TASK.values()]
+    columns = [cells_of(sweep).runs(method, [task_set]) for sweep, method in _BY_TASK.values()]
     rows = [
         [
             task + " (source)" * (role == "source"),

@@ -14,7 +14,7 @@ from benchmarks.study import (
     reproduction,
     rooms,
 )
-from benchmarks.study.cells import Cells
+from benchmarks.study.cells import cells_of
 from benchmarks.study.figure import draw
 from sd_cql.reports.estimates import role_means
 from sd_cql.reports.rendering import as_markdown
@@ -41,7 +41,7 @@ def write() -> None:
     main = plans.sweep("model").task_sets
     groups = {f"{name}{' †' * comparison.anyone_tuned(name)}": [name] for name in main}
     with plain_style():
-        cells, methods = Cells(plans.finished(*plans.MAIN)), plans.algorithms(*plans.MAIN)
+        cells, methods = cells_of(*plans.MAIN), plans.algorithms(*plans.MAIN)
         figures = {
             "results": draw(cells, methods, groups | comparison.means(), comparison.engine()),
             "paper-command": paper_command.curve(),
