@@ -284,6 +284,12 @@ def test_the_cpu_budget_does_not_shrink_a_batch_of_single_steps(algorithm):
     assert load(f"{line} budget=cpu")["batch_size"] == load(line)["batch_size"]
 
 
+@pytest.mark.parametrize(("base", "size"), [("relational", 256), ("omiga", 256), ("bc_t", 8)])
+def test_the_cpu_budget_sets_only_batches_of_episodes_in_a_users_variant(tmp_path, base, size):
+    (path := tmp_path / "mine.yaml").write_text(f"extends: {base}\nname: mine\nbatch_size: 256\n")
+    assert load(f"--config={path} with task_set=toy budget=cpu")["batch_size"] == size
+
+
 def test_no_shipped_algorithm_repeats_a_default():
     defaults = read_own("default.yaml")
     for name in (name for name in shipped("algs") if len(read_algorithm(name)) == 1):

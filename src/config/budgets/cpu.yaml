@@ -1,6 +1,6 @@
 # A run that one core can afford, with the same steps for every method. See docs/results.md.
 t_max: 3000
-batch_size: 8
+episode_batch_size: 8 # a learner of single steps keeps its own batch_size
 pretrain_steps: 1300 # for a first stage, on top of t_max; the paper's 15 to 35
 test_interval: 3000
 test_nepisode: 128
@@ -14,8 +14,4 @@ algorithms:
   stairs: {lr: 0.002, lr_schedule: cosine}
   cfcql: {lr: 0.01, lr_schedule: cosine}
   hissd: {lr: 0.002, lr_schedule: cosine}
-  # These sample less than whole episodes.
-  relational: {batch_size: 64} # single steps
-  omiga: {batch_size: 128} # single steps
   sd_cql_e2e: {batch_size: 16, lr: 0.005} # windows
-  world_model: {batch_size: 64} # single steps, for its clone

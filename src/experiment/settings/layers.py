@@ -31,6 +31,7 @@ from sd_cql.utils.text import choose
 # Keys of other programs' task files that mean nothing here: a label, and pre-training's own lists.
 _PASSED_OVER = ("task", "test_tasks_data_quality", "pretrain_tasks", "pretrain_tasks_data_quality")
 _TASK_KEYS = ("env", "train_tasks", "test_tasks")
+_EPISODE_BATCH_KEY = "episode_batch_size"  # a budget's batch_size for learners of episodes
 _STARTING_KEYS = ("checkpoint_path", "init_from", "load_step")
 # They describe one command, so a checkpoint does not hand them on.
 _NOT_INHERITED = (*_STARTING_KEYS, "evaluate", "engine", "save_model", "earlier_tasks")
@@ -210,6 +211,9 @@ def _with_presets(layers: list[Layer]) -> list[Layer]:
         if (learner := classes_of(layers).get("learner")) and not learner.takes_budget:
             raise InputError(f"budget={name} is for offline learners of teams; set t_max instead")
         preset = for_algorithm(f"budget={name}", read_named(BUDGET_KEY, "budgets", name)[1], layers)
+        size = preset.values.pop(_EPISODE_BATCH_KEY, None)
+        if size is not None and not (learner and learner.single_steps):
+            preset.values.setdefault("batch_size", size)
         layers.insert(layers.index(asking), preset)
     if asking := highest(layers, "runner"):
         place = layers.index(asking)
