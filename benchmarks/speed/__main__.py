@@ -1,4 +1,4 @@
-"""Print every speed figure of docs/speed.md. Times are CPU times, and medians where repeated."""
+"""Print the speed figures of docs/speed.md. Times are CPU times, and medians where repeated."""
 
 import argparse
 import os
@@ -13,7 +13,13 @@ from statistics import median
 from benchmarks.speed.processes import call, in_new_process, peak_megabytes, worker
 
 EPISODES = 256  # to draw from; an update's time does not depend on it
-RECIPES = ("relational", "sd_cql_plus", "sd_cql_e2e", "sd_cql", "bc_t", "odis", "stairs", "hissd")
+RECIPES = ("relational", "omiga", "sd_cql_e2e", "sd_cql", "bc_t", "odis", "stairs", "hissd")
+RUNS = (
+    ("world_model", {"task_set": "marine-hard-medium", "budget": "cpu"}),
+    ("relational", {"task_set": "marine-hard-medium", "budget": "cpu"}),
+    ("sd_cql", {"task_set": "marine-hard-medium", "t_max": 15}),
+    ("mappo", {"env_args.map_name": "3s5z"}),
+)
 
 
 def take_turns(processes: Sequence[ProcessPoolExecutor], repeats: int) -> list[float]:
@@ -65,12 +71,16 @@ def recipes(options: argparse.Namespace) -> None:
         print(f"{algorithm:<11}", *(f"{each * 1e3:>7,.0f}" for each in times), flush=True)
 
 
-def memory(_: argparse.Namespace) -> None:
-    print("A run on marine-easy-expert (3m, 5m, 10m; 2,000 episodes each):")
-    for algorithm, settings in {"sd_cql": {"t_max": 15}, "relational": {"budget": "cpu"}}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, peak = in_new_process(call, "whole_run", algorithm, Path(folder), settings)
-        print(f"{algorithm} with {settings}: {seconds:.0f} s, and {peak:,.0f} MB at most")
+def runs(_: argparse.Namespace) -> None:
+    print("Whole runs, with start-up and tests. Data or code that is not cached yet counts too.")
+    for algorithm, settings in RUNS:
+        seconds, last, steps, peak = in_new_process(call, "whole_run", algorithm, settings)
+        words = " ".join(f"{key}={value}" for key, value in settings.items())
+        print(
+            f"{algorithm} {words}: {seconds:.0f} s, {last / seconds:.0%} from the last stage on; "
+            f"{steps / seconds:,.1f} steps a second; {peak:,.0f} MB at most",
+            flush=True,
+        )
 
 
 def scaling(options: argparse.Namespace) -> None:
@@ -103,7 +113,7 @@ def simulator(_: argparse.Namespace) -> None:
 
 def main() -> None:
     sections = {
-        each.__name__: each for each in (updates, recipes, memory, scaling, evaluation, simulator)
+        each.__name__: each for each in (runs, updates, recipes, scaling, evaluation, simulator)
     }
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--only", choices=sections, action="append", help="default: all")

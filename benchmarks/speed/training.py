@@ -1,5 +1,6 @@
 """A learner with its data, held by a worker process and timed one update at a time."""
 
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -95,11 +96,17 @@ def write_copies(folder: Path, copies: int) -> None:
     write_dataset(run, find_task("3m"), episodes, **card, policy="copies", win_rate=0)
 
 
-def whole_run(algorithm: str, folder: Path, settings: dict[str, Any]) -> tuple[float, float]:
-    """The seconds and peak megabytes of a run, data and evaluation included."""
+def whole_run(algorithm: str, settings: dict[str, Any]) -> tuple[float, float, int, float]:
+    """A run's seconds, those from its last stage on, that stage's steps, and its peak megabytes."""
     options = {"seed": 0, "threads": 1, "engine": "builtin", "use_cuda": False} | settings
-    sd_cql.train(algorithm, task_set="marine-easy-expert", local_results_path=folder, **options)
-    return time.process_time(), peak_megabytes()
+    clock = {0: 0.0}  # by step; the earlier stages end at step 0
+
+    def note(step: int, _: dict[str, float]) -> None:
+        clock[step] = time.process_time()
+
+    with tempfile.TemporaryDirectory() as folder:
+        sd_cql.train(algorithm, callback=note, local_results_path=folder, **options)
+    return time.process_time(), time.process_time() - clock[0], max(clock), peak_megabytes()
 
 
 def evaluation_seconds(task_set: str) -> tuple[float, int, int]:
