@@ -99,14 +99,15 @@ def write_copies(folder: Path, copies: int) -> None:
 def whole_run(algorithm: str, settings: dict[str, Any]) -> tuple[float, float, int, float]:
     """A run's seconds, those from its last stage on, that stage's steps, and its peak megabytes."""
     options = {"seed": 0, "threads": 1, "engine": "builtin", "use_cuda": False} | settings
-    clock = {0: 0.0}  # by step; the earlier stages end at step 0
+    clock = {0: 0.0}  # by step; the last stage starts at step 0
 
     def note(step: int, _: dict[str, float]) -> None:
         clock[step] = time.process_time()
 
     with tempfile.TemporaryDirectory() as folder:
         sd_cql.train(algorithm, callback=note, local_results_path=folder, **options)
-    return time.process_time(), time.process_time() - clock[0], max(clock), peak_megabytes()
+    seconds, earlier = time.process_time(), max(clock[step] for step in clock if step <= 0)
+    return seconds, seconds - earlier, max(clock), peak_megabytes()
 
 
 def evaluation_seconds(task_set: str) -> tuple[float, int, int]:
