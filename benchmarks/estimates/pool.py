@@ -10,6 +10,7 @@ import sd_cql
 
 ALGORITHMS = ("bc_t", "updet", "sd_cql", "sd_cql_e2e", "sd_cql_plus", "relational")
 LENGTHS = (60, 180, 450, 1200)
+OWN_SETTINGS = {"bc_t": {"lr": 0.01, "grad_norm_clip": 10}}  # of the pool in docs/from-logs.md
 
 
 def main(folder, task_set, *words):
@@ -17,7 +18,8 @@ def main(folder, task_set, *words):
     settings |= {"test_nepisode": 256}
     settings |= {"validation_share": 0.1, "engine": "builtin", "use_tensorboard": False}
     for seed, (length, algorithm) in enumerate(itertools.product(LENGTHS, ALGORITHMS), 1):
-        sd_cql.train(algorithm, seed=seed, t_max=length, local_results_path=folder, **settings)
+        own = OWN_SETTINGS.get(algorithm, {}) | settings
+        sd_cql.train(algorithm, seed=seed, t_max=length, local_results_path=folder, **own)
 
 
 if __name__ == "__main__":

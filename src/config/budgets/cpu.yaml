@@ -7,7 +7,7 @@ test_nepisode: 128
 
 # In place of the published learning rates, which are meant for long runs.
 algorithms:
-  bc_t: {lr: 0.01, lr_schedule: cosine} # and bc_r and bc_best, which extend it
+  bc_t: {lr: 0.003, lr_schedule: cosine, grad_norm_clip: 1} # and bc_r and bc_best, which extend it
   updet: {lr: 0.01, lr_schedule: cosine}
   odis: {lr: 0.01, lr_schedule: cosine, weight_decay: 0.3}
   sd_cql: {lr: 0.0025, lr_schedule: cosine} # and the paper's ablations, which extend it
