@@ -55,7 +55,7 @@ def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
 
 
 def with_interval(found: Estimate) -> str:
-    return "{:+.0f} ({:+.0f} to {:+.0f})".format(found.mean, *found.interval)
+    return "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(found.mean, *found.interval)
 
 
 def in_the_paper(run: Run, ablations: Iterable[str] = ()) -> dict[str, Figures]:

@@ -21,7 +21,8 @@ def blocks() -> dict[str, str]:
         "leads": _leads(),
         "rerun": _rerun(),
         "published": _table(["published"], _each(plans.sweep("published").task_sets)),
-        "races": _table(["model_smacv2"], _each(plans.sweep("model_smacv2").task_sets), ()),
+        "published-leads": _leads_over("published"),
+        "races": _table(plans.RACES, _each(plans.sweep("model_smacv2").task_sets), ()),
         "toy": _table(["model_toy"], _each([plans.RECORDED])),
         "headline": _headline(),
     }
@@ -75,7 +76,8 @@ def _cell(cells: Cells, sweep: str, method: str, task_sets: Sequence[str]) -> st
     if not timed:
         return mean_and_range(runs) + mark
     by_set = (fmean(e.cpu_seconds for e in timed if e.task_set == each) for each in task_sets)
-    return f"{mean_and_range(runs)}{mark}<br>{fmean(by_set):,.0f} s"
+    newer = " ‡" * plans.on_newer_processor(method, task_sets[0])
+    return f"{mean_and_range(runs)}{mark}<br>{fmean(by_set):,.0f} s{newer}"
 
 
 def _leads() -> str:
@@ -89,6 +91,17 @@ def _leads() -> str:
         for ours, theirs in pairwise(methods)
     ]
     return markdown(["Lead in points", *means()], rows)
+
+
+def _leads_over(sweep: str, leaders: Sequence[str] = ("model",)) -> str:
+    """The leads of the `leaders` sweeps' methods over those of `sweep`, on its task sets."""
+    cells, task_sets = cells_of(*leaders, sweep), plans.sweep(sweep).task_sets
+    methods = plans.algorithms(*leaders)
+    rows = [
+        [f"`{theirs}`", *(with_interval(cells.lead(ours, theirs, task_sets)) for ours in methods)]
+        for theirs in plans.algorithms(sweep)
+    ]
+    return markdown(["Lead in points over", *(f"`{each}`" for each in methods)], rows)
 
 
 def _rerun() -> str:

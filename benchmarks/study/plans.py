@@ -12,16 +12,16 @@ from sd_cql.utils.errors import InputError
 FOLDER = Path(__file__).parent
 RECORDED = "toy"  # the one task set that trains on StarCraft II episodes
 MAIN = ("model", "no_model")
-COMPARED = (*MAIN, "published", "model_smacv2", "model_toy")
+RACES = ("model_smacv2", "smacv2_bc")
+COMPARED = (*MAIN, "published", *RACES, "model_toy")
 MODEL = ("rerun", "model_50", "model_200", "model_ensemble", "model_ceiling")
-BASELINES = ("best_episodes", "smacv2_bc")
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
     *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
 )
-NAMES = (*COMPARED, *MODEL, *BASELINES, *FULL_LENGTH)
-# The seeds that did not run on the kind of processor that docs/results.md names.
-UNTIMED = dict.fromkeys(("model", "model_smacv2", "model_toy"), (61, 62, 63))
+NAMES = (*COMPARED, *MODEL, "best_episodes", *FULL_LENGTH)
+# The seeds that ran on another processor than the rest of their cell.
+UNTIMED = dict.fromkeys(("model", "model_smacv2", "model_toy"), (61, 62, 63)) | {"no_model": (65,)}
 
 Key = tuple[str, str, int]  # a run's algorithm, task set and seed
 
@@ -33,6 +33,13 @@ def sweep(name: str) -> Sweep:
 
 def algorithms(*names: str) -> list[str]:
     return [each for name in names for each in sweep(name).algorithms]
+
+
+def on_newer_processor(algorithm: str, task_set: str) -> bool:
+    """docs/results.md names the two processors."""
+    if algorithm in algorithms("published"):
+        return task_set == "marine-hard-medium"
+    return algorithm in ("bc_t", "bc_best")
 
 
 def rows_file(name: str) -> Path:

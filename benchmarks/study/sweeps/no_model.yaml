@@ -15,5 +15,5 @@ task_sets:
   - stalker-zealot-medium
   - stalker-zealot-medium-replay
   - stalker-zealot-medium-expert
-seeds: 61-62
+seeds: 61-65
 settings: {budget: cpu, engine: builtin, threads: 1, use_tensorboard: False}
