@@ -22,6 +22,8 @@ def blocks() -> dict[str, str]:
         "rerun": _rerun(),
         "published": _table(["published"], _each(plans.sweep("published").task_sets)),
         "published-leads": _leads_over("published"),
+        "best": _table(["best_episodes"], _each(plans.sweep("best_episodes").task_sets)),
+        "best-leads": _leads_over("best_episodes", plans.MAIN),
         "races": _table(plans.RACES, _each(plans.sweep("model_smacv2").task_sets), ()),
         "toy": _table(["model_toy"], _each([plans.RECORDED])),
         "headline": _headline(),

@@ -60,7 +60,7 @@ def texts() -> dict[Path, str]:
 
 def by_task() -> str:
     """The page of results by task, which is made when the site is built."""
-    runs = plans.finished(*plans.MAIN, "published", "model_toy")
+    runs = plans.finished(*plans.MAIN, "published", "best_episodes", "model_toy")
     report = build_report(runs, [], paper=True)
     tables = lay_out(report, task_intervals=False, layout="columns")
     tables = [_with_references(each) for each in tables if len(each.results) == 1]

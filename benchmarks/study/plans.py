@@ -13,13 +13,13 @@ FOLDER = Path(__file__).parent
 RECORDED = "toy"  # the one task set that trains on StarCraft II episodes
 MAIN = ("model", "no_model")
 RACES = ("model_smacv2", "smacv2_bc")
-COMPARED = (*MAIN, "published", *RACES, "model_toy")
+COMPARED = (*MAIN, "published", "best_episodes", *RACES, "model_toy")
 MODEL = ("rerun", "model_50", "model_200", "model_ensemble", "model_ceiling")
 FULL_LENGTH = (
     *("reading_default", "reading_change", "reading_cosine", "full_toy"),
     *("full_bc", "full_single", "cloning_cpu", "cloning_ids"),
 )
-NAMES = (*COMPARED, *MODEL, "best_episodes", *FULL_LENGTH)
+NAMES = (*COMPARED, *MODEL, *FULL_LENGTH)
 # The seeds that ran on another processor than the rest of their cell.
 UNTIMED = dict.fromkeys(("model", "model_smacv2", "model_toy"), (61, 62, 63)) | {"no_model": (65,)}
 
